@@ -1,0 +1,29 @@
+"""Sizes past which armnnc refuses, checked before anything is allocated."""
+
+from armnnc.errors import UnsupportedModelError
+
+MAX_FILE_BYTES = 2**31 - 2
+# Arm NN's loader visits no more FlatBuffer tables than this; a layer takes about eight.
+MAX_TABLES = 1_000_000
+MAX_LAYERS = 120_000
+# Arm NN counts a tensor's bytes in 32 bits.
+MAX_TENSOR_BYTES = 2**32 - 1
+MAX_FOLDED_BYTES = 2**29
+MAX_TOTAL_FOLDED_BYTES = 2**33
+MAX_UNROLLED_STEPS = 4096
+MAX_NODES_VISITED = 500_000
+MAX_SUBGRAPH_DEPTH = 32
+MAX_SOURCE_RANK = 16
+MAX_TOP_K = 128
+
+
+def check_folded_size(num_bytes: int) -> None:
+    if num_bytes > MAX_FOLDED_BYTES:
+        raise UnsupportedModelError(
+            f"needs a constant of {num_bytes:,} bytes; the limit for a computed constant is {MAX_FOLDED_BYTES:,}"
+        )
+
+
+def check_unrolled_steps(steps: int) -> None:
+    if steps > MAX_UNROLLED_STEPS:
+        raise UnsupportedModelError(f"needs {steps:,} or more unrolled steps; the limit is {MAX_UNROLLED_STEPS:,}")

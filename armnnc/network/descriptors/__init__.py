@@ -1,0 +1,1 @@
+"""One declaration for each layer of the format, by family."""

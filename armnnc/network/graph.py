@@ -1,0 +1,215 @@
+"""A network: an ordered list of layers over values with static shapes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from armnnc.errors import NetworkError
+from armnnc.network.descriptor import Descriptor
+from armnnc.network.descriptors.special import StatesItsOutputs
+from armnnc.network.shapes import require
+from armnnc.network.tensor import Array, ConstTensor, DataType, Quantization, Shape, TensorInfo
+
+
+class Origin(NamedTuple):
+    """The node of the source model that a layer was made for."""
+
+    location: str = ""
+    tensor: str = ""
+    in_float16: bool = False
+
+
+NO_ORIGIN = Origin()
+
+
+class Value:
+    """A tensor in a network: an input, a constant, or the output of a layer. Compared by identity."""
+
+    __slots__ = ("constant", "info", "producer", "stored")
+
+    def __init__(self, info: TensorInfo, producer: "Layer | None" = None, constant: ConstTensor | None = None) -> None:
+        self.info = info
+        self.producer = producer
+        self.constant = constant
+        # For a float constant that came from a quantised one: that one, so that a layer can stay quantised.
+        self.stored: Value | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.info.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.info.shape)
+
+    @property
+    def size(self) -> int:
+        return self.info.num_elements
+
+    @property
+    def data_type(self) -> DataType:
+        return self.info.data_type
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.info.quantization
+
+    @property
+    def is_constant(self) -> bool:
+        return self.constant is not None
+
+    @property
+    def data(self) -> Array:
+        if self.constant is None:
+            raise NetworkError("the value is not a constant")
+        return self.constant.data
+
+    @property
+    def made_by(self) -> Descriptor | None:
+        """The descriptor of the producing layer."""
+        return self.producer.descriptor if self.producer else None
+
+    @property
+    def operands(self) -> tuple["Value", ...]:
+        """The inputs of the producing layer."""
+        return self.producer.inputs if self.producer else ()
+
+    def __repr__(self) -> str:
+        return f"Value({self.info})"
+
+
+class Layer:
+    """A descriptor applied to values."""
+
+    __slots__ = ("descriptor", "inputs", "name", "origin", "outputs")
+
+    def __init__(
+        self,
+        descriptor: Descriptor,
+        inputs: Sequence[Value],
+        infos: Sequence[TensorInfo],
+        name: str = "",
+        origin: Origin = NO_ORIGIN,
+    ) -> None:
+        self.descriptor = descriptor
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(Value(info, self) for info in infos)
+        self.name = name
+        self.origin = origin
+
+    @property
+    def kind(self) -> str:
+        return self.descriptor.kind
+
+    @property
+    def output(self) -> Value:
+        require(len(self.outputs) == 1, f"{self.kind} has {len(self.outputs)} outputs")
+        return self.outputs[0]
+
+    def __repr__(self) -> str:
+        return f"Layer({self.kind}, {self.name!r})"
+
+
+class Binding(NamedTuple):
+    """An input or output, as applications find it."""
+
+    name: str
+    id: int
+    value: Value
+
+    @property
+    def info(self) -> TensorInfo:
+        return self.value.info
+
+
+class LayerError(NetworkError):
+    """A NetworkError that is one layer's fault."""
+
+    layer: Layer
+
+
+@contextmanager
+def blaming(layer: Layer) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, ArithmeticError) as cause:
+        error = LayerError(f"{layer.origin.location or f'layer {layer.name!r}'}, as {layer.kind}: {cause}")
+        error.layer = layer
+        raise error from cause
+
+
+def infer_outputs(descriptor: Descriptor, inputs: Sequence[Value]) -> tuple[TensorInfo, ...]:
+    try:
+        inferred = descriptor.infer(*(value.info for value in inputs))
+    except TypeError as error:
+        raise NetworkError(f"{descriptor.kind} cannot take {len(inputs)} inputs") from error
+    except NetworkError as error:
+        raise NetworkError(f"{descriptor.kind}: {error}") from error
+    return inferred if isinstance(inferred, tuple) else (inferred,)
+
+
+def check_outputs(descriptor: Descriptor, inputs: Sequence[Value], outputs: Sequence[TensorInfo]) -> None:
+    if not isinstance(descriptor, StatesItsOutputs):
+        stated = [list(info.shape) for info in outputs]
+        expected = [list(info.shape) for info in infer_outputs(descriptor, inputs)]
+        skip = descriptor.unchecked_outputs
+        require(stated[skip:] == expected[skip:], f"{descriptor.kind} gives shapes {expected}, not {stated}")
+
+
+class Network:
+    """Layers in an order in which they can run. The serializer adds the Input, Output and Constant layers."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Binding] = []
+        self.layers: list[Layer] = []
+        self.outputs: list[Binding] = []
+
+    def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> Value:
+        self.inputs.append(Binding(name, len(self.inputs) if binding_id is None else binding_id, Value(info)))
+        return self.inputs[-1].value
+
+    def add_constant(self, tensor: ConstTensor) -> Value:
+        return Value(tensor.info, constant=tensor)
+
+    def add_layer(
+        self, descriptor: Descriptor, *inputs: Value, name: str = "", outputs: Sequence[TensorInfo] | None = None
+    ) -> Layer:
+        """`outputs` states data types and quantisation that differ from the inferred ones; shapes may not."""
+        if outputs is None:
+            outputs = infer_outputs(descriptor, inputs)
+        else:
+            check_outputs(descriptor, inputs, outputs)
+        self.layers.append(Layer(descriptor, inputs, outputs, name))
+        return self.layers[-1]
+
+    def add_output(self, name: str, value: Value, binding_id: int | None = None) -> None:
+        self.outputs.append(Binding(name, len(self.outputs) if binding_id is None else binding_id, value))
+
+    def validate(self) -> None:
+        for layer in self.layers:
+            with blaming(layer):
+                check_outputs(layer.descriptor, layer.inputs, [value.info for value in layer.outputs])
+
+    def uses(self) -> Counter[Value]:
+        """How many layer inputs and graph outputs read each value."""
+        return Counter(self._reads())
+
+    def constants(self) -> list[Value]:
+        return [value for value in dict.fromkeys(self._reads()) if value.is_constant]
+
+    def live_layers(self) -> list[Layer]:
+        """The layers that some output depends on."""
+        needed = {binding.value for binding in self.outputs}
+        live = []
+        for layer in reversed(self.layers):
+            if not needed.isdisjoint(layer.outputs):
+                needed.update(layer.inputs)
+                live.append(layer)
+        return live[::-1]
+
+    def _reads(self) -> Iterator[Value]:
+        for layer in self.layers:
+            yield from layer.inputs
+        for binding in self.outputs:
+            yield binding.value
