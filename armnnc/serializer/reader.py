@@ -1,0 +1,65 @@
+"""A file, ours or one that Arm's tools wrote, to a network in today's weight scheme."""
+
+import struct
+from graphlib import TopologicalSorter
+
+from armnnc.errors import InvalidModelError
+from armnnc.network import Binding, ConstantDescriptor, DataType, Layer, Network, ReshapeDescriptor, Value
+from armnnc.network.shapes import require
+from armnnc.serializer.decoder import Decoder
+from armnnc.serializer.records import Contents, Record, boolean_as_bytes
+from armnnc.serializer.weight_schemes import extract_weights
+
+
+def read_network(content: memoryview, name: str = "the file") -> Network:
+    """The layers' shapes are as the file states them; `Network.validate` holds them against inference."""
+    try:
+        return _assemble(Decoder(content).read())
+    except (ValueError, TypeError, LookupError, OverflowError, struct.error) as error:
+        cause = "an offset is out of range" if isinstance(error, struct.error | TypeError | LookupError) else error
+        raise InvalidModelError(f"{name} is a truncated or damaged .armnn file: {cause}") from error
+
+
+def _running_order(records: list[Record]) -> list[int]:
+    sources = {index: [source for source, _ in record.inputs] for index, record in enumerate(records)}
+    require(all(source < len(records) for listed in sources.values() for source in listed), "a connection dangles")
+    if all(source < index for index, listed in sources.items() for source in listed):
+        return list(sources)
+    return list(TopologicalSorter(sources).static_order())
+
+
+def _operands(network: Network, record: Record, made: dict[int, tuple[Value, ...]]) -> list[Value]:
+    operands = [made[layer][slot] for layer, slot in record.inputs]
+    for slot, seen in record.overrides.items():
+        info = operands[slot].info
+        if not (info.data_type is DataType.Boolean and seen == boolean_as_bytes(info)):
+            require(seen == info.with_shape(seen.shape), "an input slot overrides more than a shape")
+            operands[slot] = network.add_layer(ReshapeDescriptor(seen.shape), operands[slot]).output
+    return operands
+
+
+def _assemble(contents: Contents) -> Network:
+    network, schemes = Network(), contents.schemes
+    made: dict[int, tuple[Value, ...]] = {}
+    ends: dict[str, dict[int, Binding]] = {"Input": {}, "Output": {}}
+    for index in _running_order(contents.records):
+        record = contents.records[index]
+        layer, operands = record.descriptor, _operands(network, record, made)
+        if record.binding_id is not None:
+            (value,) = made[index] = tuple(operands if layer.kind == "Output" else map(Value, record.outputs))
+            key = record.binding_id if schemes.binding_ids else index
+            ends[layer.kind][key] = Binding(record.name, record.binding_id, value)
+        elif isinstance(layer, ConstantDescriptor) and layer.tensor:
+            require(record.outputs[0].shape == layer.tensor.info.shape, "a constant has two shapes")
+            made[index] = (network.add_constant(layer.tensor),)
+        else:
+            layer, weights = extract_weights(layer, schemes)
+            operands += map(network.add_constant, weights)
+            require(operands and record.outputs, f"layer {record.name!r} lacks inputs or outputs")
+            network.layers.append(Layer(layer, operands, record.outputs, record.name))
+            made[index] = network.layers[-1].outputs
+    network.inputs = [ends["Input"][key] for key in contents.input_ids]
+    network.outputs = [ends["Output"][key] for key in contents.output_ids]
+    require(network.outputs, "it has no outputs")
+    require(len(network.inputs) == len(ends["Input"]), "an input layer is not listed")
+    return network

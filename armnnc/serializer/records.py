@@ -1,0 +1,45 @@
+"""A file's content between the bytes and a network: one record for each layer, ends and constants included."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from armnnc.network import DataType, Descriptor, TensorInfo
+from armnnc.network.tensor import UNSCALED
+
+IDENTIFIER = b"ARMN"
+
+
+class Connection(NamedTuple):
+    layer: int
+    slot: int
+
+
+class Record(NamedTuple):
+    descriptor: Descriptor
+    name: str
+    inputs: tuple[Connection, ...]
+    outputs: tuple[TensorInfo, ...]
+    binding_id: int | None = None
+    # By input slot: the info under which the layer sees that input.
+    overrides: Mapping[int, TensorInfo] = MappingProxyType({})
+
+
+class Schemes(NamedTuple):
+    """The file's featureVersions."""
+
+    binding_ids: int = 1
+    weights_layout: int = 1
+    constants_as_inputs: int = 1
+
+
+class Contents(NamedTuple):
+    records: list[Record]
+    input_ids: list[int]
+    output_ids: list[int]
+    schemes: Schemes
+
+
+def boolean_as_bytes(info: TensorInfo) -> TensorInfo:
+    """Cast takes no Boolean, but takes the same bytes when its input slot calls them QAsymmU8."""
+    return info.with_type(DataType.QAsymmU8, UNSCALED)

@@ -1,0 +1,81 @@
+"""A network to a file."""
+
+from typing import BinaryIO
+
+from armnnc.network import (
+    Binding,
+    CastDescriptor,
+    ConstantDescriptor,
+    ConstTensor,
+    DataType,
+    InputDescriptor,
+    Network,
+    OutputDescriptor,
+    ReshapeDescriptor,
+    Value,
+)
+from armnnc.network.shapes import require
+from armnnc.serializer.encoder import Encoder
+from armnnc.serializer.records import Connection, Contents, Record, Schemes, boolean_as_bytes
+from armnnc.serializer.releases import DEFAULT_RELEASE, OLDEST_RELEASE, check_loads_on
+from armnnc.serializer.weight_schemes import embed_weights
+
+
+def write_network(network: Network, stream: BinaryIO, release: str = DEFAULT_RELEASE) -> None:
+    Encoder().write(_Flattener(network, release).contents(), stream)
+
+
+def _binding_ids(bindings: list[Binding]) -> list[int]:
+    ids = [binding.id for binding in bindings]
+    require(len(set(ids)) == len(ids), f"binding ids {ids} repeat")
+    return ids
+
+
+class _Flattener:
+    def __init__(self, network: Network, release: str) -> None:
+        self._network, self._release = network, release
+        self._records: list[Record] = []
+        self._slots: dict[Value, Connection] = {}
+        self._schemes = Schemes()
+        if release == OLDEST_RELEASE:
+            has_depthwise = any(layer.kind == "DepthwiseConvolution2d" for layer in network.layers)
+            self._schemes = Schemes(weights_layout=0 if has_depthwise else 1, constants_as_inputs=0)
+
+    def contents(self) -> Contents:
+        network = self._network
+        for name, binding_id, value in network.inputs:
+            self._slots[value] = self._add(Record(InputDescriptor(), name, (), (value.info,), binding_id))
+        for layer in network.layers:
+            descriptor, inputs = embed_weights(layer.descriptor, layer.inputs, self._schemes)
+            infos = tuple(value.info for value in layer.outputs)
+            record = Record(descriptor, layer.name, tuple(map(self._connect, inputs)), infos)
+            if isinstance(descriptor, CastDescriptor) and inputs[0].data_type is DataType.Boolean:
+                record = record._replace(overrides={0: boolean_as_bytes(inputs[0].info)})
+            index = self._add(record).layer
+            self._slots.update((value, Connection(index, slot)) for slot, value in enumerate(layer.outputs))
+        for name, binding_id, value in network.outputs:
+            self._add(Record(OutputDescriptor(), name, (self._connect(value),), (), binding_id))
+        return Contents(self._records, _binding_ids(network.inputs), _binding_ids(network.outputs), self._schemes)
+
+    def _add(self, record: Record) -> Connection:
+        check_loads_on(self._release, record.descriptor, record.outputs)
+        for info in record.outputs:
+            require(info.num_dimensions <= 5, f"{record.name!r} has rank {info.num_dimensions}; Arm NN allows 5")
+        self._records.append(record)
+        return Connection(len(self._records) - 1, 0)
+
+    def _connect(self, value: Value) -> Connection:
+        if value not in self._slots:
+            require(value.constant, "a value is used that no earlier layer of this network makes")
+            assert value.constant
+            self._slots[value] = self._add_constant(value.constant)
+        return self._slots[value]
+
+    def _add_constant(self, tensor: ConstTensor) -> Connection:
+        info = tensor.info
+        if self._schemes.weights_layout:
+            return self._add(Record(ConstantDescriptor(tensor), "", (), (info,)))
+        # Under the old layout 23.08 permutes every constant like depthwise weights. One row survives that.
+        row = ConstTensor(info.with_shape((1, 1, 1, info.num_elements)), tensor.data.ravel())
+        stored = self._add(Record(ConstantDescriptor(row), "", (), (row.info,)))
+        return self._add(Record(ReshapeDescriptor(info.shape), "", (stored,), (info,)))
