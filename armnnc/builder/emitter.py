@@ -1,0 +1,145 @@
+"""Adds layers to a draft, folding those whose inputs are all constant and sharing those that repeat."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armnnc import network as nn
+from armnnc.builder.draft import Draft
+from armnnc.errors import UnsupportedModelError
+from armnnc.limits import MAX_LAYERS, MAX_TENSOR_BYTES, MAX_TOTAL_FOLDED_BYTES, check_folded_size
+from armnnc.network import ConstTensor, DataType, Descriptor, Layer, Quantization, TensorInfo, Value
+from armnnc.network.graph import NO_ORIGIN, infer_outputs
+from armnnc.network.tensor import Array, DeferredTensor
+from armnnc.reference.evaluate import evaluate
+from armnnc.reference.numbers import decode
+
+F32, F16, I32, I64, BOOL = DataType.Float32, DataType.Float16, DataType.Signed32, DataType.Signed64, DataType.Boolean
+SMALL_BYTES = 1 << 16
+
+_SHARED_BYTES = 256
+_MAX_DEFERRED_DEPTH = 6
+# Superseded layers stay in the list until a pass prunes them, so it may outgrow the file's limit.
+_MAX_DRAFT_LAYERS = 4 * MAX_LAYERS
+_KEEPS_STORED_FORM = (nn.ReshapeDescriptor, nn.TransposeDescriptor, nn.SliceDescriptor, nn.StridedSliceDescriptor)
+
+
+class Emitter:
+    """`origin` is stamped on each new layer; drivers and passes set it."""
+
+    def __init__(self, draft: Draft | None = None) -> None:
+        self.draft = draft or Draft()
+        self.origin = NO_ORIGIN
+        self._known: dict[Hashable, tuple[Value, ...]] = {}
+        self._folded_bytes = 0
+
+    def constant(self, data: Any, data_type: DataType | None = None, quantization: Quantization | None = None) -> Value:
+        """Floats other than float16 become Float32 unless told otherwise."""
+        array = np.asarray(data)
+        data_type = (F32 if array.dtype == np.float64 else DataType.of(array.dtype)) if data_type is None else data_type
+        with np.errstate(all="ignore"):
+            array = array.astype(data_type.dtype, copy=False)
+        info = TensorInfo(array.shape, data_type, quantization)
+        value = Value(info, constant=ConstTensor(info, array))
+        if array.nbytes > _SHARED_BYTES:
+            return value
+        return self._known.setdefault((info, array.tobytes()), (value,))[0]
+
+    def full(self, shape: Sequence[int], fill: Any, data_type: DataType = F32) -> Value:
+        self.charge(TensorInfo(shape, data_type).num_bytes)
+        return self.constant(np.broadcast_to(np.asarray(fill, data_type.dtype), tuple(shape)), data_type)
+
+    def charge(self, num_bytes: int) -> None:
+        """Call before computing a constant whose size the model dictates."""
+        check_folded_size(num_bytes)
+        self._folded_bytes += num_bytes
+        if self._folded_bytes > MAX_TOTAL_FOLDED_BYTES:
+            raise UnsupportedModelError(f"computed constants exceed {MAX_TOTAL_FOLDED_BYTES:,} bytes in all")
+
+    def derived(self, info: TensorInfo, compute: Callable[[], Array], *sources: Value) -> Value:
+        """A constant computed from others: at once if it is small, otherwise whenever it is needed."""
+        if info.num_elements > sum(source.size for source in sources):
+            self.charge(info.num_bytes)
+        tensor = DeferredTensor(info, compute, 1 + max(source.constant.depth for source in sources if source.constant))
+        if info.num_bytes > SMALL_BYTES and tensor.depth <= _MAX_DEFERRED_DEPTH:
+            return Value(info, constant=tensor)
+        return self.constant(tensor.data, info.data_type, info.quantization)
+
+    def dequantize(self, x: Value) -> Value:
+        """The real values of `x`; a tensor that is not quantised is returned as it is."""
+        if x.quantization is None:
+            return x
+        if not x.is_constant:
+            return self.emit(nn.DequantizeDescriptor(), x)
+        if (known := self._known.get(x)) is None:
+            real = Value(x.info.with_type(F32))
+            real.constant = self.derived(real.info, lambda: decode(x.info, x.data), x).constant
+            real.stored = x
+            known = self._known[x] = (real,)
+        return known[0]
+
+    def emit(
+        self,
+        descriptor: Descriptor,
+        *inputs: Value,
+        data_type: DataType | None = None,
+        quantization: Quantization | None = None,
+    ) -> Value:
+        """The output of a layer that has one. `data_type` and `quantization` replace the inferred ones."""
+        (info,) = infer_outputs(descriptor, inputs)
+        info = info if data_type is None else info.with_type(data_type, quantization)
+        return self.emit_stated(descriptor, inputs, (info,))[0]
+
+    def emit_stated(
+        self, descriptor: Descriptor, inputs: Sequence[Value], infos: Sequence[TensorInfo]
+    ) -> tuple[Value, ...]:
+        key = descriptor, *inputs, *infos
+        if (outputs := self._known.get(key)) is None:
+            folded = self._fold(descriptor, inputs, infos[0]) if len(infos) == 1 else None
+            outputs = self._known[key] = (folded,) if folded else self.append(descriptor, inputs, infos)
+        return outputs
+
+    def append(self, descriptor: Descriptor, inputs: Sequence[Value], infos: Sequence[TensorInfo]) -> tuple[Value, ...]:
+        """Adds the layer as it is."""
+        layers = self.draft.network.layers
+        if len(layers) >= _MAX_DRAFT_LAYERS:
+            raise UnsupportedModelError(f"needs more layers than the {MAX_LAYERS:,} that Arm NN loads")
+        for info in infos:
+            if info.num_bytes > MAX_TENSOR_BYTES:
+                raise UnsupportedModelError(f"a tensor of shape {list(info.shape)} exceeds Arm NN's limit of 4 GiB")
+        layers.append(Layer(descriptor, inputs, infos, origin=self.origin))
+        return layers[-1].outputs
+
+    def _fold(self, descriptor: Descriptor, inputs: Sequence[Value], info: TensorInfo) -> Value | None:
+        if not info.num_elements:
+            return self.constant(np.empty(info.shape, info.data_type.dtype), info.data_type, info.quantization)
+        tensors = [value.constant for value in inputs if value.constant]
+        if len(tensors) < len(inputs):
+            return None
+        if isinstance(descriptor, _KEEPS_STORED_FORM):
+            source = inputs[0].stored or inputs[0]
+            if source.quantization:
+                moved = self._move_quantized(descriptor, source, info)
+                return self.dequantize(moved) if inputs[0].stored else moved
+        return self.derived(info, lambda: evaluate(descriptor, tensors, [info], exact_integers=True)[0], *inputs)
+
+    def _move_quantized(self, descriptor: Descriptor, x: Value, output: TensorInfo) -> Value:
+        """Moves a quantised constant, following its per-axis scales. It turns float if they lose their axis."""
+
+        def move(array: Array) -> Array:
+            info = TensorInfo(x.shape, DataType.of(array.dtype))
+            return evaluate(descriptor, [ConstTensor(info, array)], [info.with_shape(output.shape)])[0]
+
+        quantization = x.quantization
+        if quantization and quantization.axis is not None:
+            scales = move(np.broadcast_to(quantization.broadcast_scales(x.rank), x.shape))
+            corner = (0,) * scales.ndim
+            lines = [np.moveaxis(scales, axis, -1)[corner[1:]] for axis in range(scales.ndim)]
+            axis = next((axis for axis, line in enumerate(lines) if (line != line[0]).any()), None)
+            quantization = (
+                Quantization.per_tensor(scales[corner]) if axis is None else Quantization.per_axis(lines[axis], axis)
+            )
+            if (scales != quantization.broadcast_scales(scales.ndim)).any():
+                return self.derived(output.with_type(F32), lambda: move(decode(x.info, x.data)), x)
+        return self.derived(output.with_type(x.data_type, quantization), lambda: move(x.data), x)

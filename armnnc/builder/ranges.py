@@ -1,0 +1,50 @@
+"""Whether a model may make NaN or infinities by design, so that recipes guard against them only where needed.
+
+The search follows elementwise layers back from a value. Matrix products and convolutions count as finite.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armnnc.network import BinaryOperation, UnaryOperation, Value
+from armnnc.reference.numbers import FLOAT_MAX
+
+_MAX_TRACED = 64
+_FINITE_KINDS = ("BatchMatMul", "FullyConnected", "Convolution2d", "DepthwiseConvolution2d", "Convolution3d")
+_PARTIAL = (UnaryOperation.Log, UnaryOperation.Sqrt, UnaryOperation.Rsqrt, UnaryOperation.Exp, BinaryOperation.Power)
+
+
+def _ancestry(x: Value) -> Iterator[Value]:
+    seen = [x]
+    for value in seen:
+        yield value
+        if value.producer and value.producer.kind not in _FINITE_KINDS and len(seen) < _MAX_TRACED:
+            seen += [operand for operand in value.operands if operand.data_type.is_float and operand not in seen]
+
+
+def _peak(value: Value) -> float:
+    """Of a constant. An input may hold anything."""
+    if value.is_constant:
+        return float(np.abs(value.data).max(initial=0))
+    return 0.0 if value.producer else np.nan
+
+
+def may_be_infinite(x: Value) -> bool:
+    """For masks and logarithms. Two masks of the lowest float add up to an infinity."""
+    values = list(_ancestry(x))
+    peaks = np.array([_peak(value) for value in values])
+    takes_log = any(getattr(value.made_by, "operation", None) is UnaryOperation.Log for value in values)
+    return bool(takes_log or not np.isfinite(peaks).all() or (peaks > FLOAT_MAX / 2).sum() > 1)
+
+
+def may_be_nan(x: Value) -> bool:
+    if x.is_constant:
+        return bool(np.isnan(x.data).any())
+    for value in _ancestry(x):
+        operation = getattr(value.made_by, "operation", None)
+        if any(operation is partial for partial in _PARTIAL):
+            return True
+        if operation is BinaryOperation.Div and not value.operands[1].is_constant:
+            return True
+    return may_be_infinite(x)

@@ -1,0 +1,73 @@
+"""A pass replays a draft into a new builder, so there are no use-lists to keep and inference runs again."""
+
+from collections.abc import Sequence
+
+from armnnc import network as nn
+from armnnc.builder import Builder
+from armnnc.builder.draft import Draft
+from armnnc.errors import Blocker, NetworkError, UnsupportedModelError
+from armnnc.network import Binding, Layer, Value
+from armnnc.passes.marks import finish
+
+
+class Rewriter:
+    """Copies a draft. Subclasses change what they must."""
+
+    def __init__(self, old: Draft) -> None:
+        self.old = old
+        self.b = Builder(Draft(old.release, notes=old.notes))
+        self.new: dict[Value, Value] = {}
+
+    def run(self) -> Draft:
+        draft = self.b.draft
+        blockers: dict[Blocker, None] = {}
+        for binding in self.old.network.inputs:
+            self.new[binding.value] = self.input(binding)
+        for layer in self.old.network.layers:
+            self.b.origin = layer.origin
+            inputs = [self.operand(layer, value) for value in layer.inputs]
+            try:
+                result = self.rewrite(layer, inputs)
+            except (UnsupportedModelError, NetworkError) as error:
+                blockers[Blocker(layer.origin.location, str(error))] = None
+                result = self.b.append(layer.descriptor, inputs, [value.info for value in layer.outputs])
+            self.new.update(zip(layer.outputs, (result,) if isinstance(result, Value) else result))
+        if blockers:
+            raise UnsupportedModelError(list(blockers))
+        for binding in self.old.network.outputs:
+            draft.network.add_output(binding.name, self.output(binding), binding.id)
+        for value, marks in self.old.marks.items():
+            for name, view in marks.items():
+                draft.mark(self.new[value], name, view)
+        return finish(draft)
+
+    def input(self, binding: Binding) -> Value:
+        return self.b.draft.network.add_input(binding.name, binding.info, binding.id)
+
+    def operand(self, layer: Layer | None, value: Value) -> Value:
+        """What stands for `value` in the new draft. Constants stand for themselves."""
+        return self.new.get(value, value)
+
+    def output(self, binding: Binding) -> Value:
+        return self.operand(None, binding.value)
+
+    def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
+        return self.keep(layer, inputs)
+
+    def keep(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
+        descriptor, infos = layer.descriptor, [value.info for value in layer.outputs]
+        if isinstance(descriptor, nn.ReshapeDescriptor):
+            return [self.b.reshape(inputs[0], descriptor.target_shape)]
+        if isinstance(descriptor, nn.TransposeDescriptor):
+            return [self.b.transpose(inputs[0], descriptor.dim_mappings)]
+        if all(value.is_constant for value in layer.inputs):
+            return self.b.append(descriptor, inputs, infos)  # left unfolded on purpose
+        return self.b.emit_stated(descriptor, inputs, infos)
+
+    def like(self, model: Value, descriptor: nn.Descriptor, *inputs: Value) -> Value:
+        """A layer whose output has the type and quantisation of `model`."""
+        return self.b.emit(descriptor, *inputs, data_type=model.data_type, quantization=model.quantization)
+
+    def identity(self, x: Value) -> Value:
+        """A copy that Arm NN's optimiser neither removes nor looks through."""
+        return self.b.emit(nn.SliceDescriptor((0,) * x.rank, x.shape), x)

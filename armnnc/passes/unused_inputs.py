@@ -1,0 +1,25 @@
+"""Arm NN drops an input that reaches no output, and then fails when it is fed. This ties such inputs to one."""
+
+from armnnc.builder.draft import Draft
+from armnnc.network import ArgMinMaxDescriptor, Binding, Value
+from armnnc.passes.rewriter import Rewriter
+
+
+def unused_inputs(draft: Draft) -> list[Value]:
+    uses = draft.network.uses()
+    return [binding.value for binding in draft.network.inputs if not uses[binding.value]]
+
+
+class TieUnusedInputs(Rewriter):
+    def output(self, binding: Binding) -> Value:
+        b, result = self.b, super().output(binding)
+        if binding is not min(self.old.network.outputs, key=lambda output: output.value.size):
+            return result
+        for unused in unused_inputs(self.old):
+            # The position of the largest of one element is 0, whatever that element holds.
+            zero = b.emit(ArgMinMaxDescriptor(axis=0), b.slice(b.reshape(self.new[unused], [-1]), 0, 0, 1))
+            if result.data_type.is_wide_integer:
+                result = b.reshape(b.add(result, b.cast(zero, result.data_type)), result.shape)
+            else:
+                result = b.reshape(b.gather(b.reshape(result, (1, -1)), zero, 0), result.shape)
+        return result
