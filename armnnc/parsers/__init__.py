@@ -1,0 +1,1 @@
+"""Reads source models and lowers their operators to Arm NN layers."""

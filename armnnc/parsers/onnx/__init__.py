@@ -1,0 +1,39 @@
+"""The ONNX parser: a reader, and one file of lowerings for each operator family."""
+
+from armnnc.files import InputFile
+from armnnc.parsers.onnx import (
+    control,
+    elementwise,
+    indexing,
+    matrices,
+    movement,
+    normalization,
+    quantized,
+    recurrent,
+    reduction,
+    resize,
+    shapes,
+    spatial,
+)
+from armnnc.parsers.onnx.graph import OnnxGraph
+from armnnc.parsers.onnx.reader import Model
+
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "matrices",
+    "movement",
+    "normalization",
+    "quantized",
+    "recurrent",
+    "reduction",
+    "resize",
+    "shapes",
+    "spatial",
+]
+
+
+def read_onnx(file: InputFile, encoding: str) -> OnnxGraph:
+    model = Model(file, encoding)
+    return OnnxGraph(model, model.proto.graph, model.opsets)

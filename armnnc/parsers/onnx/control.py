@@ -1,0 +1,124 @@
+"""Control flow that can be decided at conversion time, and sequences of a known length."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import onnx
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import I64
+from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
+from armnnc.network import TensorInfo, Value
+from armnnc.network.shapes import require
+from armnnc.parsers.branches import either_branch, repeats
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.registry import Ints, known
+
+_KNOWN_TRIPS = f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}"
+
+
+@onnx_op("If", verbatim=True, limits="a condition on data needs branches of equal shapes")
+def if_(
+    b: Builder, condition: Value, *, node: Context, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto
+) -> list[Value]:
+    return either_branch(node.scope, condition, lambda holds: node.body(then_branch if holds else else_branch)([]))
+
+
+@onnx_op("Loop", verbatim=True, limits=_KNOWN_TRIPS)
+def loop(
+    b: Builder, trips: int | None, condition: Value | None, *initial: Value, node: Context, body: onnx.GraphProto
+) -> list[Value]:
+    run, carried = node.body(body), list(initial)
+    gathered: list[list[Value]] = []
+    going = condition or b.constant(True)
+    for trip in count() if trips is None else range(trips):
+        if condition and not repeats(going):
+            break
+        check_unrolled_steps(trip + 1)
+        going, *results = run([b.constant(trip, I64), going, *carried])
+        carried = results[: len(initial)]
+        gathered.append(results[len(initial) :])
+    return [*carried, *(b.stack(parts, 0) for parts in zip(*gathered))]
+
+
+@onnx_op("Scan", since=9, verbatim=True, limits=_KNOWN_TRIPS)
+def scan(
+    b: Builder,
+    *inputs: Value,
+    node: Context,
+    body: onnx.GraphProto,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_input_directions: Ints = (),
+    scan_output_axes: Ints = (),
+    scan_output_directions: Ints = (),
+) -> list[Value]:
+    def entry(listed: Ints, position: int) -> int:
+        return listed[position] if listed else 0
+
+    run, carried, gathered = node.body(body), list(inputs[:-num_scan_inputs]), []
+    scanned = [
+        (x, entry(scan_input_axes, at), entry(scan_input_directions, at))
+        for at, x in enumerate(inputs[-num_scan_inputs:])
+    ]
+    steps = scanned[0][0].shape[scanned[0][1]]
+    check_unrolled_steps(steps)
+    for step in range(steps):
+        results = run(
+            [*carried, *(b.pick(x, axis, -1 - step if backwards else step) for x, axis, backwards in scanned)]
+        )
+        carried = results[: len(carried)]
+        gathered.append(results[len(carried) :])
+    ordered = [parts[:: -1 if entry(scan_output_directions, at) else 1] for at, parts in enumerate(zip(*gathered))]
+    return [*carried, *(b.stack(parts, entry(scan_output_axes, at)) for at, parts in enumerate(ordered))]
+
+
+class _Listed(Value):
+    """An ONNX sequence. It exists only while building."""
+
+    def __init__(self, items: Sequence[Value]) -> None:
+        super().__init__(TensorInfo((0,)))
+        self.items = list(items)
+
+
+def _items(sequence: Value) -> list[Value]:
+    require(isinstance(sequence, _Listed), "the input is no sequence")
+    return sequence.items if isinstance(sequence, _Listed) else []
+
+
+@onnx_op("SequenceConstruct", "SequenceEmpty", verbatim=True)
+def sequence_construct(b: Builder, *items: Value, dtype: int = 1) -> Value:
+    return _Listed(items)
+
+
+@onnx_op("SequenceInsert", verbatim=True)
+def sequence_insert(b: Builder, sequence: Value, item: Value, position: int | None = None) -> Value:
+    items = _items(sequence).copy()
+    items.insert(len(items) if position is None else position, item)
+    return _Listed(items)
+
+
+@onnx_op("SequenceAt", verbatim=True)
+def sequence_at(b: Builder, sequence: Value, position: int) -> Value:
+    return _items(sequence)[position]
+
+
+@onnx_op("SequenceLength", verbatim=True)
+def sequence_length(b: Builder, sequence: Value) -> Value:
+    return b.constant(len(_items(sequence)), I64)
+
+
+@onnx_op("SplitToSequence", verbatim=True, limits="constant split")
+def split_to_sequence(b: Builder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> Value:
+    total, sizes = x.shape[axis], known(split, "split").tolist() if split else 1
+    if isinstance(sizes, list):
+        return _Listed(b.split(x, axis, sizes))
+    check_unrolled_steps(total // sizes)
+    if not (split or keepdims):
+        return _Listed([b.pick(x, axis, index) for index in range(total)])
+    return _Listed([b.slice(x, axis, start, start + sizes) for start in range(0, total, sizes)])
+
+
+@onnx_op("ConcatFromSequence", verbatim=True)
+def concat_from_sequence(b: Builder, sequence: Value, *, axis: int, new_axis: int = 0) -> Value:
+    return (b.stack if new_axis else b.concat)(_items(sequence), axis)

@@ -1,0 +1,237 @@
+"""Arithmetic, logic, activations and casts."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+from onnx import TensorProto
+
+from armnnc import network as nn
+from armnnc.builder import Builder
+from armnnc.builder.emitter import BOOL, F32
+from armnnc.builder.ranges import may_be_infinite
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Value
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.onnx.reader import DATA_TYPES, carrier_type, type_name
+from armnnc.reference.numbers import FLOAT_MAX
+
+
+def _asin(b: Builder, x: Value) -> Value:
+    return b.linear(b.atan(b.div(x, b.add(b.sqrt(b.mul(b.sub(1.0, x), b.add(x, 1.0))), 1.0))), 2)
+
+
+def _asinh(b: Builder, x: Value) -> Value:
+    size, square = b.abs(x), b.square(x)
+    return b.mul(b.sign(x), b.log1p(b.add(size, b.div(square, b.add(b.sqrt(b.add(square, 1.0)), 1.0)))))
+
+
+def _is_nan(b: Builder, x: Value) -> Value:
+    if isinstance(x.made_by, nn.SoftmaxDescriptor) and not may_be_infinite(x.operands[0]):
+        return b.full(x.shape, False, BOOL)
+    return b.not_equal(x, x)
+
+
+_UNARY: dict[str, Callable[[Builder, Value], Value]] = {
+    "Abs": Builder.abs,
+    "Acos": lambda b, x: b.linear(b.atan(b.sqrt(b.div(b.sub(1.0, x), b.add(x, 1.0)))), 2),
+    "Acosh": lambda b, x: b.log(b.add(x, b.mul(b.sqrt(b.sub(x, 1.0)), b.sqrt(b.add(x, 1.0))))),
+    "Asin": _asin,
+    "Asinh": _asinh,
+    "Atan": Builder.atan,
+    "Atanh": lambda b, x: b.linear(b.sub(b.log1p(x), b.log1p(b.neg(x))), 0.5),
+    "BitwiseNot": lambda b, x: b.sub(~x.data_type.dtype.type(0), x),
+    "Ceil": Builder.ceil,
+    "Cos": Builder.cos,
+    "Cosh": lambda b, x: b.linear(b.add(b.exp(x), b.exp(b.neg(x))), 0.5),
+    "Erf": Builder.erf,
+    "Exp": Builder.exp,
+    "Floor": Builder.floor,
+    "HardSwish": Builder.hard_swish,
+    "IsNaN": _is_nan,
+    "Log": Builder.log,
+    "Mish": lambda b, x: b.mul(x, b.tanh(b.softplus(x))),
+    "Neg": Builder.neg,
+    "Not": Builder.logical_not,
+    "Reciprocal": lambda b, x: b.div(1.0, x),
+    "Relu": Builder.relu,
+    "Round": Builder.round,
+    "Sigmoid": Builder.sigmoid,
+    "Sign": Builder.sign,
+    "Sin": Builder.sin,
+    "Sinh": lambda b, x: b.linear(b.sub(b.expm1(x), b.expm1(b.neg(x))), 0.5),
+    "Softplus": Builder.softplus,
+    "Softsign": lambda b, x: b.div(x, b.add(b.abs(x), 1.0)),
+    "Sqrt": Builder.sqrt,
+    "Tan": lambda b, x: b.div(b.sin(x), b.cos(x)),
+    "Tanh": Builder.tanh,
+}
+_BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "Add": Builder.add,
+    "And": Builder.logical_and,
+    "Div": Builder.div,
+    "Equal": Builder.equal,
+    "Greater": Builder.greater,
+    "GreaterOrEqual": Builder.greater_equal,
+    "Less": Builder.less,
+    "LessOrEqual": Builder.less_equal,
+    "Mul": Builder.mul,
+    "Or": Builder.logical_or,
+    "PRelu": Builder.prelu,
+    "Pow": Builder.power,
+    "Sub": Builder.sub,
+    "Xor": Builder.not_equal,
+}
+_VARIADIC = {"Max": Builder.maximum, "Min": Builder.minimum, "Sum": Builder.add}
+
+
+@onnx_op(*_UNARY)
+def unary(b: Builder, x: Value, *, node: Context) -> Value:
+    return _UNARY[node.operator](b, x)
+
+
+@onnx_op(*_BINARY)
+def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
+    return _BINARY[node.operator](b, x, y)
+
+
+@onnx_op(*_VARIADIC)
+def variadic(b: Builder, *operands: Value, node: Context) -> Value:
+    return reduce(lambda x, y: _VARIADIC[node.operator](b, x, y), operands)
+
+
+@onnx_op("Mean")
+def mean(b: Builder, *terms: Value) -> Value:
+    return b.div(b.total(list(terms)), len(terms))
+
+
+@onnx_op("Mod")
+def mod(b: Builder, x: Value, y: Value, *, node: Context, fmod: int = 0) -> Value:
+    if not (fmod or (y.is_constant and np.isfinite(y.data).all())):
+        _refuse_infinite_float16(b, node)
+    return b.truncated_mod(x, y) if fmod else b.floor_mod(x, y)
+
+
+@onnx_op("Expm1", "Log1p", limits="not straight into a float16 output")
+def near_zero(b: Builder, x: Value, *, node: Context) -> Value:
+    _refuse_infinite_float16(b, node)
+    return b.expm1(x) if node.operator == "Expm1" else b.log1p(x)
+
+
+def _refuse_infinite_float16(b: Builder, node: Context) -> None:
+    """For operators whose specification spells out infinite results."""
+    if b.origin.in_float16 and node.scope.depth == 0 and node.node.outputs[0] in node.scope.graph.outputs:
+        raise UnsupportedModelError(
+            "its result may be infinite, which Arm NN cannot write to a float16 output; make the output float32"
+        )
+
+
+@onnx_op("Identity", verbatim=True)
+def identity(b: Builder, x: Value) -> Value:
+    return x
+
+
+@onnx_op("Dropout", stored=True, limits="inference only")
+def dropout(
+    b: Builder,
+    x: Value,
+    given_ratio: Value | None = None,
+    training: int = 0,
+    *,
+    node: Context,
+    ratio: float = 0.5,
+    seed: int = 0,
+) -> list[Value]:
+    if training and not (given_ratio and given_ratio.is_constant and not given_ratio.data.any()):
+        raise UnsupportedModelError("it drops at random in training mode; export the model in inference mode")
+    return [x, b.full(x.shape, True, BOOL)] if node.wants(1) else [x]
+
+
+@onnx_op("Cast", verbatim=True, limits="to Arm NN's types; double is computed in float32")
+def cast(b: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
+    if to not in DATA_TYPES and to != TensorProto.DOUBLE:
+        raise UnsupportedModelError(f"Arm NN has no {type_name(to)} tensors")
+    if to == TensorProto.DOUBLE and not x.is_constant:
+        b.draft.note("approximation", "what the source computes in double is computed in float32")
+    return b.cast(x, carrier_type(to))
+
+
+@onnx_op("CastLike", verbatim=True)
+def cast_like(b: Builder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+    return b.cast(x, like.data_type)
+
+
+@onnx_op("Clip")
+def clip_by_attributes(b: Builder, x: Value, *, min: float = -math.inf, max: float = math.inf) -> Value:
+    return b.clamp(x, -math.inf if min <= -FLOAT_MAX else min, math.inf if max >= FLOAT_MAX else max)
+
+
+@onnx_op("Clip", since=11)
+def clip(b: Builder, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    if all(bound.is_constant for bound in (low, high) if bound):
+        return b.clamp(x, low.data.item() if low else -math.inf, high.data.item() if high else math.inf)
+    x = b.maximum(x, b.reshape(low, ())) if low else x
+    return b.minimum(x, b.reshape(high, ())) if high else x
+
+
+@onnx_op("Where")
+def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
+    # PyTorch's guard against attention rows that are masked throughout.
+    tests_nan = condition.made_by == nn.ComparisonDescriptor(
+        nn.ComparisonOperation.NotEqual
+    ) and condition.operands == (y, y)
+    if tests_nan and isinstance(y.made_by, nn.SoftmaxDescriptor) and x.is_constant and not x.data.any():
+        return b.broadcast_to(b.softmax_or_zero(y.operands[0], y.made_by.axis), x.shape)
+    return b.select(condition, x, y)
+
+
+@onnx_op("IsInf")
+def is_inf(b: Builder, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    tests = [b.less(x, -FLOAT_MAX)] * bool(detect_negative) + [b.greater(x, FLOAT_MAX)] * bool(detect_positive)
+    return reduce(b.logical_or, tests) if tests else b.full(x.shape, False, BOOL)
+
+
+@onnx_op("LeakyRelu")
+def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.01) -> Value:
+    return b.leaky_relu(x, alpha)
+
+
+@onnx_op("Elu")
+def elu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    return b.elu(x, alpha)
+
+
+@onnx_op("Selu")
+def selu(b: Builder, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:
+    return b.linear(b.elu(x, alpha), gamma)
+
+
+@onnx_op("Celu")
+def celu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    return (
+        b.linear(b.elu(b.linear(x, 1 / alpha)), alpha)
+        if alpha > 0
+        else b.add(b.relu(x), b.minimum(b.linear(b.expm1(b.linear(x, 1 / alpha)), alpha), 0.0))
+    )
+
+
+@onnx_op("HardSigmoid")
+def hard_sigmoid(b: Builder, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    return b.hard_sigmoid(x, alpha, beta)
+
+
+@onnx_op("ThresholdedRelu")
+def thresholded_relu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    return b.mul(b.maximum(x, alpha), b.cast(b.greater(x, alpha), F32))
+
+
+@onnx_op("Gelu", "com.microsoft.Gelu")
+def gelu(b: Builder, x: Value, *, approximate: str = "none") -> Value:
+    return b.gelu(x, by_tanh=approximate == "tanh")
+
+
+@onnx_op("Swish", "com.microsoft.QuickGelu")
+def swish(b: Builder, x: Value, *, node: Context, alpha: float | None = None) -> Value:
+    default = 1.0 if node.operator == "Swish" else 1.702
+    return b.mul(x, b.sigmoid(b.linear(x, default if alpha is None else alpha)))

@@ -1,0 +1,104 @@
+"""Matrix products and Einsum."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.network import Value
+from armnnc.network.shapes import require
+from armnnc.parsers.onnx.context import onnx_op
+
+
+@onnx_op("MatMul")
+def matmul(b: Builder, x: Value, y: Value) -> Value:
+    return b.matmul(x, y)
+
+
+@onnx_op("Gemm")
+def gemm(
+    b: Builder,
+    x: Value,
+    y: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    x = b.move_axis(x, -1, -2) if transA and x.rank > 1 else x
+    weights = y if transB else b.transpose(y, (1, 0))
+    bias = b.mul(c, beta) if c and beta else None
+    if alpha == 1:
+        return b.dense(x, weights, bias)
+    scaled = b.mul(b.dense(x, weights), alpha)
+    return b.add(scaled, bias) if bias else scaled
+
+
+class _Term(NamedTuple):
+    """A value with one label for each axis. Axes under an ellipsis get characters that no equation has."""
+
+    value: Value
+    labels: str
+
+    def sizes(self, labels: str) -> list[int]:
+        return [self.value.shape[self.labels.index(label)] for label in labels]
+
+
+def _spelled_out(labels: str, count: int) -> str:
+    return labels.replace("...", "".join(chr(0x100 + axis) for axis in reversed(range(count))))
+
+
+def _arranged(b: Builder, term: _Term, labels: str) -> Value:
+    return b.transpose(term.value, [term.labels.index(label) for label in labels])
+
+
+def _simplified(b: Builder, term: _Term, needed: str) -> _Term:
+    """Takes diagonals, then sums over the labels that nothing else needs."""
+    value, labels = term
+    while repeated := next((label for label in labels if labels.count(label) > 1), None):
+        first = labels.index(repeated)
+        second, size = labels.index(repeated, first + 1), value.shape[first]
+        others = [axis for axis in range(value.rank) if axis not in (first, second)]
+        pairs = b.reshape(b.transpose(value, [*others, first, second]), (*(value.shape[axis] for axis in others), -1))
+        value, labels = (
+            b.take(pairs, np.arange(size) * (size + 1), -1),
+            "".join(labels[axis] for axis in others) + repeated,
+        )
+    kept = "".join(label for label in labels if label in needed)
+    summed = b.sum(value, [axis for axis, label in enumerate(labels) if label not in needed])
+    return _Term(b.reshape(summed, _Term(value, labels).sizes(kept)), kept)
+
+
+def _contracted(b: Builder, left: _Term, right: _Term, needed: str) -> _Term:
+    left, right = _simplified(b, left, needed + right.labels), _simplified(b, right, needed + left.labels)
+    shared = [label for label in left.labels if label in right.labels]
+    batch, inner = ("".join(label for label in shared if (label in needed) == wanted) for wanted in (True, False))
+    rows, columns = ("".join(label for label in term.labels if label not in shared) for term in (left, right))
+    sizes = np.maximum(left.sizes(inner), right.sizes(inner)).tolist()
+    x = b.broadcast_to(_arranged(b, left, batch + rows + inner), sizes)
+    y = b.broadcast_to(_arranged(b, right, batch + inner + columns), [*sizes, *[1] * len(columns)])
+    x = b.reshape(x, (*left.sizes(batch), prod(left.sizes(rows)), -1))
+    y = b.reshape(y, (*right.sizes(batch), -1, prod(right.sizes(columns))))
+    product = b.matmul(x, y) if inner else b.mul(x, y)
+    shape = (*product.shape[:-2], *left.sizes(rows), *right.sizes(columns))
+    return _Term(b.reshape(product, shape), batch + rows + columns)
+
+
+@onnx_op("Einsum")
+def einsum(b: Builder, *operands: Value, equation: str) -> Value:
+    given, arrow, output = equation.replace(" ", "").partition("->")
+    spelled = given.split(",")
+    require(len(spelled) == len(operands), f"{equation!r} does not fit {len(operands)} inputs")
+    hidden = [value.rank - len(labels.replace("...", "")) for value, labels in zip(operands, spelled)]
+    terms = [_Term(value, _spelled_out(labels, count)) for value, labels, count in zip(operands, spelled, hidden)]
+    require(all(len(term.labels) == term.value.rank for term in terms), f"{equation!r} does not fit the inputs' ranks")
+    if not arrow:
+        output = "..." + "".join(sorted(label for label in given if label.isalpha() and given.count(label) == 1))
+    output = _spelled_out(output, max(hidden))
+    result = terms[0]
+    for position, term in enumerate(terms[1:], 2):
+        result = _contracted(b, result, term, output + "".join(later.labels for later in terms[position:]))
+    return _arranged(b, _simplified(b, result, output), output)

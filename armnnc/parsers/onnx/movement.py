@@ -1,0 +1,167 @@
+"""Operators that move elements."""
+
+from math import prod
+from typing import get_args
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import BOOL
+from armnnc.builder.movement import PadMode
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squeeze
+from armnnc.network.shapes import normalize_axis, require
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.registry import Ints, known
+
+
+@onnx_op("Reshape", since=5, stored=True)
+def reshape(b: Builder, x: Value, shape: Ints, *, allowzero: int = 0) -> Value:
+    return b.reshape(x, output_shape_of_reshape(x.shape, shape, allow_zero=bool(allowzero)))
+
+
+@onnx_op("Flatten", stored=True)
+def flatten(b: Builder, x: Value, *, axis: int = 1) -> Value:
+    require(-x.rank <= axis <= x.rank, f"axis {axis} is outside a tensor of rank {x.rank}")
+    return b.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
+
+
+@onnx_op("Squeeze", stored=True)
+def squeeze_by_attribute(b: Builder, x: Value, *, axes: Ints | None = None) -> Value:
+    return squeeze(b, x, axes)
+
+
+@onnx_op("Squeeze", since=13, stored=True)
+def squeeze(b: Builder, x: Value, axes: Ints | None = None) -> Value:
+    return b.reshape(x, output_shape_of_squeeze(x.shape, axes))
+
+
+@onnx_op("Unsqueeze", stored=True)
+def unsqueeze_by_attribute(b: Builder, x: Value, *, axes: Ints) -> Value:
+    return b.expand_dims(x, axes)
+
+
+@onnx_op("Unsqueeze", since=13, stored=True)
+def unsqueeze(b: Builder, x: Value, axes: Ints) -> Value:
+    return b.expand_dims(x, axes)
+
+
+@onnx_op("Transpose", stored=True)
+def transpose(b: Builder, x: Value, *, perm: Ints | None = None) -> Value:
+    return b.transpose(x, range(x.rank)[::-1] if perm is None else perm)
+
+
+@onnx_op("Concat", stored=True)
+def concat(b: Builder, *parts: Value, axis: int) -> Value:
+    alike = len({part.quantization for part in parts}) == 1
+    return b.concat([part if alike else b.restate(part, None) for part in parts], axis)
+
+
+@onnx_op("Split", stored=True)
+def split_by_attribute(b: Builder, x: Value, *, node: Context, axis: int = 0, split: Ints = ()) -> list[Value]:
+    return b.split(x, axis, split or node.output_count)
+
+
+@onnx_op("Split", since=13, stored=True)
+def split(b: Builder, x: Value, sizes: Ints = (), *, node: Context, axis: int = 0, num_outputs: int = 0) -> list[Value]:
+    total, count = x.shape[axis], node.output_count
+    step = -(-total // count)
+    return b.split(x, axis, sizes or [min(step, max(total - part * step, 0)) for part in range(count)])
+
+
+@onnx_op("Slice", stored=True)
+def slice_by_attributes(b: Builder, x: Value, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Value:
+    return slice_(b, x, starts, ends, axes)
+
+
+@onnx_op("Slice", since=10, stored=True)
+def slice_(
+    b: Builder, x: Value, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Value:
+    ranges = [range(size) for size in x.shape]
+    for axis, start, end, step in zip(
+        axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True
+    ):
+        # Unlike Python, ONNX moves a start before the first element onto it when stepping backwards.
+        ranges[normalize_axis(axis, x.rank)] = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
+    return b.take_ranges(x, ranges)
+
+
+@onnx_op("Expand", stored=True)
+def expand(b: Builder, x: Value, shape: Ints) -> Value:
+    return b.broadcast_to(x, shape)
+
+
+@onnx_op("Tile", since=6, stored=True)
+def tile(b: Builder, x: Value, repeats: Ints) -> Value:
+    return b.tile(x, repeats)
+
+
+@onnx_op("Pad", since=2)
+def pad_by_attributes(b: Builder, x: Value, *, pads: Ints, mode: PadMode = "constant", value: float = 0.0) -> Value:
+    return pad(b, x, pads, b.constant(value, x.data_type), mode=mode)
+
+
+@onnx_op("Pad", since=11, stored=True)
+def pad(
+    b: Builder,
+    x: Value,
+    pads: Ints,
+    value: Value | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: PadMode = "constant",
+) -> Value:
+    if mode not in get_args(PadMode):
+        raise UnsupportedModelError(f"the mode {mode!r} is not supported")
+    listed = range(x.rank) if axes is None else [normalize_axis(axis, x.rank) for axis in axes]
+    require(len(pads) == 2 * len(listed), f"{len(pads)} pads do not fit {len(listed)} axes")
+    by_axis = dict(zip(listed, zip(pads, pads[len(listed) :])))
+    pairs = [by_axis.get(axis, (0, 0)) for axis in range(x.rank)]
+    if mode == "constant" and value and not value.is_constant:
+        inside = b.pad(b.full(x.shape, True, BOOL), pairs)
+        return b.select(inside, b.pad(b.restate(x, None), pairs), b.reshape(b.restate(value, None), ()))
+    fill = value.data.item() if value and value.size and mode == "constant" else 0
+    return b.pad(x, pairs, mode, (fill - x.quantization.offset) * x.quantization.scale if x.quantization else fill)
+
+
+@onnx_op("Trilu")
+def trilu(b: Builder, x: Value, k: int = 0, *, upper: int = 1) -> Value:
+    rows, columns = x.shape[-2:]
+    b.charge(rows * columns)
+    k = max(-rows, min(k, columns))
+    kept = ~np.tri(rows, columns, k - 1, bool) if upper else np.tri(rows, columns, k, bool)
+    return b.select(b.constant(kept), x, 0)
+
+
+@onnx_op("DepthToSpace", stored=True)
+def depth_to_space(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    if mode == "CRD":
+        x = _regrouped(b, x, x.shape[1] // blocksize**2)
+    return b.channels_first(b.depth_to_space(b.channels_last(x), blocksize))
+
+
+@onnx_op("SpaceToDepth", stored=True)
+def space_to_depth(b: Builder, x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    result = b.channels_first(b.space_to_depth(b.channels_last(x), blocksize))
+    return _regrouped(b, result, blocksize**2) if mode == "CRD" else result
+
+
+def _regrouped(b: Builder, x: Value, groups: int) -> Value:
+    """Channels [groups, members] become [members, groups]."""
+    batch, _, *spatial = x.shape
+    return b.reshape(b.transpose(b.reshape(x, (batch, groups, -1, *spatial)), (0, 2, 1, 3, 4)), x.shape)
+
+
+@onnx_op("ReverseSequence", limits="constant lengths")
+def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
+    times = np.arange(x.shape[time_axis])
+    orders = [np.where(times < length, length - 1 - times, times) for length in known(lengths, "lengths")]
+    return b.concat(
+        [b.take(row, order, time_axis) for row, order in zip(b.split(x, batch_axis, len(orders)), orders)], batch_axis
+    )
+
+
+@onnx_op("Compress", stored=True, limits="constant condition")
+def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    return b.take(b.reshape(x, [-1]) if axis is None else x, np.flatnonzero(known(condition, "condition")), axis or 0)

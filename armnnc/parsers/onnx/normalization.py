@@ -1,0 +1,91 @@
+"""Normalisations. Batch normalisation becomes a scale and a shift, which a pass folds into the weights before it."""
+
+from armnnc.builder import Builder
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Value
+from armnnc.network.shapes import normalize_axis, require
+from armnnc.parsers.onnx.context import along_channels, onnx_op
+
+_TINY = 1e-37
+
+
+def _from_axis(x: Value, axis: int) -> range:
+    return range(normalize_axis(axis, x.rank), x.rank)
+
+
+def _affine(b: Builder, x: Value, scale: Value, shift: Value) -> Value:
+    return b.add(b.mul(x, along_channels(b, scale, x.rank)), along_channels(b, shift, x.rank))
+
+
+@onnx_op("BatchNormalization", limits="inference only")
+def batch_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Value:
+    if training_mode:
+        raise UnsupportedModelError("it is in training mode; export the model in inference mode")
+    factor = b.div(scale, b.sqrt(b.add(variance, epsilon)))
+    shift = b.sub(bias, b.mul(mean, factor))
+    return _affine(b, x, factor, shift) if spatial or scale.rank == 1 else b.add(b.mul(x, factor), shift)
+
+
+@onnx_op("InstanceNormalization")
+def instance_normalization(b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
+    return _affine(b, b.standardize(x, range(2, x.rank), epsilon)[0], scale, bias)
+
+
+@onnx_op("GroupNormalization")
+def group_normalization(
+    b: Builder, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Value:
+    """Up to opset 20 the scale and bias are given for each group, and later for each channel."""
+    groups = b.standardize(b.reshape(x, (x.shape[0], num_groups, -1)), [2], epsilon)[0]
+    if scale.size == x.shape[1]:
+        return _affine(b, b.reshape(groups, x.shape), scale, bias)
+    return b.reshape(_affine(b, groups, scale, bias), x.shape)
+
+
+@onnx_op("LayerNormalization")
+def layer_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Value, Value, Value]:
+    standard, mean, inverse_deviation = b.standardize(x, _from_axis(x, axis), epsilon)
+    scaled = b.mul(standard, scale)
+    return b.add(scaled, bias) if bias else scaled, mean, inverse_deviation
+
+
+@onnx_op("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(
+    b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Value:
+    return b.mul(b.mul(x, b.rsqrt(b.add(b.mean(b.square(x), _from_axis(x, axis)), epsilon))), scale)
+
+
+@onnx_op("LpNormalization")
+def lp_normalization(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    require(p in (1, 2), "p must be 1 or 2")
+    norm = b.sum(b.abs(x), [axis]) if p == 1 else b.sqrt(b.sum(b.square(x), [axis]))
+    return b.div(x, b.maximum(norm, _TINY))  # a vector of zeros stays so
+
+
+@onnx_op("LRN")
+def local_response(
+    b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    return b.channels_first(b.local_response(b.channels_last(x), (size - 1) // 2, size // 2, bias, alpha / size, beta))

@@ -1,0 +1,85 @@
+"""Reductions, running sums and the softmax family."""
+
+from collections.abc import Callable
+from math import prod
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I64
+from armnnc.network import ReduceOperation, Value
+from armnnc.network.shapes import normalize_axes, normalize_axis
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.registry import Ints
+
+
+def _log_sum_exp(b: Builder, x: Value, axes: Ints) -> Value:
+    peak = b.reduce(x, ReduceOperation.Max, axes)
+    return b.add(b.log(b.sum(b.exp(b.sub(x, peak)), axes)), peak)
+
+
+_REDUCTIONS: dict[str, Callable[[Builder, Value, Ints], Value]] = {
+    "ReduceL1": lambda b, x, axes: b.sum(b.abs(x), axes),
+    "ReduceL2": lambda b, x, axes: b.sqrt(b.sum(b.square(x), axes)),
+    "ReduceLogSum": lambda b, x, axes: b.log(b.sum(x, axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": lambda b, x, axes: b.reduce(x, ReduceOperation.Max, axes),
+    "ReduceMean": Builder.mean,
+    "ReduceMin": lambda b, x, axes: b.reduce(x, ReduceOperation.Min, axes),
+    "ReduceProd": lambda b, x, axes: b.reduce(x, ReduceOperation.Prod, axes),
+    "ReduceSum": Builder.sum,
+    "ReduceSumSquare": lambda b, x, axes: b.sum(b.square(x), axes),
+}
+
+
+def _hardmax(b: Builder, x: Value, axis: int) -> Value:
+    return b.one_hot(b.arg_extreme(x, axis, largest=True), x.shape[axis], axis, b.constant(1.0), b.constant(0.0))
+
+
+_SOFTMAXES: dict[str, Callable[[Builder, Value, int], Value]] = {
+    "Hardmax": _hardmax,
+    "LogSoftmax": Builder.log_softmax,
+    "Softmax": Builder.softmax,
+}
+
+
+@onnx_op(*_REDUCTIONS)
+def reduce(
+    b: Builder,
+    x: Value,
+    given_axes: Ints = (),
+    *,
+    node: Context,
+    axes: Ints = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Value:
+    """The axes are an attribute up to opset 17 (12 for ReduceSum), and an input after that."""
+    listed = normalize_axes(given_axes or axes or (() if noop_with_empty_axes else range(x.rank)), x.rank)
+    result = _REDUCTIONS[node.operator](b, x, listed)
+    return result if keepdims else b.reshape(result, [size for axis, size in enumerate(x.shape) if axis not in listed])
+
+
+@onnx_op("ArgMax", "ArgMin")
+def arg_extreme(
+    b: Builder, x: Value, *, node: Context, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Value:
+    searched = b.reverse(x, [axis]) if select_last_index else x
+    found = b.arg_extreme(searched, axis, largest=node.operator == "ArgMax", data_type=I64, keep_dims=bool(keepdims))
+    return b.sub(x.shape[axis] - 1, found) if select_last_index else found
+
+
+@onnx_op("CumSum", "CumProd")
+def accumulate(b: Builder, x: Value, axis: int, *, node: Context, exclusive: int = 0, reverse: int = 0) -> Value:
+    combine, start = (b.add, 0) if node.operator == "CumSum" else (b.mul, 1)
+    return b.scan(x, axis, combine, start, bool(exclusive), bool(reverse))
+
+
+@onnx_op(*_SOFTMAXES)
+def softmax_over_flattened(b: Builder, x: Value, *, node: Context, axis: int = 1) -> Value:
+    axis = normalize_axis(axis, x.rank)
+    rows = x if axis == x.rank - 1 else b.reshape(x, (prod(x.shape[:axis]), -1))
+    return b.reshape(softmax(b, rows, node=node), x.shape)
+
+
+@onnx_op(*_SOFTMAXES, since=13)
+def softmax(b: Builder, x: Value, *, node: Context, axis: int = -1) -> Value:
+    return _SOFTMAXES[node.operator](b, b.cast(x, F32), axis)

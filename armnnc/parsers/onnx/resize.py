@@ -1,0 +1,135 @@
+"""Resize and Upsample: works out which pixels each output reads, and leaves the choice of layers to the builder."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32
+from armnnc.builder.spatial import Taps
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Value
+from armnnc.network.shapes import normalize_axis, require, with_size
+from armnnc.network.tensor import Array
+from armnnc.parsers.onnx.context import onnx_op
+
+_ROUNDINGS: dict[str, Callable[[Array], Any]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _positions(mode: str, size: int, target: int, scale: float, exact: float, region: tuple[float, float]) -> Any:
+    """In float32, like ONNX Runtime, so that ties fall the same way. `exact` is the target before rounding."""
+    steps, factor = np.arange(target, dtype=np.float32), np.float32(scale)
+    match mode:
+        case "asymmetric":
+            return steps / factor
+        case "half_pixel":
+            return (steps + 0.5) / factor - 0.5
+        case "pytorch_half_pixel":
+            return (steps + 0.5) / factor - 0.5 if target > 1 else steps
+        case "half_pixel_symmetric":
+            return size / 2 * (1 - target / exact) + (steps + 0.5) / factor - 0.5
+        case "tf_half_pixel_for_nn":
+            return (steps + 0.5) / factor
+        case "align_corners":
+            return steps * (size - 1) / np.float32(target - 1) if target > 1 else steps
+        case "tf_crop_and_resize":
+            start, end = region
+            return (start + (steps / (exact - 1) if target > 1 else steps + 0.5) * (end - start)) * (size - 1)
+    raise UnsupportedModelError(f"the coordinate_transformation_mode {mode!r} is not supported")
+
+
+def _filtered(b: Builder, positions: Array, size: int, cubic: float | None, squeeze: float, inside_only: bool) -> Taps:
+    """A triangle or cubic filter, stretched by 1 / squeeze against aliasing."""
+    reach = math.ceil((1 if cubic is None else 2) / squeeze)
+    b.charge(64 * reach * len(positions))
+    indices = np.floor(positions).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    t = np.abs(indices - positions[:, None]) * squeeze
+    if cubic is None:
+        weights = np.maximum(1 - t, 0)
+    else:
+        weights = np.where(
+            t <= 1, ((cubic + 2) * t - (cubic + 3)) * t * t + 1, cubic * (((t - 5) * t + 8) * t - 4) * (t < 2)
+        )
+    if inside_only:
+        weights = weights * ((indices >= 0) & (indices < size))
+    total = weights.sum(1, keepdims=True)
+    return Taps(indices.clip(0, size - 1), weights / np.where(total == 0, 1, total))
+
+
+@onnx_op("Resize", since=11, stored=True)
+def resize(
+    b: Builder,
+    x: Value,
+    roi: Array | None = None,
+    scales: Array | None = None,
+    sizes: Array | None = None,
+    *,
+    antialias: int = 0,
+    axes: tuple[int, ...] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Value:
+    listed = range(x.rank) if axes is None else [normalize_axis(axis, x.rank) for axis in axes]
+    given = np.array([x.shape[axis] for axis in listed])
+    if sizes is not None and sizes.size:
+        factors, exact, targets = sizes / given, sizes, sizes
+        if keep_aspect_ratio_policy != "stretch":
+            factors = np.full(len(given), {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy](factors))
+            exact, targets = factors * given, np.floor(factors * given + 0.5)
+    else:
+        require(scales is not None and scales.size == len(given), "there must be a scale or size for each axis")
+        factors = np.asarray(scales, np.float32)
+        exact = factors * given.astype(np.float32)
+        targets = np.floor(exact)
+    require(
+        mode in ("nearest", "linear", "bilinear", "cubic") and targets.min() >= 1,
+        f"cannot resize to {targets.tolist()} by {mode!r}",
+    )
+
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    regions = zip(roi, roi[len(given) :]) if crops and roi is not None and roi.size else [(0.0, 1.0)] * len(given)
+    taps, inside = {}, np.ones((), bool)
+    for axis, size, target, factor, length, region in zip(
+        listed, given.tolist(), targets, factors, exact, regions, strict=True
+    ):
+        if target == size and factor == 1 and not crops:
+            continue
+        b.charge(64 * int(target))
+        positions = _positions(coordinate_transformation_mode, size, int(target), factor, length, region).astype(
+            np.float64
+        )
+        if crops:
+            inside = inside & ((positions >= 0) & (positions <= size - 1)).reshape(with_size((1,) * x.rank, axis, -1))
+        if mode != "nearest":
+            cubic = cubic_coeff_a if mode == "cubic" else None
+            taps[axis] = _filtered(b, positions, size, cubic, min(factor, 1) if antialias else 1, bool(exclude_outside))
+        else:
+            rounding = nearest_mode or ("ceil" if factor < 1 else "floor")
+            taps[axis] = Taps.nearest(_ROUNDINGS[rounding](positions).clip(0, size - 1))
+    real = b.dequantize(x) if x.quantization else b.cast(x, F32)
+    result = b.select(b.constant(inside), b.resample(real, taps), extrapolation_value)
+    return b.quantize(result, x.data_type, x.quantization) if x.quantization else b.cast(result, x.data_type)
+
+
+@onnx_op("Resize", since=10, stored=True)
+@onnx_op("Upsample", since=9, stored=True)
+def resize_by_scales(b: Builder, x: Value, scales: Array, *, mode: str = "nearest") -> Value:
+    """Before opset 11, nearest rounds down when enlarging and up when shrinking."""
+    return resize(b, x, None, scales, coordinate_transformation_mode="asymmetric", mode=mode, nearest_mode="")
+
+
+@onnx_op("Upsample", since=7, stored=True)
+def upsample_by_attribute(b: Builder, x: Value, *, scales: tuple[float, ...], mode: str = "nearest") -> Value:
+    return resize_by_scales(b, x, np.array(scales), mode=mode)

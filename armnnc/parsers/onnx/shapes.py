@@ -1,0 +1,65 @@
+"""Operators that make constants and shapes. With static shapes, all of them fold."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I64
+from armnnc.network import Value
+from armnnc.network.shapes import require
+from armnnc.network.tensor import Array
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.onnx.reader import carrier_type
+from armnnc.parsers.registry import Ints
+
+
+@onnx_op("Constant", verbatim=True)
+def constant(
+    b: Builder,
+    *,
+    node: Context,
+    value: onnx.TensorProto | None = None,
+    sparse_value: onnx.SparseTensorProto | None = None,
+    value_float: Any = None,
+    value_floats: Any = None,
+    value_int: Any = None,
+    value_ints: Any = None,
+) -> Value:
+    tensors = [node.model.constant(b, tensor) for tensor in (value, sparse_value) if tensor is not None]
+    numbers = [(value_float, F32), (value_floats, F32), (value_int, I64), (value_ints, I64)]
+    given = tensors + [b.constant(data, data_type) for data, data_type in numbers if data is not None]
+    require(len(given) == 1, "exactly one value must be given")
+    return given[0]
+
+
+@onnx_op("ConstantOfShape", verbatim=True)
+def constant_of_shape(b: Builder, shape: Ints, *, node: Context, value: onnx.TensorProto | None = None) -> Value:
+    fill = b.constant(0.0) if value is None else node.model.constant(b, value)
+    return b.full(shape, fill.data.item(), fill.data_type)
+
+
+@onnx_op("Shape", verbatim=True)
+def shape_of(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    return b.constant(x.shape[start:end], I64)
+
+
+@onnx_op("Size", verbatim=True)
+def size_of(b: Builder, x: Value) -> Value:
+    return b.constant(x.size, I64)
+
+
+@onnx_op("Range")
+def range_(b: Builder, start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Value:
+    count = max(0, math.ceil((limit.item() - start.item()) / delta.item()))
+    b.charge(8 * count)
+    return b.constant((start.item() + delta.item() * np.arange(count)).astype(start.dtype))
+
+
+@onnx_op("EyeLike", verbatim=True)
+def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+    rows, columns = x.shape
+    b.charge(8 * x.size)
+    return b.constant(np.eye(rows, columns, k), x.data_type if dtype is None else carrier_type(dtype))

@@ -1,0 +1,134 @@
+"""Convolutions and pooling. Each is built channels-last between two transposes, which a pass cancels."""
+
+from collections.abc import Sequence
+from math import prod
+
+from armnnc.builder import Builder
+from armnnc.builder.weighted import Window, same_pads
+from armnnc.network import PoolingAlgorithm, ReduceOperation, Value
+from armnnc.network.shapes import require
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.registry import Ints
+
+_AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+def window_of(x: Value, kernel: Sequence[int], auto_pad: str, pads: Ints, strides: Ints, dilations: Ints) -> Window:
+    count = x.rank - 2
+    require(auto_pad in _AUTO_PADS, f"auto_pad {auto_pad!r} is unknown")
+    require(len(pads) in (0, 2 * count), f"{len(pads)} pads do not fit {count} spatial axes")
+    strides, dilations = strides or (1,) * count, dilations or (1,) * count
+    if auto_pad.startswith("SAME"):
+        upper = same_pads(x.shape[2:], kernel, strides, dilations)
+        return Window(
+            strides, upper if auto_pad == "SAME_UPPER" else [(last, first) for first, last in upper], dilations
+        )
+    pads = pads if pads and auto_pad != "VALID" else (0,) * 2 * count
+    return Window(strides, list(zip(pads, pads[count:])), dilations)
+
+
+@onnx_op("Conv")
+def conv(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    require(kernel_shape in ((), weights.shape[2:]), f"kernel_shape {list(kernel_shape)} is not the weights'")
+    window = window_of(x, weights.shape[2:], auto_pad, pads, strides, dilations)
+    return b.channels_first(b.convolve(b.channels_last(x), b.channels_last(weights), bias, window, group))
+
+
+@onnx_op("ConvTranspose")
+def conv_transpose(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    channels, filters, *kernel = weights.shape
+    window, edges = window_of(x, kernel, auto_pad, pads, strides, dilations), []
+    for axis, (size, k, stride, (before, after), dilation) in enumerate(zip(x.shape[2:], kernel, *window)):
+        added = output_padding[axis] if output_padding else 0
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = output_shape[axis - len(kernel)] if output_shape else size * stride
+            total = (size - 1) * stride + added + (k - 1) * dilation + 1 - wanted
+            before = max(total, 0) // 2 if auto_pad == "SAME_UPPER" else (max(total, 0) + 1) // 2
+            after = total - before
+        edges.append((before, after - added))
+    by_group = b.move_axis(b.reshape(weights, (group, channels // group, filters, *kernel)), 1, -1)
+    weights = b.reshape(by_group, (group * filters, *kernel, channels // group))
+    return b.channels_first(
+        b.convolve_transposed(b.channels_last(x), weights, bias, window._replace(pads=edges), group)
+    )
+
+
+@onnx_op("MaxPool", stored=True, limits="no Indices output")
+@onnx_op("AveragePool", "LpPool")
+def pool(
+    b: Builder,
+    x: Value,
+    *,
+    node: Context,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints = (),
+    p: float = 2,
+    pads: Ints = (),
+    storage_order: int = 0,
+    strides: Ints = (),
+) -> Value:
+    window = window_of(x, kernel_shape, auto_pad, pads, strides, dilations)
+    image, round_up = b.channels_last(x), bool(ceil_mode) and auto_pad in ("NOTSET", "")
+    if node.operator == "LpPool":
+        # A sum over the window, so the last window's overhang counts as zeros too.
+        count = b.pool(image, PoolingAlgorithm.Max, kernel_shape, window, round_up=round_up).shape[1:-1]
+        ends = [
+            (before, max(after, (steps - 1) * stride + (k - 1) * dilation + 1 - size - before))
+            for size, steps, k, stride, (before, after), dilation in zip(x.shape[2:], count, kernel_shape, *window)
+        ]
+        mean = b.pool(
+            _raised(b, image, p), PoolingAlgorithm.Average, kernel_shape, window._replace(pads=ends), count_pads=True
+        )
+        return b.channels_first(b.power(b.linear(mean, prod(kernel_shape)), b.constant(1 / p)))
+    algorithm = PoolingAlgorithm.Max if node.operator == "MaxPool" else PoolingAlgorithm.Average
+    return b.channels_first(
+        b.pool(image, algorithm, kernel_shape, window, count_pads=bool(count_include_pad), round_up=round_up)
+    )
+
+
+def _raised(b: Builder, x: Value, p: float) -> Value:
+    return b.power(b.abs(x), b.constant(float(p)))
+
+
+@onnx_op("GlobalAveragePool")
+def global_average_pool(b: Builder, x: Value) -> Value:
+    return b.mean(x, range(2, x.rank))
+
+
+@onnx_op("GlobalMaxPool")
+def global_max_pool(b: Builder, x: Value) -> Value:
+    return b.reduce(x, ReduceOperation.Max, range(2, x.rank))
+
+
+@onnx_op("GlobalLpPool")
+def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
+    return b.power(b.sum(_raised(b, x, p), range(2, x.rank)), b.constant(1 / p))

@@ -1,0 +1,122 @@
+"""Lowerings by operator. A lowering's signature is its specification.
+
+After the builder come the operator's inputs, in order. `Value` takes any tensor. `Ints`, `Array`, `int` and
+`float` take one that is known at conversion time. Keyword-only parameters are the attributes; one that the
+signature does not name is a refusal. The keyword `node` asks for the format's context of the node.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin
+
+from armnnc.builder import Builder
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Value
+from armnnc.network.shapes import require
+from armnnc.network.tensor import Array
+
+Ints = tuple[int, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MAX_LISTED = 1 << 16
+
+
+class NotConstantError(UnsupportedModelError):
+    """An operand decides the graph's structure, but is known only at run time."""
+
+    def __init__(self, what: str, value: Value) -> None:
+        super().__init__(f"{what} must be constant")
+        self.value = value
+
+
+def known(value: Value, what: str) -> Array:
+    if not value.is_constant:
+        raise NotConstantError(what, value)
+    return value.data
+
+
+def _operand(parameter: inspect.Parameter, value: Value | None) -> Any:
+    annotation, name = parameter.annotation, parameter.name
+    options = get_args(annotation) if get_origin(annotation) in (UnionType, Union) else (annotation,)
+    if value is None:
+        require(NoneType in options or parameter.default is not parameter.empty, f"the input {name} is missing")
+        return None if parameter.default is parameter.empty else parameter.default
+    if Value in options:
+        return value
+    data = known(value, name)
+    if Ints in options:
+        require(data.size <= _MAX_LISTED, f"{name} has {data.size:,} entries")
+        return tuple(map(int, data.ravel().tolist()))
+    if int in options or float in options:
+        require(data.size == 1, f"{name} must be a single number, not of shape {list(data.shape)}")
+        return options[0](data.item())
+    return data
+
+
+class Lowering:
+    """One function for one operator. `traits` are flags that the format's driver reads."""
+
+    def __init__(self, function: Callable[..., Any], since: int, limits: str, traits: Mapping[str, bool]) -> None:
+        self.function, self.since, self.limits, self.traits = function, since, limits, traits
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())[1:]
+
+    @cached_property
+    def attributes(self) -> dict[str, inspect.Parameter]:
+        return {each.name: each for each in self._parameters if each.kind is each.KEYWORD_ONLY}
+
+    @cached_property
+    def _inputs(self) -> list[inspect.Parameter]:
+        return [each for each in self._parameters if each.kind is not each.KEYWORD_ONLY]
+
+    @property
+    def constant_inputs(self) -> list[str]:
+        return [each.name for each in self._inputs if Value not in (each.annotation, *get_args(each.annotation))]
+
+    def check_attributes(self, names: Sequence[str]) -> None:
+        if unknown := [name for name in names if name not in self.attributes or name == "node"]:
+            raise UnsupportedModelError(f"the attribute {', '.join(unknown)} is not supported")
+
+    def __call__(self, b: Builder, inputs: Sequence[Value | None], attributes: dict[str, Any], node: Any) -> list[Any]:
+        fixed = [each for each in self._inputs if each.kind is not each.VAR_POSITIONAL]
+        operands = [_operand(each, inputs[at] if at < len(inputs) else None) for at, each in enumerate(fixed)]
+        further = inputs[len(fixed) :]
+        if len(fixed) < len(self._inputs):
+            operands += [_operand(self._inputs[-1], value) for value in further]
+        elif any(further):
+            raise UnsupportedModelError(f"takes at most {len(fixed)} inputs, not {len(inputs)}")
+        attributes = attributes | ({"node": node} if "node" in self.attributes else {})
+        for name, parameter in self.attributes.items():
+            require(name in attributes or parameter.default is not parameter.empty, f"the attribute {name} is missing")
+        result = self.function(b, *operands, **attributes)
+        return [result] if isinstance(result, Value) else list(result)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.lowerings: dict[str, list[Lowering]] = {}
+
+    def __call__(self, *operators: str, since: int = 1, limits: str = "", **traits: bool) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            for operator in operators:
+                self.lowerings.setdefault(operator, []).append(Lowering(function, since, limits, traits))
+            return function
+
+        return register
+
+    def find(self, operator: str, version: int = 1) -> Lowering | None:
+        usable = [each for each in self.lowerings.get(operator, ()) if each.since <= version]
+        return max(usable, key=lambda each: each.since, default=None)
+
+    def limits(self) -> dict[str, str]:
+        """Each operator, with what it cannot do."""
+        table = {}
+        for operator, lowerings in sorted(self.lowerings.items()):
+            constants = dict.fromkeys(name for each in lowerings for name in each.constant_inputs)
+            phrases = [f"constant {', '.join(constants)}"] if constants else []
+            table[operator] = "; ".join([*phrases, *dict.fromkeys(each.limits for each in lowerings if each.limits)])
+        return table

@@ -1,0 +1,115 @@
+"""Lowers the nodes of one graph, and of the subgraphs that they call."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.errors import InvalidModelError, NetworkError, UnsupportedModelError
+from armnnc.limits import MAX_NODES_VISITED, MAX_SOURCE_RANK, MAX_SUBGRAPH_DEPTH
+from armnnc.network import Value
+from armnnc.network.shapes import require
+from armnnc.parsers.registry import NotConstantError
+from armnnc.parsers.source import Graph, Node
+from armnnc.parsers.state import State
+
+
+def needed_nodes(graph: Graph, wanted: Iterable[str], fed: Iterable[str], *, is_inner: bool = False) -> list[Node]:
+    """The nodes between those tensors, in an order in which they can run."""
+    fed, makers = set(fed), {key: node for node in graph.nodes for key in node.writes}
+    if len(makers) < sum(len(node.writes) for node in graph.nodes):
+        raise InvalidModelError("the model is damaged: two nodes write the same tensor")
+    needs: dict[int, list[int]] = {}
+
+    def sources(keys: Iterable[str]) -> list[Node]:
+        missing = [key for key in keys if key not in fed and key not in makers and not graph.is_given(key)]
+        if missing and not is_inner:
+            raise InvalidModelError(f"the model is damaged: nothing makes the tensor {missing[0]!r}")
+        return [makers[key] for key in keys if key not in fed and key in makers]
+
+    waiting = sources(list(wanted)) + [node for node in graph.nodes if graph.has_side_effects(node)]
+    while waiting:
+        if (node := waiting.pop()).position not in needs:
+            found = sources(node.reads)
+            needs[node.position] = [source.position for source in found]
+            waiting += found
+    if all(source < position for position, listed in needs.items() for source in listed):
+        return [graph.nodes[position] for position in sorted(needs)]
+    try:
+        return [graph.nodes[position] for position in TopologicalSorter(needs).static_order()]
+    except CycleError as error:
+        raise InvalidModelError(
+            f"the model is damaged: {graph.nodes[error.args[1][0]].location} is on a cycle"
+        ) from error
+
+
+@dataclass
+class Conversion:
+    """What all scopes of one conversion share."""
+
+    b: Builder
+    state: State
+    nodes_visited: int = 0
+    orders: dict[Graph, list[Node]] = field(default_factory=dict)
+
+
+class Scope:
+    """The values of one graph's tensors. A subgraph may read those of the scope round it."""
+
+    def __init__(self, conversion: Conversion, graph: Graph, outer: "Scope | None" = None) -> None:
+        self.conversion, self.graph, self.outer, self.b = conversion, graph, outer, conversion.b
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.values: dict[str, Value] = {}
+
+    def value(self, key: str) -> Value:
+        scope: Scope | None = self
+        while scope:
+            if key not in scope.values and scope.graph.is_given(key):
+                scope.values[key] = scope.graph.given(scope, key)
+            if key in scope.values:
+                return scope.values[key]
+            scope = scope.outer if self.graph.format == "onnx" else None
+        raise InvalidModelError(f"the model is damaged: nothing makes the tensor {key!r}")
+
+    def lower(self, node: Node) -> None:
+        self.conversion.nodes_visited += 1
+        if self.conversion.nodes_visited > MAX_NODES_VISITED:
+            raise UnsupportedModelError(f"the model has more than {MAX_NODES_VISITED:,} nodes once unrolled")
+        try:
+            inputs = [None if key is None else self.value(key) for key in node.inputs]
+            with np.errstate(all="ignore"):
+                results = list(self.graph.lower(self, node, inputs))
+        except NetworkError:
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise NetworkError(f"its operands or attributes do not fit together ({error})") from error
+        for position, key in enumerate(node.outputs):
+            if key is not None:
+                if (result := results[position] if position < len(results) else None) is None:
+                    raise UnsupportedModelError(f"its output {position} is not supported")
+                require(result.rank <= MAX_SOURCE_RANK, f"rank {result.rank} exceeds the limit of {MAX_SOURCE_RANK}")
+                self.values.setdefault(key, result)
+
+    def call(self, graph: Graph, arguments: Sequence[Value | None]) -> list[Value]:
+        """Inlines a subgraph or function body."""
+        if self.depth >= MAX_SUBGRAPH_DEPTH:
+            raise UnsupportedModelError(f"subgraphs are nested more than {MAX_SUBGRAPH_DEPTH} deep")
+        require(
+            len(arguments) <= len(graph.inputs), f"its subgraph takes {len(graph.inputs)} inputs, not {len(arguments)}"
+        )
+        inner = Scope(self.conversion, graph, self)
+        inner.values = {key: value for key, value in zip(graph.inputs, arguments) if value}
+        if graph not in self.conversion.orders:
+            self.conversion.orders[graph] = needed_nodes(graph, graph.outputs, graph.inputs, is_inner=True)
+        for node in self.conversion.orders[graph]:
+            try:
+                inner.lower(node)
+            except NotConstantError:
+                raise
+            except (UnsupportedModelError, NetworkError) as error:
+                if str(error).startswith("inside it, "):
+                    raise
+                raise UnsupportedModelError(f"inside it, {node.location}: {error}") from error
+        return [inner.value(key) for key in graph.outputs]

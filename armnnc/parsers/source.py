@@ -1,0 +1,127 @@
+"""What the driver and the verification need from a source model, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from armnnc.builder import Builder
+from armnnc.network import DataType, Quantization, Value
+
+if TYPE_CHECKING:
+    from armnnc.parsers.scope import Scope
+
+# A size, or for an open dimension its symbol ("" if it has none).
+Dimension = int | str
+
+
+class Port(NamedTuple):
+    """A tensor as the source declares it. `data_type` is None where Arm NN has no such type."""
+
+    name: str
+    shape: tuple[Dimension, ...] | None
+    type_name: str
+    data_type: DataType | None
+    quantization: Quantization | None = None
+
+
+class Node(NamedTuple):
+    """Tensors go by keys that are unique in their graph; None is an absent optional one."""
+
+    position: int
+    name: str
+    operator: str
+    inputs: tuple[str | None, ...]
+    outputs: tuple[str | None, ...]
+    raw: Any
+    # Tensors of the enclosing graph that its subgraphs read.
+    captured: tuple[str, ...] = ()
+
+    @property
+    def location(self) -> str:
+        return f"node {self.position} {self.name!r} ({self.operator})"
+
+    @property
+    def reads(self) -> list[str]:
+        return [key for key in (*self.inputs, *self.captured) if key is not None]
+
+    @property
+    def writes(self) -> list[str]:
+        return [key for key in self.outputs if key is not None]
+
+
+class Precision(IntEnum):
+    """How the source runtime computes a node, from the most exact to the least."""
+
+    Plain = 0
+    Half = 1
+    Tabulated = 2  # integer functions read from a table or approximated in fixed point
+    Dynamic = 3  # activations are quantised at run time
+    Recurrent = 4  # rounded state feeds back
+    Accumulated = 5  # several quantised steps with nothing to compare between them
+    Overflowing = 6  # the output's scale is so small that the integer arithmetic overflows; all its values are about 0
+
+
+class Graph(ABC):
+    """A model's main graph, a subgraph, or a function body."""
+
+    format: str
+    inputs: list[str]
+    outputs: list[str]
+    nodes: list[Node]
+
+    @abstractmethod
+    def tensors(self) -> Iterable[str]: ...
+
+    @abstractmethod
+    def port(self, key: str) -> Port: ...
+
+    @abstractmethod
+    def is_given(self, key: str) -> bool:
+        """Whether the tensor has a value that no node makes."""
+
+    @abstractmethod
+    def given(self, scope: "Scope", key: str) -> Value: ...
+
+    @abstractmethod
+    def check(self, node: Node) -> None:
+        """Refuses a node for what shows without its operands."""
+
+    @abstractmethod
+    def lower(self, scope: "Scope", node: Node, inputs: list[Value | None]) -> Sequence[Value | None]: ...
+
+    @abstractmethod
+    def binding_id(self, key: str, position: int) -> int: ...
+
+    @abstractmethod
+    def precision(self, node: Node) -> Precision: ...
+
+    @abstractmethod
+    def rounds(self, node: Node) -> bool:
+        """Whether the node rounds its result to a quantised type."""
+
+    @abstractmethod
+    def quantization(self, key: str) -> Quantization | None:
+        """As the tensor's maker states it."""
+
+    @abstractmethod
+    def attributes(self, node: Node) -> dict[str, Any]:
+        """For display: numbers, text and lists of them."""
+
+    @abstractmethod
+    def weight_bytes(self) -> int: ...
+
+    def data_files(self) -> list[str]:
+        """Files beside the model that belong to it."""
+        return []
+
+    def remarks(self) -> list[str]:
+        """What a user should know about the model as a whole."""
+        return []
+
+    def has_side_effects(self, node: Node) -> bool:
+        return False
+
+    def placeholder(self, b: Builder, key: str) -> Value | None:
+        """A stand-in for the output of a refused node, so that later nodes can be tried too."""
+        return None

@@ -1,0 +1,60 @@
+"""State that a source keeps between runs. A file holds none: it starts afresh, or is passed in and out."""
+
+from dataclasses import dataclass, field
+
+from armnnc.builder import Builder
+from armnnc.network import Value
+from armnnc.network.tensor import Array
+
+STATE_IN, STATE_OUT = ":state_in", ":state_out"
+# Far above the ids of tensors, which are their index times 256.
+_FIRST_BINDING_ID = 2**30
+
+
+@dataclass
+class State:
+    exposed: bool = False
+    # While this holds, writes set the initial values.
+    initializing: bool = False
+    writes: int = 0
+    initial: dict[str, Value] = field(default_factory=dict)
+    current: dict[str, Value] = field(default_factory=dict)
+    handles: dict[Value, str] = field(default_factory=dict)
+    _inputs: list[str] = field(default_factory=list)
+    _changed: dict[str, None] = field(default_factory=dict)
+
+    def read(self, b: Builder, name: str, initial: Value) -> Value:
+        if name not in self.current:
+            self.current[name] = self.initial.setdefault(name, initial)
+            if self.exposed and not self.initializing:
+                binding_id = _FIRST_BINDING_ID + len(self._inputs)
+                self.current[name] = b.draft.network.add_input(name + STATE_IN, self.initial[name].info, binding_id)
+                self._inputs.append(name)
+        return self.current[name]
+
+    def write(self, name: str, value: Value) -> None:
+        self.writes += 1
+        if self.initializing:
+            self.initial[name] = value
+        else:
+            self.current[name], self._changed[name] = value, None
+
+    def finish(self, b: Builder) -> None:
+        names = ", ".join(map(repr, self._inputs if self.exposed else self._changed))
+        for offset, name in enumerate(self._inputs):
+            b.draft.network.add_output(name + STATE_OUT, self.current[name], _FIRST_BINDING_ID + offset)
+        if self._inputs:
+            b.draft.note(
+                "note",
+                f"the state ({names}) is exposed: feed each {STATE_IN} input its initial value in the first run, "
+                f"and then the last run's {STATE_OUT} output",
+            )
+        elif names and not self.exposed:
+            b.draft.note(
+                "warning",
+                f"the source keeps state between runs ({names}), but a .armnn file cannot: every run starts from the "
+                "initial state. Use --expose-state to carry it through extra inputs and outputs",
+            )
+
+    def initial_inputs(self) -> dict[str, Array]:
+        return {name + STATE_IN: self.initial[name].data for name in self._inputs}

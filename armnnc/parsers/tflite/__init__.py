@@ -1,0 +1,20 @@
+"""The TfLite parser: a reader, and one file of lowerings for each operator family."""
+
+from armnnc.files import InputFile
+from armnnc.parsers.bindings import find_by_name
+from armnnc.parsers.tflite import control, detection, elementwise, indexing, movement, recurrent, reduction, spatial
+from armnnc.parsers.tflite.graph import TfLiteGraph
+from armnnc.parsers.tflite.reader import Model
+
+__all__ = ["control", "detection", "elementwise", "indexing", "movement", "recurrent", "reduction", "spatial"]
+
+
+def read_tflite(file: InputFile, signature: str | None, subgraph: int) -> TfLiteGraph:
+    """The subgraph of the named signature, or with that position; otherwise `subgraph`, if there is one."""
+    model = Model(file)
+    if signature is None:
+        return TfLiteGraph(model, subgraph if subgraph < model.subgraph_count else 0, chosen=False)
+    if signature not in model.signatures and signature.isdecimal() and int(signature) < model.subgraph_count:
+        return TfLiteGraph(model, int(signature))
+    names = list(model.signatures)
+    return TfLiteGraph(model, model.signatures[names[find_by_name(signature, names, "signature")]])

@@ -1,0 +1,96 @@
+"""What a TfLite lowering can ask about its node.
+
+A lowering gets real values, and its results are quantised as the model says. With the trait `stored`, it gets
+the stored elements instead, and its results are relabelled: TfLite's kernels for such operators copy bytes.
+With `verbatim`, nothing is converted either way.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I32
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import DataType, Quantization, Value
+from armnnc.parsers.registry import Registry
+from armnnc.parsers.scope import Scope
+from armnnc.parsers.source import Graph, Node
+from armnnc.parsers.tflite.reader import SourceTensor
+from armnnc.parsers.tflite.tensors import data_type_of, stated_steps
+
+tflite_op = Registry()
+
+
+def activated(b: Builder, x: Value, function: int) -> Value:
+    """Applies a fused activation, by its number in the schema."""
+    bounds = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
+    if function in bounds:
+        return b.clamp(x, *bounds[function])
+    if function == 4:
+        return b.tanh(x)
+    raise UnsupportedModelError(f"the fused activation {function} is not supported")
+
+
+def fused(b: Builder, x: Value, function: int) -> Value:
+    """As `activated`, for the kernels that can only clamp. They ignore a fused TANH, which is refused as unclear."""
+    if function == 4:
+        raise UnsupportedModelError("TfLite itself ignores a fused TANH here; export it as an operator of its own")
+    return activated(b, x, function)
+
+
+def stored_as(b: Builder, value: Value, tensor: SourceTensor) -> Value:
+    """A real value in the type and quantisation of that tensor."""
+    if (data_type := data_type_of(tensor)) is None:
+        if tensor.type_name == "FLOAT64" and value.is_constant:
+            return value
+        raise UnsupportedModelError(f"Arm NN has no {tensor.type_name.lower()} tensors")
+    steps = stated_steps(tensor) if value.data_type is F32 else None
+    if steps and data_type.is_quantized:
+        return b.quantize(value, data_type, steps)
+    if steps and data_type is I32:
+        value = b.add(b.floor(b.linear(value, 1 / steps.scale, 0.5)), steps.offset)
+    return b.cast(value, data_type)
+
+
+class Context(NamedTuple):
+    scope: Scope
+    node: Node
+    tensors: dict[str, SourceTensor]
+    subgraph: Callable[[int], Graph]
+
+    def input(self, position: int) -> SourceTensor:
+        return self.tensors[self.node.inputs[position] or ""]
+
+    def output(self, position: int = 0) -> SourceTensor:
+        return self.tensors[self.node.outputs[position] or ""]
+
+    def output_type(self, position: int = 0) -> DataType:
+        if (data_type := data_type_of(self.output(position))) is None:
+            raise UnsupportedModelError(f"Arm NN has no {self.output(position).type_name.lower()} tensors")
+        return data_type
+
+    def call(self, subgraph: int, arguments: Sequence[Value]) -> list[Value]:
+        return self.scope.call(self.subgraph(subgraph), arguments)
+
+    def bias(self, bias: Value | None, *factors: int, times: float = 1.0) -> Value | None:
+        """An integer bias counts in the product of those inputs' scales, whatever it states itself."""
+        if bias is None or bias.data_type.is_float:
+            return bias
+        b, scales = self.scope.b, np.array([times], np.float32)
+        for position in factors:
+            scales = scales * self.input(position).scales
+        if not (scales.size and bias.is_constant):
+            raise UnsupportedModelError("an integer bias must be constant, and its input and weights quantised")
+        steps = Quantization.per_axis(scales, 0) if scales.size > 1 else Quantization.per_tensor(scales[0])
+        return b.dequantize(b.restate(b.reshape(bias, [-1]), steps))
+
+    def update(self, position: int, value: Value) -> None:
+        """Writes a real value to the variable tensor that is this input."""
+        key, tensor = self.node.inputs[position] or "", self.input(position)
+        if tensor.is_variable:
+            b = self.scope.b
+            stored = b.reshape(stored_as(b, value, tensor), self.scope.values[key].shape)
+            self.scope.values[key] = stored
+            self.scope.conversion.state.write(key, stored)

@@ -1,0 +1,80 @@
+"""Control flow that can be decided at conversion time, composites, and resource variables."""
+
+from itertools import count
+
+from armnnc.builder import Builder
+from armnnc.errors import UnsupportedModelError
+from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
+from armnnc.network import DataType, TensorInfo, Value
+from armnnc.parsers.branches import either_branch, repeats
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.tflite.context import Context, tflite_op
+
+
+@tflite_op("IF", verbatim=True, limits="a condition on data needs branches of equal shapes and no side effects")
+def if_(
+    b: Builder, condition: Value, *arguments: Value, node: Context, then_subgraph_index: int, else_subgraph_index: int
+) -> list[Value]:
+    def branch(holds: bool) -> list[Value]:
+        return node.call(then_subgraph_index if holds else else_subgraph_index, arguments)
+
+    return either_branch(node.scope, condition, branch)
+
+
+@tflite_op("WHILE", verbatim=True, limits=f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}")
+def while_(
+    b: Builder, *initial: Value, node: Context, cond_subgraph_index: int, body_subgraph_index: int
+) -> list[Value]:
+    values, steps = list(initial), count(1)
+    while repeats(node.call(cond_subgraph_index, values)[0]):
+        check_unrolled_steps(next(steps))
+        values = node.call(body_subgraph_index, values)
+    return values
+
+
+@tflite_op("STABLEHLO_COMPOSITE", verbatim=True, limits="through its decomposition")
+def composite(
+    b: Builder,
+    *arguments: Value,
+    node: Context,
+    decomposition_subgraph_index: int,
+    name: bytes | None,
+    composite_attributes: Ints | None,
+    composite_attributes_format: int,
+    version: int,
+) -> list[Value]:
+    return node.call(decomposition_subgraph_index, arguments)
+
+
+@tflite_op("CALL_ONCE", verbatim=True)
+def call_once(b: Builder, *, node: Context, init_subgraph_index: int) -> list[Value]:
+    state = node.scope.conversion.state
+    state.initializing = True
+    try:
+        return node.call(init_subgraph_index, [])
+    finally:
+        state.initializing = False
+
+
+@tflite_op("VAR_HANDLE", verbatim=True)
+def var_handle(b: Builder, *, node: Context, container: bytes | None = None, shared_name: bytes | None = None) -> Value:
+    handle = Value(TensorInfo((), DataType.Signed32))
+    name = b"/".join(filter(None, (container, shared_name))).decode(errors="surrogateescape")
+    node.scope.conversion.state.handles[handle] = name
+    return handle
+
+
+@tflite_op("READ_VARIABLE", verbatim=True)
+def read_variable(b: Builder, handle: Value, *, node: Context) -> Value:
+    state = node.scope.conversion.state
+    name = state.handles[handle]
+    if (initial := state.current.get(name, state.initial.get(name))) is None:
+        raise UnsupportedModelError(f"the variable {name!r} is read before anything is assigned to it")
+    return initial if state.initializing else state.read(b, name, initial)
+
+
+@tflite_op("ASSIGN_VARIABLE", verbatim=True)
+def assign_variable(b: Builder, handle: Value, value: Value, *, node: Context) -> list[Value]:
+    state = node.scope.conversion.state
+    state.write(state.handles[handle], value)
+    return []

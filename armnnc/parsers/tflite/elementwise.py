@@ -1,0 +1,126 @@
+"""Arithmetic, logic, activations and conversions."""
+
+from collections.abc import Callable
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I32
+from armnnc.network import Value
+from armnnc.parsers.tflite.context import Context, fused, tflite_op
+from armnnc.parsers.tflite.tensors import stated_steps
+
+_UNARY: dict[str, Callable[[Builder, Value], Value]] = {
+    "ABS": Builder.abs,
+    "CEIL": Builder.ceil,
+    "COS": Builder.cos,
+    "ELU": Builder.elu,
+    "EXP": Builder.exp,
+    "FLOOR": Builder.floor,
+    "HARD_SWISH": Builder.hard_swish,
+    "LOG": Builder.log,
+    "LOGICAL_NOT": Builder.logical_not,
+    "LOGISTIC": Builder.sigmoid,
+    "NEG": Builder.neg,
+    "RELU": Builder.relu,
+    "RELU6": lambda b, x: b.clamp(x, 0, 6),
+    "RELU_0_TO_1": lambda b, x: b.clamp(x, 0, 1),
+    "RELU_N1_TO_1": lambda b, x: b.clamp(x, -1, 1),
+    "ROUND": Builder.round,
+    "RSQRT": Builder.rsqrt,
+    "SIGN": Builder.sign,
+    "SIN": Builder.sin,
+    "SQRT": Builder.sqrt,
+    "SQUARE": Builder.square,
+    "TANH": Builder.tanh,
+    "ZEROS_LIKE": lambda b, x: b.full(x.shape, 0, x.data_type),
+}
+_BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "EQUAL": Builder.equal,
+    "FLOOR_DIV": Builder.floor_div,
+    "FLOOR_MOD": Builder.floor_mod,
+    "GREATER": Builder.greater,
+    "GREATER_EQUAL": Builder.greater_equal,
+    "LESS": Builder.less,
+    "LESS_EQUAL": Builder.less_equal,
+    "LOGICAL_AND": Builder.logical_and,
+    "LOGICAL_OR": Builder.logical_or,
+    "MAXIMUM": Builder.maximum,
+    "MINIMUM": Builder.minimum,
+    "NOT_EQUAL": Builder.not_equal,
+    "POW": Builder.power,
+    "PRELU": Builder.prelu,
+    "SQUARED_DIFFERENCE": Builder.squared_difference,
+}
+_ARITHMETIC = {"ADD": Builder.add, "DIV": Builder.div, "MUL": Builder.mul, "SUB": Builder.sub}
+
+
+@tflite_op(*_UNARY)
+def unary(b: Builder, x: Value, *, node: Context) -> Value:
+    return _UNARY[node.node.operator](b, x)
+
+
+@tflite_op(*_BINARY)
+def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
+    return _BINARY[node.node.operator](b, x, y)
+
+
+@tflite_op(*_ARITHMETIC)
+def arithmetic(
+    b: Builder, x: Value, y: Value, *, node: Context, fused_activation_function: int = 0, pot_scale_int16: bool = True
+) -> Value:
+    return fused(b, _ARITHMETIC[node.node.operator](b, x, y), fused_activation_function)
+
+
+@tflite_op("QUANTIZE", "DEQUANTIZE")
+def convert(b: Builder, x: Value, *, node: Context) -> Value:
+    """The driver dequantises inputs and quantises results. Only here may an int32 input have a scale too."""
+    if x.data_type is I32 and (steps := stated_steps(node.input(0))):
+        return b.linear(b.sub(b.cast(x, F32), steps.offset), steps.scale)
+    return x
+
+
+@tflite_op("ADD_N")
+def add_n(b: Builder, *terms: Value) -> Value:
+    return b.total(list(terms))
+
+
+@tflite_op("LEAKY_RELU")
+def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.0) -> Value:
+    return b.leaky_relu(x, alpha)
+
+
+@tflite_op("GELU")
+def gelu(b: Builder, x: Value, *, approximate: bool = False) -> Value:
+    return b.gelu(x, by_tanh=approximate)
+
+
+@tflite_op("CAST", stored=True)
+def cast(b: Builder, x: Value, *, node: Context, in_data_type: int = 0, out_data_type: int = 0) -> Value:
+    return b.cast(x, node.output_type())
+
+
+@tflite_op("DENSIFY", stored=True)
+def densify(b: Builder, x: Value) -> Value:
+    return x  # the reader makes sparse constants dense
+
+
+@tflite_op("FAKE_QUANT")
+def fake_quant(b: Builder, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool = False) -> Value:
+    low, high = int(narrow_range), 2**num_bits - 1
+    scale = (max - min) / (high - low)
+    zero = sorted((low, int(low - min / scale + 0.5), high))[1]
+    start = (low - zero) * scale
+    clamped = b.clamp(b.cast(x, F32), start, (high - zero) * scale)
+    return b.linear(b.floor(b.linear(b.sub(clamped, start), 1 / scale, 0.5)), scale, start)
+
+
+@tflite_op("SELECT")
+def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
+    """A condition of rank 1 runs along the first axis."""
+    if condition.rank == 1 and x.rank > 1:
+        condition = b.reshape(condition, (-1,) + (1,) * (x.rank - 1))
+    return b.select(condition, x, y)
+
+
+@tflite_op("SELECT_V2")
+def select_v2(b: Builder, condition: Value, x: Value, y: Value) -> Value:
+    return b.select(condition, x, y)

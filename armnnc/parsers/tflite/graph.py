@@ -1,0 +1,196 @@
+"""A TfLite subgraph, as the driver sees it."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any
+
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F16, F32
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import Quantization, TensorInfo, Value
+from armnnc.parsers.registry import Lowering
+from armnnc.parsers.scope import Scope
+from armnnc.parsers.source import Graph, Node, Port, Precision
+from armnnc.parsers.tflite.context import Context, stored_as, tflite_op
+from armnnc.parsers.tflite.reader import Model
+from armnnc.parsers.tflite.tensors import constant_of, data_type_of, quantization_of
+
+_COMPILED = {
+    "ethos-u": "the model was compiled for an Ethos-U NPU by Vela; convert the .tflite file that went into Vela instead",
+    "edgetpu-custom-op": "the model was compiled for an Edge TPU; convert the .tflite file that went into edgetpu_compiler instead",
+}
+_FLEX = "it is a Flex (Select TF) operator; export the model with target_spec.supported_ops = [TFLITE_BUILTINS] only"
+_RECURRENT = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "SVDF")
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", *_RECURRENT)
+_TABULATED = (
+    "LOGISTIC",
+    "TANH",
+    "SOFTMAX",
+    "LOG_SOFTMAX",
+    "EXP",
+    "LOG",
+    "RSQRT",
+    "GELU",
+    "HARD_SWISH",
+    "RESIZE_BILINEAR",
+)
+_CALLERS = {
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "WHILE": ("body_subgraph_index",),
+    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
+}
+
+
+class TfLiteGraph(Graph):
+    format = "tflite"
+
+    def __init__(self, model: Model, index: int, *, chosen: bool = True) -> None:
+        self.model, self.index, self.chosen = model, index, chosen
+        self.declared, self.inputs, self.outputs, self.nodes = model.subgraph(index)
+        self._others: dict[int, TfLiteGraph] = {}
+
+    def tensors(self) -> Iterable[str]:
+        return self.declared
+
+    def remarks(self) -> list[str]:
+        if self.chosen or len(self.model.signatures) < 2:
+            return []
+        names = ", ".join(map(repr, self.model.signatures))
+        return [
+            f"the model has several signatures ({names}); this is its first subgraph, and --signature picks another"
+        ]
+
+    def port(self, key: str) -> Port:
+        tensor = self.declared[key]
+        shape = tuple("" if min(sizes) < 0 else sizes[0] for sizes in zip(tensor.shape, tensor.signature))
+        name = tensor.name if key in self.inputs or key in self.outputs else key
+        return Port(name, shape, tensor.type_name.lower(), data_type_of(tensor), quantization_of(tensor))
+
+    def is_given(self, key: str) -> bool:
+        tensor = self.declared[key]
+        return bool(tensor.content.size or tensor.is_variable or tensor.sparsity or not prod(tensor.shape))
+
+    def given(self, scope: Scope, key: str) -> Value:
+        b, tensor = scope.b, self.declared[key]
+        if not tensor.is_variable:
+            return constant_of(b, tensor)
+        data_type, steps = data_type_of(tensor), quantization_of(tensor)
+        if data_type is None:
+            raise UnsupportedModelError(f"Arm NN has no {tensor.type_name.lower()} tensors")
+        # As TfLite resets it: int8 to its zero point, everything else to zero bytes.
+        zero = b.full(tensor.shape, steps.offset if steps and tensor.type_name == "INT8" else 0, data_type)
+        return scope.conversion.state.read(b, key, b.restate(zero, steps))
+
+    def placeholder(self, b: Builder, key: str) -> Value | None:
+        tensor, data_type = self.declared[key], data_type_of(self.declared[key])
+        if data_type is None or min(tensor.signature + tensor.shape, default=0) <= 0:
+            return None
+        return Value(TensorInfo(tensor.shape, data_type, quantization_of(tensor)))
+
+    def binding_id(self, key: str, position: int) -> int:
+        return self.declared[key].position * 256 + self.index
+
+    def has_side_effects(self, node: Node) -> bool:
+        return node.operator in ("CALL_ONCE", "ASSIGN_VARIABLE")
+
+    def _lowering(self, node: Node) -> Lowering:
+        if found := tflite_op.find(node.operator):
+            return found
+        if node.operator.startswith("BUILTIN_"):
+            raise UnsupportedModelError("this operator is newer than the TfLite schema that armnnc knows")
+        if not node.raw.is_custom:
+            raise UnsupportedModelError("armnnc cannot express this operator in Arm NN's layers")
+        reason = (
+            _FLEX if node.operator.startswith("Flex") else "it is a custom operator, whose code is not in the model"
+        )
+        raise UnsupportedModelError(_COMPILED.get(node.operator, reason))
+
+    def check(self, node: Node) -> None:
+        self._lowering(node).check_attributes(node.raw.options.stated)
+
+    def _other(self, index: int) -> "TfLiteGraph":
+        if index not in self._others:
+            self._others[index] = TfLiteGraph(self.model, index)
+        return self._others[index]
+
+    def _is_hybrid(self, node: Node) -> bool:
+        if node.operator not in _WEIGHTED or not node.writes or self.declared[node.writes[0]].type_name != "FLOAT32":
+            return False
+        return any(self.declared[key].type_name in ("INT4", "INT8", "UINT8") for key in node.reads)
+
+    def lower(self, scope: Scope, node: Node, inputs: list[Value | None]) -> Sequence[Value | None]:
+        self.check(node)
+        b, lowering = scope.b, self._lowering(node)
+        options = {name: value for name, value in node.raw.options.values.items() if name in lowering.attributes}
+        context = Context(scope, node, self.declared, self._other)
+        if lowering.traits.get("verbatim"):
+            return lowering(b, inputs, options, context)
+        outputs = [self.declared[key] if key else None for key in node.outputs]
+        if lowering.traits.get("stored"):
+            results = lowering(b, inputs, options, context)
+            return [tensor and b.restate(value, quantization_of(tensor)) for value, tensor in zip(results, outputs)]
+        if self._is_hybrid(node):
+            b.draft.note(
+                "warning",
+                "the model has integer weights in float operators, which Arm NN lacks: they are stored as float32, so "
+                "the file grows, and results differ slightly from TfLite's, which quantises activations at run time",
+            )
+        if self._overflows(node):
+            b.draft.note(
+                "warning",
+                f"{node.location} has so small an output scale that TfLite's arithmetic overflows; all its values are about 0, and they are not compared",
+            )
+        b.origin = b.origin._replace(in_float16=any(tensor and tensor.type_name == "FLOAT16" for tensor in outputs))
+        reals = [value and (b.cast(value, F32) if value.data_type is F16 else b.dequantize(value)) for value in inputs]
+        results = lowering(b, reals, options, context)
+        return [tensor and value and stored_as(b, value, tensor) for value, tensor in zip(results, outputs)]
+
+    def quantization(self, key: str) -> Quantization | None:
+        return quantization_of(self.declared[key])
+
+    def rounds(self, node: Node) -> bool:
+        lowering = tflite_op.find(node.operator)
+        return not (lowering and lowering.traits.get("stored")) and any(map(self.quantization, node.writes))
+
+    def attributes(self, node: Node) -> dict[str, Any]:
+        values = node.raw.options.values.items()
+        return {name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in values}
+
+    def weight_bytes(self) -> int:
+        return sum(tensor.content.size for tensor in self.declared.values())
+
+    def _overflows(self, node: Node) -> bool:
+        if node.operator not in ("MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") or not node.writes:
+            return False
+        scales = [float(self.declared[key].scales.max(initial=0)) for key in (*node.reads[:2], node.writes[0])]
+        return 0 < scales[-1] * 2.0**31 < prod(scales[:-1])
+
+    def _resize_drifts(self, node: Node) -> bool:
+        """TfLite's integer kernel steps through the image in 1/1024 of a pixel."""
+        corners = bool(node.raw.options.values.get("align_corners"))
+        sizes = zip(self.declared[node.reads[0]].shape[1:3], self.declared[node.writes[0]].shape[1:3])
+        return any(1024 * (given - corners) % max(target - corners, 1) for given, target in sizes)
+
+    def precision(self, node: Node, depth: int = 0) -> Precision:
+        if node.operator in _CALLERS and depth < 4:
+            called = [self._other(node.raw.options.values.get(name, 0)) for name in _CALLERS[node.operator]]
+            if any(
+                quantization_of(graph.declared[key]) for graph in called for each in graph.nodes for key in each.writes
+            ):
+                return Precision.Accumulated
+            return max(
+                (graph.precision(each, depth + 1) for graph in called for each in graph.nodes), default=Precision.Plain
+            )
+        type_name = self.declared[node.writes[0]].type_name if node.writes else ""
+        is_integer = type_name in ("INT8", "UINT8", "INT16")
+        if self._overflows(node):
+            return Precision.Overflowing
+        if node.operator in _RECURRENT and (is_integer or self._is_hybrid(node)):
+            return Precision.Recurrent
+        if self._is_hybrid(node):
+            return Precision.Dynamic
+        if node.operator == "RESIZE_BILINEAR" and is_integer and self._resize_drifts(node):
+            return Precision.Accumulated
+        if (node.operator in _TABULATED and is_integer) or (node.operator, type_name) == ("QUANTIZE", "INT32"):
+            return Precision.Tabulated
+        return Precision.Half if type_name == "FLOAT16" and node.operator != "DENSIFY" else Precision.Plain

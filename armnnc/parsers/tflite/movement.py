@@ -1,0 +1,171 @@
+"""Operators that move elements, and those that make shapes and constants."""
+
+import math
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squeeze
+from armnnc.network.shapes import broadcast_shape, require
+from armnnc.network.tensor import Array
+from armnnc.parsers.registry import Ints, known
+from armnnc.parsers.tflite.context import Context, fused, tflite_op
+
+
+def pairs(table: Array) -> list[tuple[int, int]]:
+    return [(before, after) for before, after in table.reshape(-1, 2).tolist()]
+
+
+@tflite_op("RESHAPE", stored=True, limits="constant shape")
+def reshape(b: Builder, x: Value, shape: Value | None = None, *, new_shape: Ints | None = None) -> Value:
+    """As in TfLite, the second input counts only if it is a vector."""
+    if shape and (shape.rank == 1 or new_shape is None):
+        target = known(shape, "shape").ravel().tolist()
+    else:
+        target = [] if new_shape in (None, (0,)) else list(new_shape or ())
+    return b.reshape(x, output_shape_of_reshape(x.shape, target, allow_zero=True))
+
+
+@tflite_op("EXPAND_DIMS", stored=True)
+def expand_dims(b: Builder, x: Value, axis: int) -> Value:
+    return b.expand_dims(x, axis)
+
+
+@tflite_op("SQUEEZE", stored=True)
+def squeeze(b: Builder, x: Value, *, squeeze_dims: Ints | None = None) -> Value:
+    return b.reshape(x, output_shape_of_squeeze(x.shape, squeeze_dims))
+
+
+@tflite_op("TRANSPOSE", stored=True)
+def transpose(b: Builder, x: Value, permutation: Ints) -> Value:
+    return b.transpose(x, permutation)
+
+
+@tflite_op("CONCATENATION")
+def concatenation(b: Builder, *parts: Value, axis: int = 0, fused_activation_function: int = 0) -> Value:
+    return fused(b, b.concat(parts, axis), fused_activation_function)
+
+
+@tflite_op("PACK")
+def pack(b: Builder, *parts: Value, axis: int = 0, values_count: int = 0) -> Value:
+    return b.stack(parts, axis)
+
+
+@tflite_op("UNPACK", stored=True)
+def unpack(b: Builder, x: Value, *, node: Context, axis: int = 0, num: int = 0) -> list[Value]:
+    require(len(node.node.outputs) == x.shape[axis], f"an axis of {x.shape[axis]} does not give {num} outputs")
+    return [b.pick(x, axis, index) for index in range(x.shape[axis])]
+
+
+@tflite_op("SPLIT", stored=True)
+def split(b: Builder, axis: int, x: Value, *, node: Context, num_splits: int = 0) -> list[Value]:
+    return b.split(x, axis, len(node.node.outputs))
+
+
+@tflite_op("SPLIT_V", stored=True)
+def split_v(b: Builder, x: Value, sizes: Ints, axis: int, *, num_splits: int = 0) -> list[Value]:
+    return b.split(x, axis, [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes])
+
+
+@tflite_op("SLICE", stored=True)
+def slice_(b: Builder, x: Value, begin: Ints, size: Ints) -> Value:
+    ranges = [
+        range(start, limit if count == -1 else start + count)
+        for start, count, limit in zip(begin, size, x.shape, strict=True)
+    ]
+    return b.take_ranges(x, ranges)
+
+
+@tflite_op("STRIDED_SLICE", stored=True)
+def strided_slice(
+    b: Builder,
+    x: Value,
+    begin: Ints,
+    end: Ints,
+    strides: Ints,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    offset: bool = False,
+) -> Value:
+    ranges: list[range] = []
+    shape: list[int] = []
+
+    def keep_whole(count: int) -> None:
+        whole = x.shape[len(ranges) : len(ranges) + count]
+        ranges.extend(map(range, whole))
+        shape.extend(whole)
+
+    named = sum(not (ellipsis_mask | new_axis_mask) >> entry & 1 for entry in range(len(begin)))
+    for entry, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        if ellipsis_mask >> entry & 1:
+            keep_whole(x.rank - named)
+        elif new_axis_mask >> entry & 1:
+            shape.append(1)
+        else:
+            whole = range(x.shape[len(ranges)])
+            first = None if begin_mask >> entry & 1 else start
+            if shrink_axis_mask >> entry & 1:
+                ranges.append(whole[first::step][:1])
+                continue
+            if offset:
+                stop += whole[first::step].start
+            ranges.append(whole[first : None if end_mask >> entry & 1 else stop : step])
+            shape.append(len(ranges[-1]))
+    keep_whole(x.rank - len(ranges))
+    return b.reshape(b.take_ranges(x, ranges), shape)
+
+
+@tflite_op("REVERSE_V2", stored=True)
+def reverse(b: Builder, x: Value, axes: Ints) -> Value:
+    return b.reverse(x, axes)
+
+
+@tflite_op("TILE", stored=True)
+def tile(b: Builder, x: Value, multiples: Ints) -> Value:
+    return b.tile(x, multiples)
+
+
+@tflite_op("BROADCAST_TO", stored=True)
+def broadcast_to(b: Builder, x: Value, shape: Ints) -> Value:
+    return b.broadcast_to(x, shape)
+
+
+@tflite_op("PAD", "PADV2", stored=True, limits="constant value")
+def pad(b: Builder, x: Value, paddings: Array, value: Value | None = None) -> Value:
+    return b.pad(x, pairs(paddings), value=known(b.dequantize(value), "value").item() if value else 0)
+
+
+@tflite_op("MIRROR_PAD", stored=True)
+def mirror_pad(b: Builder, x: Value, paddings: Array, *, mode: int = 0) -> Value:
+    return b.pad(x, pairs(paddings), "symmetric" if mode else "reflect")
+
+
+@tflite_op("SHAPE", verbatim=True)
+def shape_of(b: Builder, x: Value, *, node: Context, out_type: int = 0) -> Value:
+    return b.constant(x.shape, node.output_type())
+
+
+@tflite_op("RANK", verbatim=True)
+def rank_of(b: Builder, x: Value, *, node: Context) -> Value:
+    return b.constant(x.rank, node.output_type())
+
+
+@tflite_op("BROADCAST_ARGS")
+def broadcast_args(b: Builder, first: Ints, second: Ints, *, node: Context) -> Value:
+    return b.constant(broadcast_shape(first, second), node.output_type())
+
+
+@tflite_op("FILL", stored=True)
+def fill(b: Builder, shape: Ints, value: Value) -> Value:
+    return b.broadcast_to(value, shape)
+
+
+@tflite_op("RANGE")
+def range_(b: Builder, start: Array, limit: Array, delta: Array) -> Value:
+    count = max(0, math.ceil((limit.item() - start.item()) / delta.item()))
+    b.charge(8 * count)
+    return b.constant((start.item() + delta.item() * np.arange(count)).astype(start.dtype))

@@ -1,0 +1,185 @@
+"""Reads a TfLite file into plain records, checking every index and size. Weights stay views of the file."""
+
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import tflite
+
+from armnnc.errors import InvalidModelError
+from armnnc.files import InputFile
+from armnnc.limits import MAX_NODES_VISITED, MAX_SOURCE_RANK
+from armnnc.network.tensor import Array, Shape
+from armnnc.parsers.source import Node
+from armnnc.parsers.tflite.options import Options, read_options
+from armnnc.parsers.tflite.sparsity import Sparsity, read_sparsity
+
+
+def names_of(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
+
+
+_OPERATORS = {209: "STABLEHLO_CASE"} | names_of(tflite.BuiltinOperator)
+_TYPES = names_of(tflite.TensorType)
+DTYPES = {name: np.dtype(name.lower()) for name in "FLOAT16 FLOAT32 FLOAT64 INT8 UINT8 INT16 INT32 INT64 BOOL".split()}  # noqa: SIM905
+
+
+class SourceTensor(NamedTuple):
+    position: int
+    name: str
+    shape: Shape
+    signature: Shape
+    type_name: str
+    scales: Array
+    zero_points: Array
+    scale_axis: int
+    custom_quantization: bool
+    is_variable: bool
+    content: Array
+    sparsity: Sparsity | None
+
+
+class Operator(NamedTuple):
+    """The `raw` of a node."""
+
+    options: Options
+    custom_options: bytes
+    is_custom: bool
+    intermediates: tuple[str, ...]
+
+
+class Subgraph(NamedTuple):
+    tensors: dict[str, SourceTensor]
+    inputs: list[str]
+    outputs: list[str]
+    nodes: list[Node]
+
+
+def _array(found: Any, dtype: Any = np.int32) -> Array:
+    """The generated accessors give 0 for a vector that is absent."""
+    return found if isinstance(found, np.ndarray) else np.empty(0, dtype)
+
+
+def _text(found: bytes | None) -> str:
+    return (found or b"").decode(errors="surrogateescape")
+
+
+def _count(length: int, what: str) -> range:
+    if length > MAX_NODES_VISITED:
+        raise ValueError(f"it claims {length:,} {what}")
+    return range(length)
+
+
+class Model:
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        self._subgraphs: dict[int, Subgraph] = {}
+        with self._reading():
+            self._root = root = tflite.Model.GetRootAs(file.content)
+            self.subgraph_count: int = root.SubgraphsLength()
+            self._buffer_count: int = root.BuffersLength()
+            self._operators = [
+                self._operator(root.OperatorCodes(at)) for at in _count(root.OperatorCodesLength(), "opcodes")
+            ]
+            signatures = map(root.SignatureDefs, _count(root.SignatureDefsLength(), "signatures"))
+            self.signatures: dict[str, int] = {_text(each.SignatureKey()): each.SubgraphIndex() for each in signatures}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (struct.error, ValueError, TypeError, LookupError, OverflowError, AttributeError) as error:
+            cause = "an offset is out of range" if isinstance(error, struct.error | TypeError) else error
+            raise InvalidModelError(f"{self.file.name} is a truncated or damaged TfLite model: {cause}") from error
+
+    @staticmethod
+    def _operator(code: Any) -> tuple[str, bool]:
+        # Old files have only the narrow field, and new codes fit only the wide one.
+        number = max(code.DeprecatedBuiltinCode(), code.BuiltinCode())
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return _text(code.CustomCode()), True
+        return _OPERATORS.get(number, f"BUILTIN_{number}"), False
+
+    def subgraph(self, index: int) -> Subgraph:
+        if index not in self._subgraphs:
+            with self._reading():
+                if not 0 <= index < self.subgraph_count:
+                    raise ValueError(f"it has no subgraph {index}")
+                self._subgraphs[index] = self._subgraph(self._root.Subgraphs(index))
+        return self._subgraphs[index]
+
+    def _subgraph(self, raw: Any) -> Subgraph:
+        tensors = [self._tensor(at, raw.Tensors(at)) for at in _count(raw.TensorsLength(), "tensors")]
+        repeats = Counter(tensor.name for tensor in tensors)
+        keys = [
+            each.name if each.name and repeats[each.name] == 1 else f"{each.name}#{each.position}" for each in tensors
+        ]
+
+        def listed(found: Any) -> tuple[str | None, ...]:
+            indices = _array(found)
+            if indices.size and not -1 <= indices.min() <= indices.max() < len(keys):
+                raise ValueError("a tensor index is out of range")
+            return tuple(None if index < 0 else keys[index] for index in indices.tolist())
+
+        nodes = []
+        for position in _count(raw.OperatorsLength(), "operators"):
+            operator = raw.Operators(position)
+            name, is_custom = self._operators[operator.OpcodeIndex()]
+            outputs = listed(operator.OutputsAsNumpy())
+            custom = _array(operator.CustomOptionsAsNumpy(), np.uint8).tobytes()
+            details = Operator(
+                read_options(operator), custom, is_custom, tuple(filter(None, listed(operator.IntermediatesAsNumpy())))
+            )
+            nodes.append(
+                Node(
+                    position, next(filter(None, outputs), ""), name, listed(operator.InputsAsNumpy()), outputs, details
+                )
+            )
+        inputs, outputs = listed(raw.InputsAsNumpy()), listed(raw.OutputsAsNumpy())
+        if None in inputs + outputs or len(set(keys)) < len(keys):
+            raise ValueError("a graph input or output is no tensor")
+        return Subgraph(dict(zip(keys, tensors)), list(filter(None, inputs)), list(filter(None, outputs)), nodes)
+
+    def _content(self, index: int) -> Array:
+        if index >= max(self._buffer_count, 1):
+            raise ValueError(f"buffer {index} does not exist")
+        if not self._buffer_count:
+            return np.empty(0, np.uint8)
+        buffer = self._root.Buffers(index)
+        if buffer.Offset() <= 1:
+            return _array(buffer.DataAsNumpy(), np.uint8)
+        if buffer.Offset() + buffer.Size() > len(self.file.content):
+            raise ValueError(f"buffer {index} lies past the end of the file")
+        return np.frombuffer(self.file.content, np.uint8, buffer.Size(), buffer.Offset())
+
+    def _tensor(self, position: int, raw: Any) -> SourceTensor:
+        name, type_name = _text(raw.Name()), _TYPES.get(raw.Type(), f"type {raw.Type()}")
+        shape, signature = _array(raw.ShapeAsNumpy()), _array(raw.ShapeSignatureAsNumpy())
+        if max(len(shape), len(signature)) > MAX_SOURCE_RANK:
+            raise ValueError(f"tensor {name!r} has rank {max(len(shape), len(signature))}")
+        content, sparsity, steps = self._content(raw.Buffer()), read_sparsity(raw.Sparsity()), raw.Quantization()
+        sizes = tuple(shape.tolist())
+        if content.size and not sparsity and (type_name in DTYPES or type_name == "INT4"):
+            expected = -(-prod(sizes) // 2) if type_name == "INT4" else prod(sizes) * DTYPES[type_name].itemsize
+            if content.size != expected or min(sizes, default=0) < 0:
+                raise ValueError(
+                    f"tensor {name!r} of shape {list(sizes)} needs {expected} bytes, but its buffer has {content.size}"
+                )
+        return SourceTensor(
+            position,
+            name,
+            sizes,
+            tuple(signature.tolist()) if len(signature) == len(shape) else sizes,
+            type_name,
+            _array(steps and steps.ScaleAsNumpy(), np.float32),
+            _array(steps and steps.ZeroPointAsNumpy(), np.int64),
+            steps.QuantizedDimension() if steps else 0,
+            bool(steps and steps.DetailsType()),
+            raw.IsVariable(),
+            content,
+            sparsity,
+        )

@@ -1,0 +1,264 @@
+"""Convolutions, dense layers, pooling and resizing."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.builder.spatial import Taps
+from armnnc.builder.weighted import Window, same_pads
+from armnnc.errors import UnsupportedModelError
+from armnnc.network import PoolingAlgorithm, Quantization, Value
+from armnnc.network.shapes import require
+from armnnc.network.tensor import Array
+from armnnc.parsers.registry import Ints, known
+from armnnc.parsers.tflite.context import Context, fused, tflite_op
+from armnnc.parsers.tflite.movement import pairs
+from armnnc.reference.numbers import round_half_away
+
+_SAME, _VALID = 0, 1
+_POOLS = {
+    "AVERAGE_POOL_2D": PoolingAlgorithm.Average,
+    "L2_POOL_2D": PoolingAlgorithm.L2,
+    "MAX_POOL_2D": PoolingAlgorithm.Max,
+}
+
+
+def _window(padding: int, sizes: Sequence[int], kernel: Sequence[int], strides: Ints, dilations: Ints) -> Window:
+    require(padding in (_SAME, _VALID), f"padding {padding} is unknown")
+    pads = same_pads(sizes, kernel, strides, dilations) if padding == _SAME else [(0, 0)] * len(strides)
+    return Window(strides, pads, dilations)
+
+
+def _per_channel(b: Builder, weights: Value, axis: int, node: Context) -> Value:
+    """TfLite's kernels apply per-axis scales to the output channels, whatever axis the file states."""
+    stored = weights.stored
+    if not (stored and stored.quantization and stored.quantization.axis not in (None, axis)):
+        return weights
+    scales = stored.quantization.scales
+    require(len(scales) == weights.shape[axis], "the weights' scales do not run along the output channels")
+    b.draft.note(
+        "warning",
+        f"{node.node.location}: the weights' scales name axis {stored.quantization.axis}, not the channel axis; they are applied to the channels, as TfLite does",
+    )
+    return b.dequantize(b.restate(stored, Quantization.per_axis(scales, axis)))
+
+
+@tflite_op("CONV_2D")
+def conv_2d(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    node: Context,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+    fused_activation_function: int,
+    quantized_bias_type: int,
+) -> Value:
+    window = _window(
+        padding, x.shape[1:3], weights.shape[1:3], (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
+    )
+    groups = x.shape[-1] // weights.shape[-1]
+    result = b.convolve(x, _per_channel(b, weights, 0, node), node.bias(bias, 0, 1), window, groups)
+    return fused(b, result, fused_activation_function)
+
+
+@tflite_op("DEPTHWISE_CONV_2D")
+def depthwise_conv_2d(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    node: Context,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+    fused_activation_function: int,
+    depth_multiplier: int,
+) -> Value:
+    window = _window(
+        padding, x.shape[1:3], weights.shape[1:3], (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
+    )
+    result = b.depthwise(x, _per_channel(b, weights, 3, node), node.bias(bias, 0, 1), window)
+    return fused(b, result, fused_activation_function)
+
+
+@tflite_op("CONV_3D", "CONV_3D_TRANSPOSE")
+def conv_3d(
+    b: Builder,
+    *inputs: Value | None,
+    node: Context,
+    padding: int,
+    stride_d: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_d_factor: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+    fused_activation_function: int,
+) -> Value:
+    strides, dilations = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    given = [value for value in inputs if value]
+    if node.node.operator == "CONV_3D":
+        x, weights, *bias = given
+        window = _window(padding, x.shape[1:4], weights.shape[:3], strides, dilations)
+        result = b.convolve(x, b.move_axis(weights, -1, 0), next(iter(bias), None), window)
+    else:
+        shape, weights, x, *bias = given
+        sizes = known(shape, "output_shape").tolist()[1:4]
+        result = _transposed(
+            b, x, b.move_axis(weights, 3, 0), next(iter(bias), None), sizes, padding, strides, dilations
+        )
+    return fused(b, result, fused_activation_function)
+
+
+def _transposed(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None,
+    sizes: Sequence[int],
+    padding: int,
+    strides: Ints,
+    dilations: Ints,
+) -> Value:
+    """The padding is that of the convolution from the output back to the input."""
+    kernel = weights.shape[1:-1]
+    window = _window(padding, sizes, kernel, strides, dilations)
+    full = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(x.shape[1:], strides, kernel, dilations)]
+    pads = [(before, whole - size - before) for (before, _), whole, size in zip(window.pads, full, sizes)]
+    return b.convolve_transposed(x, weights, bias, window._replace(pads=pads))
+
+
+@tflite_op("TRANSPOSE_CONV")
+def transpose_conv(
+    b: Builder,
+    output_shape: Ints,
+    weights: Value,
+    x: Value,
+    bias: Value | None = None,
+    *,
+    node: Context,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    fused_activation_function: int,
+    quantized_bias_type: int,
+) -> Value:
+    weights, bias = _per_channel(b, weights, 0, node), node.bias(bias, 2, 1)
+    result = _transposed(b, x, weights, bias, output_shape[1:3], padding, (stride_h, stride_w), (1, 1))
+    return fused(b, result, fused_activation_function)
+
+
+@tflite_op("Convolution2DTransposeBias")
+def mediapipe_transpose_conv(b: Builder, x: Value, weights: Value, bias: Value, *, node: Context) -> Value:
+    """Its options are three C ints: padding (1 is SAME), then the strides of width and height."""
+    require(len(node.node.raw.custom_options) >= 12, "its options are missing")
+    padding, stride_w, stride_h = struct.unpack_from("<3i", node.node.raw.custom_options)
+    strides, pads = (stride_h, stride_w), []
+    for size, kernel, stride in zip(x.shape[1:3], weights.shape[1:3], strides):
+        total = max(0, kernel - (size - 1) % stride - 1) if padding == 1 else 0
+        pads.append((total // 2, total - total // 2))
+    return b.convolve_transposed(x, weights, bias, Window(strides, pads, (1, 1)))
+
+
+@tflite_op("FULLY_CONNECTED", limits="weights in the default format")
+def fully_connected(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value | None = None,
+    *,
+    node: Context,
+    fused_activation_function: int = 0,
+    keep_num_dims: bool = False,
+    asymmetric_quantize_inputs: bool = False,
+    quantized_bias_type: int = 0,
+) -> Value:
+    rows = b.reshape(x, (-1, weights.shape[-1]))
+    result = fused(
+        b, b.dense(rows, _per_channel(b, weights, 0, node), node.bias(bias, 0, 1)), fused_activation_function
+    )
+    return b.reshape(result, (*x.shape[:-1], weights.shape[0])) if keep_num_dims else result
+
+
+@tflite_op("BATCH_MATMUL")
+def batch_matmul(
+    b: Builder,
+    x: Value,
+    y: Value,
+    *,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    asymmetric_quantize_inputs: bool = False,
+) -> Value:
+    return b.matmul(b.move_axis(x, -1, -2) if adj_x else x, b.move_axis(y, -1, -2) if adj_y else y)
+
+
+@tflite_op(*_POOLS)
+def pool(
+    b: Builder,
+    x: Value,
+    *,
+    node: Context,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    filter_height: int,
+    filter_width: int,
+    fused_activation_function: int,
+) -> Value:
+    kernel = filter_height, filter_width
+    window = _window(padding, x.shape[1:3], kernel, (stride_h, stride_w), (1, 1))
+    return fused(b, b.pool(x, _POOLS[node.node.operator], kernel, window), fused_activation_function)
+
+
+@tflite_op("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def resize(
+    b: Builder, x: Value, size: Ints, *, node: Context, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Value:
+    if x.rank != 4 or len(size) != 2 or min(size) < 1:
+        raise UnsupportedModelError(f"cannot resize {x.info} to {list(size)}")
+    taps, half = {}, np.float32(0.5 * half_pixel_centers)
+    for axis, target in enumerate(size, 1):
+        b.charge(64 * target)
+        given, corners = x.shape[axis], align_corners and target > 1
+        positions = (np.arange(target, dtype=np.float32) + half) * (
+            np.float32(given - corners) / np.float32(target - corners)
+        )
+        if node.node.operator == "RESIZE_BILINEAR":
+            taps[axis] = Taps.linear(positions - half, given)
+        else:
+            taps[axis] = Taps.nearest(
+                np.minimum(round_half_away(positions) if align_corners else np.floor(positions), given - 1)
+            )
+    return b.resample(x, taps)
+
+
+@tflite_op("DEPTH_TO_SPACE", stored=True)
+def depth_to_space(b: Builder, x: Value, *, block_size: int) -> Value:
+    return b.depth_to_space(x, block_size)
+
+
+@tflite_op("SPACE_TO_DEPTH", stored=True)
+def space_to_depth(b: Builder, x: Value, *, block_size: int) -> Value:
+    return b.space_to_depth(x, block_size)
+
+
+@tflite_op("SPACE_TO_BATCH_ND", stored=True)
+def space_to_batch(b: Builder, x: Value, block: Ints, paddings: Array) -> Value:
+    return b.space_to_batch(x, block, pairs(paddings))
+
+
+@tflite_op("BATCH_TO_SPACE_ND", stored=True)
+def batch_to_space(b: Builder, x: Value, block: Ints, crops: Array) -> Value:
+    return b.batch_to_space(x, block, pairs(crops))
