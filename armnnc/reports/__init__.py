@@ -1,0 +1,1 @@
+"""What a conversion, verification or check found, as data and as documents."""

@@ -1,0 +1,126 @@
+"""The report. Its fields are the JSON format, documented in docs/verification.md."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self, get_args, get_origin
+
+from armnnc.network import Binding, TensorInfo
+from armnnc.verification.results import TensorResult
+from armnnc.version import __version__
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    path: str
+    format: str
+    bytes: int
+    sha256: str | None
+
+    @classmethod
+    def of(cls, path: str, file_format: str, content: memoryview, *, digest: bool) -> Self:
+        return cls(path, file_format, len(content), hashlib.sha256(content).hexdigest() if digest else None)
+
+
+@dataclass(frozen=True)
+class BindingRecord:
+    position: int
+    name: str
+    id: int
+    type: str
+    shape: list[int]
+    quantization: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Remark:
+    """`kind` is note, warning, approximation or float_fallback."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """What blocks a conversion, or a layer that a back end declines."""
+
+    location: str
+    reason: str
+    layer: str = ""
+    way_out: str = ""
+
+
+def describe_tensor(info: TensorInfo) -> dict[str, Any]:
+    steps, quantization = info.quantization, None
+    if steps:
+        per_axis = {"scales": list(steps.scales), "axis": steps.axis}
+        quantization = per_axis if info.is_per_axis else {"scale": steps.scale, "offset": steps.offset}
+    return {"type": info.data_type.name, "shape": list(info.shape), "quantization": quantization}
+
+
+def describe_bindings(bindings: list[Binding]) -> list[BindingRecord]:
+    return [
+        BindingRecord(position, end.name, end.id, **describe_tensor(end.info)) for position, end in enumerate(bindings)
+    ]
+
+
+@dataclass
+class Report:
+    """`verdict` is verified, not verified, failed, refused or error; for a check, accepted or declined."""
+
+    command: str
+    source: FileRecord
+    verdict: str = "error"
+    reason: str = ""
+    exit_code: int = 0
+    file: FileRecord | None = None
+    versions: dict[str, str] = field(default_factory=lambda: {"armnnc": __version__})
+    options: dict[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    samples: int = 0
+    inputs: list[BindingRecord] = field(default_factory=list)
+    outputs: list[BindingRecord] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+    blockers: list[Obstacle] = field(default_factory=list)
+    advice: str = ""
+    declined: dict[str, list[Obstacle]] = field(default_factory=dict)
+    first_divergence: str | None = None
+    tensors: list[TensorResult] = field(default_factory=list)
+
+    @property
+    def verified(self) -> bool:
+        return self.verdict == "verified"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Report":
+        if data.get("format_version") != FORMAT_VERSION:
+            raise ValueError(f"this release reads reports of format version {FORMAT_VERSION}")
+        report: Report = _built(cls, data)
+        return report
+
+
+def _built(annotation: Any, data: Any) -> Any:
+    if data is None:
+        return None
+    if get_origin(annotation) is list:
+        return [_built(get_args(annotation)[0], item) for item in data]
+    if get_origin(annotation) is dict:
+        return {key: _built(get_args(annotation)[1], item) for key, item in data.items()}
+    record: Any = next(filter(dataclasses.is_dataclass, (annotation, *get_args(annotation))), None)
+    if record is None:
+        return data
+    return record(
+        **{each.name: _built(each.type, data[each.name]) for each in dataclasses.fields(record) if each.name in data}
+    )
+
+
+def to_json(data: Any) -> str:
+    """JSON has no NaN or infinity, so those become text."""
+    plain = json.loads(json.dumps(data), parse_constant=str)
+    return json.dumps(plain, indent=2) + "\n"

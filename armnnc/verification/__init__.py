@@ -1,0 +1,1 @@
+"""Holds a written file against its source, run in LiteRT or ONNX Runtime."""

@@ -1,0 +1,80 @@
+"""Seeded inputs that are signed where they may be, and valid as token ids, masks and indices."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from armnnc.errors import UsageError
+from armnnc.network import Binding, Network, Value
+from armnnc.network.tensor import Array, Shape
+from armnnc.parsers.bindings import find_by_name
+from armnnc.reference.numbers import encode
+
+Range = tuple[float, float]
+# For floats and for integers: what to fall back on where the source rejects its inputs or makes NaN of them.
+_NARROWER: list[tuple[Range, Range]] = [((0.05, 1), (1, 8)), ((0.05, 1), (0, 1)), ((1, 2), (1, 1)), ((0.05, 1), (0, 0))]
+
+
+def _table_sizes(network: Network) -> dict[Value, int]:
+    """For each value that indices are computed from, the shortest axis that they gather from."""
+    sizes: dict[Value, int] = {}
+    for layer in reversed(network.layers):
+        limits = dict.fromkeys(layer.inputs, sizes[layer.outputs[0]]) if layer.outputs[0] in sizes else {}
+        if layer.kind in ("Gather", "GatherNd"):
+            limits = {layer.inputs[1]: layer.inputs[0].shape[getattr(layer.descriptor, "axis", 0)]}
+        for value, size in limits.items() if layer.kind != "ArgMinMax" else ():
+            sizes[value] = min(size, sizes.get(value, size))
+    return sizes
+
+
+def _pattern(rng: np.random.Generator, shape: Shape, smooth: bool) -> Array:
+    """Values in [0, 1). Noise averages out in deep networks, so every other sample is waves."""
+    noise = rng.random(shape)
+    if not smooth or noise.size < 64:
+        return noise
+    phase = sum(axis * rng.uniform(0, 20 / size) for axis, size in zip(np.indices(shape, sparse=True), shape))
+    return np.asarray(0.4 * (1 + np.sin(phase + rng.uniform(0, 6))) + 0.199 * noise)
+
+
+class Sampler:
+    def __init__(self, network: Network, inputs: Sequence[Binding], ranges: Mapping[str, Range], seed: int) -> None:
+        names = [binding.name for binding in inputs]
+        self._inputs, self._seed, self._sizes = inputs, seed, _table_sizes(network)
+        self._stated = {names[find_by_name(name, names, "input")]: limits for name, limits in ranges.items()}
+
+    def attempts(self, index: int) -> Iterator[dict[str, Array]]:
+        """Sample number `index`, and then the same within narrower ranges."""
+        for narrower in (None, *_NARROWER):
+            rng = np.random.default_rng([self._seed, index])
+            yield {
+                binding.name: self._drawn(binding, _pattern(rng, binding.info.shape, index % 2 == 1), narrower)
+                for binding in self._inputs
+            }
+
+    def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None) -> Array:
+        info, stated = binding.info, self._stated.get(binding.name)
+        dtype = info.data_type.dtype
+        is_scaled = info.quantization is not None and (info.quantization.scales, info.quantization.offset) != (
+            (1.0,),
+            0,
+        )
+        if dtype.kind == "f" or (is_scaled and (stated or narrower)):
+            low, high = stated or (narrower[0] if narrower else (-1, 1))
+            return encode(info, (low + unit * (high - low)).astype(np.float32))
+        is_mask = dtype.kind == "b" or (dtype.itemsize > 2 and "mask" in binding.name.lower())
+        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if stated or is_mask or narrower:
+            low, high = stated or ((0, 1) if is_mask or not narrower else narrower[1])
+        elif info.data_type.is_quantized:
+            low, high = limits
+        else:
+            low, high = (0, self._sizes[binding.value] - 1) if binding.value in self._sizes else (-8, 8)
+        low, high = np.ceil(low), np.floor(high)
+        if not limits[0] <= low <= high <= limits[1]:
+            raise UsageError(
+                f"the range of input {binding.name!r} must hold whole numbers from {limits[0]} to {limits[1]}"
+            )
+        values = np.asarray(np.floor(low + unit * (high + 1 - low)).astype(dtype))
+        if is_mask and not stated and values.size > 1:
+            values[..., 0] = 1  # a sequence keeps at least one token
+        return values
