@@ -1,0 +1,63 @@
+"""Converts TfLite and ONNX models to verified Arm NN files.
+
+The public API is the names in `__all__` here and in `armnnc.network`. They load on first use, so that the
+command's help needs no NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from armnnc.errors import (
+    ArmnncError,
+    InvalidModelError,
+    NetworkError,
+    OutputError,
+    UnsupportedModelError,
+    UsageError,
+    VerificationError,
+)
+from armnnc.version import __version__
+
+if TYPE_CHECKING:
+    from armnnc.api.networks import load, run, save
+    from armnnc.api.public import check, convert, read_reports, verify
+    from armnnc.reports.documents import write_report
+    from armnnc.reports.report import Report
+    from armnnc.verification.options import VerifyOptions
+
+_MODULES = {
+    **dict.fromkeys(("load", "run", "save"), "api.networks"),
+    **dict.fromkeys(("check", "convert", "read_reports", "verify"), "api.public"),
+    "write_report": "reports.documents",
+    "Report": "reports.report",
+    "VerifyOptions": "verification.options",
+}
+
+__all__ = [
+    "ArmnncError",
+    "InvalidModelError",
+    "NetworkError",
+    "OutputError",
+    "Report",
+    "UnsupportedModelError",
+    "UsageError",
+    "VerificationError",
+    "VerifyOptions",
+    "__version__",
+    "check",
+    "convert",
+    "load",
+    "read_reports",
+    "run",
+    "save",
+    "verify",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "network":
+        return import_module("armnnc.network")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'armnnc' has no attribute {name!r}")
+    return getattr(import_module(f"armnnc.{_MODULES[name]}"), name)

@@ -1,0 +1,3 @@
+from armnnc.cli.main import main
+
+main()

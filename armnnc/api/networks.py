@@ -1,0 +1,82 @@
+"""Loads, saves and runs networks."""
+
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from armnnc.errors import InvalidModelError, NetworkError, UnsupportedModelError
+from armnnc.files import InputFile, PathLike, StagedFile, opened, refuse_to_overwrite, write_file, writing
+from armnnc.network import Network
+from armnnc.network.tensor import Array
+from armnnc.parsers.formats import format_of
+from armnnc.reference.interpreter import Interpreter
+from armnnc.serializer.reader import read_network
+from armnnc.serializer.releases import DEFAULT_RELEASE, check_target
+from armnnc.serializer.writer import write_network
+from armnnc.verification.data import DataLoader, Sample, samples_of
+
+
+def network_in(file: InputFile) -> Network:
+    if format_of(file) != "armnn":
+        raise InvalidModelError(f"{file.name} is a source model, not a .armnn file; convert it first")
+    network = read_network(file.content, file.name)
+    try:
+        network.validate()
+    except NetworkError as error:
+        raise InvalidModelError(f"{file.name} is damaged: {error}") from error
+    return network
+
+
+def load(path: PathLike) -> Network:
+    """Reads a .armnn file, also one that Arm's tools wrote. The weights stay views of the file."""
+    with opened(path) as file:
+        return network_in(file)
+
+
+def save(network: Network, destination: PathLike, *, target: str = DEFAULT_RELEASE) -> None:
+    """Writes a network as it is. `check` tells whether a back end takes it."""
+    check_target(target)
+    with StagedFile(destination) as staged:
+        with writing(destination), staged.path.open("wb") as stream:
+            write_network(network, stream, target)
+        staged.commit()
+
+
+def _run_samples(network: Network, samples: Sequence[Sample]) -> dict[str, Array]:
+    try:
+        interpreter = Interpreter(network)
+        results = [interpreter.run([sample[binding.name] for binding in network.inputs]) for sample in samples]
+    except MemoryError as error:
+        raise UnsupportedModelError("the network needs more memory than this machine allows") from error
+    columns = zip(network.outputs, zip(*results))
+    return {binding.name: np.array(arrays[0]) if len(arrays) == 1 else np.stack(arrays) for binding, arrays in columns}
+
+
+def run(model: Network | PathLike, inputs: Mapping[Any, Any]) -> dict[str, Array]:
+    """Runs the CPU reference pass. Inputs go by name or position; quantised outputs are the stored integers."""
+    network = model if isinstance(model, Network) else load(model)
+    return _run_samples(network, samples_of(network.inputs, inputs))
+
+
+def run_file(
+    model: PathLike,
+    data: Sequence[PathLike],
+    destination: PathLike,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+) -> dict[str, Array]:
+    refuse_to_overwrite(destination, model, *data)
+    network = load(model)
+    samples = DataLoader(network.inputs, mean, std).load(data) if data else samples_of(network.inputs, {})
+    outputs, content = _run_samples(network, samples), io.BytesIO()
+    # numpy.savez takes names as keyword arguments, so it cannot store an output called "file".
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in outputs.items():
+            entry_name = f"{name}.npy".encode(errors="backslashreplace").decode()
+            with archive.open(zipfile.ZipInfo(entry_name), "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+    write_file(destination, content.getvalue())
+    return outputs

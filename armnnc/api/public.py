@@ -1,0 +1,94 @@
+"""The public functions that work on files. Their keywords mirror the command's flags."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from armnnc.api.conversion import check_file, convert_file, verify_file
+from armnnc.api.options import Options
+from armnnc.errors import InvalidModelError
+from armnnc.files import PathLike, opened
+from armnnc.reports.report import Report
+from armnnc.serializer.releases import DEFAULT_RELEASE
+from armnnc.verification.options import VerifyOptions
+
+Shapes = Mapping[Any, Sequence[int]]
+
+
+def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def convert(
+    source: PathLike,
+    destination: PathLike,
+    *,
+    shapes: Shapes | None = None,
+    verify: bool = True,
+    dims: Mapping[str, int] | None = None,
+    cut_inputs: Sequence[str] = (),
+    cut_outputs: Sequence[str] = (),
+    signature: str | None = None,
+    expose_state: bool = False,
+    target: str = DEFAULT_RELEASE,
+    backend: str | None = None,
+    fp16: bool = False,
+    strict: bool = False,
+    keep: bool = False,
+    verification: VerifyOptions | None = None,
+) -> Report:
+    """Converts a TfLite or ONNX model. The destination is replaced only on success.
+
+    Raises UnsupportedModelError, InvalidModelError or VerificationError, each with the `report` so far.
+    """
+    options = Options(
+        dict(shapes or {}),
+        dict(dims or {}),
+        _listed(cut_inputs),
+        _listed(cut_outputs),
+        expose_state,
+        target,
+        signature=signature,
+        backend=backend,
+        fp16=fp16,
+        verify=verify,
+        strict=strict,
+        keep=keep,
+        verification=verification or VerifyOptions(),
+    )
+    return convert_file(source, destination, options)
+
+
+def verify(
+    source: PathLike, file: PathLike, *, backend: str | None = None, verification: VerifyOptions | None = None
+) -> Report:
+    """Holds a .armnn file against its source. Raises VerificationError unless it is verified."""
+    return verify_file(source, file, Options(backend=backend, verification=verification or VerifyOptions()))
+
+
+def check(
+    model: PathLike,
+    *,
+    backend: str | None = None,
+    shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    cut_inputs: Sequence[str] = (),
+    cut_outputs: Sequence[str] = (),
+    signature: str | None = None,
+    expose_state: bool = False,
+    target: str = DEFAULT_RELEASE,
+    fp16: bool = False,
+) -> Report:
+    """What blocks a model's conversion, and which layers of it, or of a .armnn file, a back end would decline."""
+    parsing = dict(shapes or {}), dict(dims or {}), _listed(cut_inputs), _listed(cut_outputs), expose_state, target
+    return check_file(model, Options(*parsing, signature=signature, backend=backend, fp16=fp16))
+
+
+def read_reports(path: PathLike) -> list[Report]:
+    """The reports in a JSON file that this or an earlier release wrote: one, or those of a batch."""
+    with opened(path) as file:
+        try:
+            data = json.loads(bytes(file.content))
+            return [Report.from_dict(entry) for entry in data.get("reports", [data])]
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InvalidModelError(f"{file.name} is not a readable report: {error}") from error

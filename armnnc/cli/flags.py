@@ -1,0 +1,128 @@
+"""The flags that several commands share, each declared once."""
+
+from typing import Annotated
+
+from typer import Option
+
+_MODEL, _DEVICE = "Shaping the model", "The device"
+_INPUTS, _JUDGING, _OUTPUT = "Verification inputs", "Judging", "Messages and reports"
+
+Shape = Annotated[
+    list[str] | None,
+    Option(
+        "--shape",
+        "-s",
+        metavar="NAME=1,3,224,224",
+        help="An input's shape. The name may be a position, or left out if there is one input.",
+    ),
+]
+Dim = Annotated[
+    list[str] | None,
+    Option("--dim", metavar="SYMBOL=SIZE", help="The size of a symbolic dimension.", rich_help_panel=_MODEL),
+]
+CutInput = Annotated[
+    list[str] | None, Option("--cut-input", metavar="NAME", help="Start at this tensor.", rich_help_panel=_MODEL)
+]
+CutOutput = Annotated[
+    list[str] | None, Option("--cut-output", metavar="NAME", help="End at this tensor.", rich_help_panel=_MODEL)
+]
+Signature = Annotated[
+    str | None,
+    Option(
+        "--signature", metavar="NAME", help="The TfLite signature, or the subgraph's number.", rich_help_panel=_MODEL
+    ),
+]
+ExposeState = Annotated[
+    bool,
+    Option(
+        "--expose-state", help="Pass a TfLite model's state through extra inputs and outputs.", rich_help_panel=_MODEL
+    ),
+]
+
+Target = Annotated[
+    str,
+    Option(
+        "--target",
+        metavar="RELEASE",
+        help="The oldest Arm NN to run on: 20.08, 23.08 or 24.05.",
+        rich_help_panel=_DEVICE,
+    ),
+]
+Backend = Annotated[
+    str | None,
+    Option(
+        "--backend",
+        metavar="NAME",
+        help="CpuRef, CpuAcc or GpuAcc: the back end that must take every layer.",
+        rich_help_panel=_DEVICE,
+    ),
+]
+Fp16 = Annotated[
+    bool, Option("--fp16", help="Store and compute in float16 where that is safe.", rich_help_panel=_DEVICE)
+]
+
+Data = Annotated[
+    list[str] | None,
+    Option(
+        "--data",
+        metavar="PATH",
+        help="Inputs: .npz, .npy, ONNX .pb, an image, or a folder of them.",
+        rich_help_panel=_INPUTS,
+    ),
+]
+Mean = Annotated[
+    str | None, Option("--mean", metavar="R,G,B", help="Subtracted from an image's pixels.", rich_help_panel=_INPUTS)
+]
+Std = Annotated[
+    str | None,
+    Option(
+        "--std",
+        metavar="R,G,B",
+        help="Divides them. Pixels run to 255, or to 1 if this is below 1.",
+        rich_help_panel=_INPUTS,
+    ),
+]
+Samples = Annotated[
+    int, Option("--samples", min=1, metavar="N", help="How many inputs to generate.", rich_help_panel=_INPUTS)
+]
+Seed = Annotated[
+    int, Option("--seed", min=0, metavar="N", help="The seed of generated inputs.", rich_help_panel=_INPUTS)
+]
+Range = Annotated[
+    list[str] | None,
+    Option("--range", metavar="NAME=LOW,HIGH", help="The range of a generated input.", rich_help_panel=_INPUTS),
+]
+
+Atol = Annotated[float | None, Option("--atol", help="The absolute error allowed on floats.", rich_help_panel=_JUDGING)]
+Rtol = Annotated[
+    float | None,
+    Option("--rtol", help="The error allowed on floats, as a share of the tensor's peak.", rich_help_panel=_JUDGING),
+]
+Steps = Annotated[
+    float | None, Option("--steps", help="The error allowed on quantised tensors.", rich_help_panel=_JUDGING)
+]
+Runner = Annotated[
+    str | None,
+    Option(
+        "--runner",
+        metavar="PATH",
+        help="Verify the outputs on a real Arm NN, through this armnn-run.",
+        rich_help_panel=_JUDGING,
+    ),
+]
+Strict = Annotated[bool, Option("--strict", help="Exit with 1 if the check could not run.", rich_help_panel=_JUDGING)]
+Keep = Annotated[
+    bool, Option("--keep", help="Write the file even if it fails, for debugging.", rich_help_panel=_JUDGING)
+]
+
+Reports = Annotated[
+    list[str] | None,
+    Option(
+        "--report", metavar="FILE", help="Write a report: .json, .html, .md or .xml (JUnit).", rich_help_panel=_OUTPUT
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON to standard output.", rich_help_panel=_OUTPUT)]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only errors and warnings.", rich_help_panel=_OUTPUT)]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Print every note and every compared tensor.", rich_help_panel=_OUTPUT)
+]

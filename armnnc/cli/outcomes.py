@@ -1,0 +1,110 @@
+"""How a command ends: its messages, its reports and its exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
+
+from armnnc.cli.summaries import show_report
+from armnnc.cli.terminal import messages, results
+from armnnc.errors import ArmnncError, UsageError, VerificationError
+from armnnc.files import STANDARD_STREAM, StagedFile, refuse_to_overwrite
+
+if TYPE_CHECKING:
+    from armnnc.reports.report import Report
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def run_command(command: Callable[[], object], *, failure_code: int | None = None) -> NoReturn:
+    """Turns errors into one message and an exit code. `failure_code` replaces the error's own."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleared away
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        try:
+            command()
+        except ArmnncError as error:
+            messages().error(error)
+            _end(failure_code or error.exit_code)
+    except BrokenPipeError:
+        _end(_PIPE_CLOSED)
+    except KeyboardInterrupt:
+        _end(_INTERRUPTED)
+    sys.exit(0)
+
+
+def _end(code: int) -> NoReturn:
+    # Python flushes standard output once more on exit, and would complain of a closed pipe or a full disk.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(code)
+
+
+def refuse_terminal(destination: str) -> None:
+    if destination == STANDARD_STREAM and sys.stdout.isatty():
+        raise UsageError("binary output would garble the terminal; redirect it, or name a file with -o")
+
+
+def require_piped(*sources: str) -> None:
+    if (count := sources.count(STANDARD_STREAM)) > 1:
+        raise UsageError("only one file can come from standard input")
+    if count and sys.stdin.isatty():
+        raise UsageError("standard input is a terminal; pipe the file in, or name it")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Where the user wants the report, and how much to be told."""
+
+    paths: Sequence[str]
+    as_json: bool
+    quiet: bool
+    verbose: bool
+
+    @property
+    def verbosity(self) -> int:
+        return self.verbose - self.quiet
+
+    @property
+    def has_documents(self) -> bool:
+        return bool(self.paths or self.as_json)
+
+    def check(self, *other_files: str) -> None:
+        """Finds a bad report path before the work, not after it."""
+        if self.quiet and self.verbose:
+            raise UsageError("--quiet and --verbose exclude each other")
+        for path in self.paths:
+            from armnnc.reports.documents import report_format
+
+            report_format(path)
+            refuse_to_overwrite(path, *other_files)
+            if os.path.abspath(path) in map(os.path.abspath, other_files):
+                raise UsageError(f"the report and another file are both called {path}")
+            with StagedFile(path):
+                continue
+
+    def write(self, reports: "Report | Sequence[Report]") -> None:
+        if self.has_documents:
+            from armnnc.reports.documents import render, write_report
+
+            for path in self.paths:
+                write_report(reports, path)
+            if self.as_json:
+                results().write(render(reports, ".json"))
+
+    def run(self, work: Callable[[Callable[[str, int, int], None]], "Report"]) -> None:
+        """Does one conversion or verification, and delivers its report whatever the outcome."""
+        try:
+            with messages().progress(not self.quiet) as progress:
+                report = work(progress)
+        except VerificationError as error:
+            report = error.report
+        except ArmnncError as error:
+            if error.report:
+                self.write(error.report)
+            raise
+        self.write(report)
+        show_report(messages(), report, self.verbosity)
+        sys.exit(report.exit_code)

@@ -1,0 +1,143 @@
+"""Reports and inspections, as people read them in a terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from armnnc.cli.terminal import Terminal
+from armnnc.reports.wording import number_text, quantization_text, shape_text
+
+if TYPE_CHECKING:
+    from armnnc.reports.report import Report
+
+_STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "bold yellow"}
+_NOTES_OF_A_KIND = 4
+
+
+def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
+    out.table(
+        ("", "position", "name", "id", "type", "shape", "quantisation"),
+        (
+            (
+                role,
+                end["position"],
+                end["name"],
+                end["id"],
+                end["type"],
+                shape_text(end.get("declared_shape", end["shape"])),
+                quantization_text(end["quantization"]),
+            )
+            for role, ends in (("input", inputs), ("output", outputs))
+            for end in ends
+        ),
+    )
+
+
+def show_verdict(out: Terminal, report: "Report") -> None:
+    out.line(report.reason, report.verdict, _STYLES.get(report.verdict, "bold red"))
+
+
+def _show_notes(out: Terminal, report: "Report", verbosity: int) -> None:
+    for kind in ("note", "approximation", "float_fallback", "warning")[0 if verbosity >= 0 else -1 :]:
+        texts = [note.text for note in report.notes if note.kind == kind]
+        shown = (
+            texts
+            if verbosity > 0 or len(texts) <= _NOTES_OF_A_KIND + 1
+            else [*texts[:_NOTES_OF_A_KIND], f"{len(texts) - _NOTES_OF_A_KIND} more; --verbose lists them"]
+        )
+        for text in shown:
+            out.line(text, kind.replace("_", " "), "bold yellow" if kind == "warning" else "dim")
+
+
+def _show_tensors(out: Terminal, report: "Report") -> None:
+    rows = []
+    for tensor in report.tensors:
+        local, whole = tensor.local, tensor.accumulated
+        figures = [getattr(local, "max_rel_error", None), getattr(local, "steps", None)]
+        figures += [getattr(whole, "max_rel_error", None), getattr(whole, "cosine", None)]
+        rows.append((tensor.name, tensor.layer, *map(number_text, figures), tensor.problem or "ok"))
+    out.table(("tensor", "layer", "local error", "steps", "accumulated", "cosine", "result"), rows)
+
+
+def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
+    """After a conversion or verification. `verbosity` is -1, 0 or 1."""
+    if verbosity > 0 and report.tensors:
+        _show_tensors(out, report)
+    _show_notes(out, report, verbosity)
+    if verbosity >= 0:
+        for backend, layers in report.declined.items():
+            kinds = ", ".join(dict.fromkeys(each.layer for each in layers))
+            out.line(
+                f"declines {len(layers)} of the layers ({kinds}); `armnnc check` says why"
+                if layers
+                else "takes every layer",
+                backend,
+                "dim",
+            )
+        if report.command == "convert":
+            out.line(f"{report.file.path} ({report.file.bytes:,} bytes)" if report.file else "nothing", "wrote", "dim")
+        show_bindings(out, list(map(vars, report.inputs)), list(map(vars, report.outputs)))
+    if verbosity >= 0 or not (report.verified or not report.options["verify"]):
+        show_verdict(out, report)
+
+
+def show_check(out: Terminal, report: "Report", verbosity: int) -> None:
+    _show_notes(out, report, verbosity)
+    for blocker in report.blockers:
+        out.line(f"{blocker.location}: {blocker.reason}" if blocker.location else blocker.reason, "blocked", "bold red")
+    if report.advice:
+        out.line(report.advice)
+    for backend, layers in report.declined.items():
+        for each in dict.fromkeys(layers):
+            out.line(
+                f"declines the {each.layer} of {each.location}: {each.reason}. Way out: {each.way_out}",
+                backend,
+                "bold red",
+            )
+    if verbosity >= 0 and not report.blockers:
+        show_verdict(out, report)
+
+
+def show_batch(out: Terminal, reports: Sequence["Report"], verbosity: int) -> None:
+    for report in reports:
+        for note in report.notes:
+            if note.kind == "warning" or verbosity > 0:
+                out.line(f"{report.source.path}: {note.text}", note.kind.replace("_", " "), "bold yellow")
+    if shown := [report for report in reports if verbosity >= 0 or report.exit_code]:
+        rows = (
+            (each.source.path, each.file.path if each.file else "-", each.exit_code, each.verdict, each.reason)
+            for each in shown
+        )
+        out.table(("model", "file", "status", "verdict", "reason"), rows)
+
+
+def show_inspection(out: Terminal, found: Mapping[str, Any]) -> None:
+    def column(layer: Mapping[str, Any], key: str, text: Any = str) -> str:
+        return "; ".join(filter(None, (text(output[key]) for output in layer["outputs"])))
+
+    def count(number: int | None) -> str:
+        return "unknown" if number is None else f"{number:,}"
+
+    show_bindings(out, found["inputs"], found["outputs"])
+    out.line("")
+    out.table(
+        ("#", "operator", "name", "type", "shape", "quantisation", "MACs"),
+        (
+            (
+                position,
+                layer["operator"],
+                layer["name"],
+                column(layer, "type"),
+                column(layer, "shape", shape_text),
+                column(layer, "quantization", quantization_text),
+                count(layer["multiply_accumulates"]) if layer["multiply_accumulates"] else "",
+            )
+            for position, layer in enumerate(found["layers"])
+        ),
+    )
+    out.line("")
+    out.line(found["format"], "format", "dim")
+    out.line(
+        ", ".join(f"{operator} {number}" for operator, number in found["operator_counts"].items()), "operators", "dim"
+    )
+    out.line(count(found["weight_bytes"]), "weight bytes", "dim")
+    out.line(count(found["multiply_accumulates"]), "multiply-accumulates", "dim")
