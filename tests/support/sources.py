@@ -1,0 +1,41 @@
+"""Runs source models directly, with none of armnnc's verification in between."""
+
+import numpy as np
+import onnxruntime
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+onnxruntime.set_default_logger_severity(4)
+
+
+def litert(content, *, delegates=False):
+    kernels = OpResolverType.AUTO if delegates else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def invoke(interpreter, inputs):
+    for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], array.astype(detail["dtype"]).reshape(detail["shape"]))
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def run_source(content, inputs):
+    if content[4:8] == b"TFL3":
+        try:
+            return invoke(litert(content), inputs)
+        except RuntimeError:  # some operators exist only in XNNPACK
+            return invoke(litert(content, delegates=True), inputs)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options)
+    feeds = {
+        end.name: np.asarray(array, np.int64 if end.type == "tensor(int64)" else None).reshape(
+            array.shape if end.shape else ()
+        )
+        for end, array in zip(session.get_inputs(), inputs, strict=True)
+    }
+    return session.run(None, feeds)
