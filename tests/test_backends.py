@@ -12,6 +12,7 @@ from tests.support.three_ways import check_on_real, convert_case
 
 # Running on the emulated CpuAcc takes about a second a case; `make test-devices` runs them all.
 EVERY = 1 if os.environ.get("ARMNNC_ALL_CASES") else 12
+ON_DEVICE = [case for position, case in enumerate(CASES) if position % EVERY == 0 or "device" in case.name]
 
 
 @pytest.mark.parametrize("share", range(4))
@@ -27,7 +28,7 @@ def test_check_predicts_the_back_ends_on_the_operator_table(share, tmp_path):
         assert sum(real.values()) > 0.9 * len(real)
 
 
-@pytest.mark.parametrize("case", CASES[::EVERY], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", ON_DEVICE, ids=lambda case: case.name)
 def test_cpu_acc_computes_what_the_source_does(case, tmp_path):
     source, file = convert_case(case, tmp_path)
     if armnnc.check(file, backend="CpuAcc").verdict == "accepted":

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from armnnc import backends
+from armnnc.backends.hazards import hazards_in
 from armnnc.errors import ArmnncError, Blocker, NetworkError, UnsupportedModelError, VerificationError
 from armnnc.files import PathLike
-from armnnc.network import Network
+from armnnc.network import Layer, Network
 from armnnc.passes.marks import read_name
 from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe_bindings
 
@@ -49,13 +50,20 @@ def recording(command: str, source: PathLike, options: Any) -> Iterator[Report]:
         raise
 
 
+def _location(layer: Layer) -> str:
+    named = read_name(layer)
+    return layer.origin.location or f"layer {named[0] if named else layer.name!r}"
+
+
 def record_network(report: Report, network: Network, asked: Sequence[str]) -> None:
     report.inputs, report.outputs = describe_bindings(network.inputs), describe_bindings(network.outputs)
+    for layer, hazard in hazards_in(network) if asked else ():
+        report.notes.append(
+            Remark("warning", f"the {layer.kind} of {_location(layer)} may be computed wrongly: {hazard}")
+        )
     for backend in asked:
         report.declined[backend] = [
-            Obstacle(
-                layer.origin.location or f"layer {(read_name(layer) or [layer.name])[0]!r}", rule, layer.kind, way_out
-            )
+            Obstacle(_location(layer), rule, layer.kind, way_out)
             for layer, rule, way_out in backends.declined_layers(network, backend)
         ]
 

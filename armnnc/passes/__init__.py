@@ -1,5 +1,6 @@
 """The passes that take a parser's draft to a network that Arm NN runs, in their order."""
 
+from armnnc.backends.hazards import hazards_in
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.passes.constants import ShrinkConstants, may_shrink
@@ -8,10 +9,10 @@ from armnnc.passes.float16 import Narrow, Peaks, narrowable_layers
 from armnnc.passes.fusion import FuseIntoWeights
 from armnnc.passes.layout import SinkLayoutChanges
 from armnnc.passes.marks import finish, name_layers
-from armnnc.passes.optimizer_traps import AvoidOptimizerTraps, is_trapped
 from armnnc.passes.quantization import StayQuantized, note_float_fallbacks
 from armnnc.passes.ranks import LegalRanks, needs_other_rank
-from armnnc.passes.release_2008 import for_2008
+from armnnc.passes.release_2008 import ExpressIn2008, NameAs2008
+from armnnc.passes.traps import AvoidTraps
 from armnnc.passes.unused_inputs import TieUnusedInputs, unused_inputs
 from armnnc.serializer.releases import OLDEST_RELEASE
 
@@ -50,9 +51,11 @@ def optimize(draft: Draft, *, keep_wide_arg: bool = False, float16_peaks: Peaks 
         draft = LegalRanks(draft).run()
     if float16_peaks or any(layer.origin.in_float16 for layer in draft.network.layers):
         draft = Narrow(draft, narrowable_layers(draft, float16_peaks)).run()
-    if any(map(is_trapped, draft.network.layers)):
-        draft = AvoidOptimizerTraps(draft).run()
     if is_oldest:
-        draft = for_2008(draft)
+        draft = ExpressIn2008(draft).run()
+    if hazards_in(draft.network):
+        draft = AvoidTraps(draft).run()
+    if is_oldest:
+        draft = NameAs2008(draft).run()
     name_layers(draft)
     return draft

@@ -7,7 +7,6 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder
-from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import BOOL, F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import (
@@ -141,7 +140,3 @@ class NameAs2008(Rewriter):
         origins = nn.Origins(0, slot + 1, value.rank, ((0,) * value.rank,) * (slot + 1))
         copies = nn.SplitterDescriptor(origins, (value.shape,) * (slot + 1))
         return self.b.append(copies, [value], [value.info] * (slot + 1))[slot]
-
-
-def for_2008(draft: Draft) -> Draft:
-    return NameAs2008(ExpressIn2008(draft).run()).run()

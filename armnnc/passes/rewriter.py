@@ -56,7 +56,8 @@ class Rewriter:
 
     def keep(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
         descriptor, infos = layer.descriptor, [value.info for value in layer.outputs]
-        if isinstance(descriptor, nn.ReshapeDescriptor):
+        # A Reshape to the same shape is there on purpose.
+        if isinstance(descriptor, nn.ReshapeDescriptor) and layer.inputs[0].shape != layer.output.shape:
             return [self.b.reshape(inputs[0], descriptor.target_shape)]
         if isinstance(descriptor, nn.TransposeDescriptor):
             return [self.b.transpose(inputs[0], descriptor.dim_mappings)]
