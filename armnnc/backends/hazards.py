@@ -10,7 +10,19 @@ from armnnc.network import Layer, Network, Value
 
 _CLAMPS = (nn.ActivationFunction.ReLu, nn.ActivationFunction.BoundedReLu)
 # CpuAcc lets none of these write into a part of another tensor along its last two axes.
-_NEED_OWN_MEMORY = ["ArgMinMax", "Convolution2d", "DepthToSpace", "DepthwiseConvolution2d", "Dequantize", "FullyConnected", "Gather", "Mean", "Pooling2d", "Quantize", "TransposeConvolution2d"]
+_NEED_OWN_MEMORY = [
+    "ArgMinMax",
+    "Convolution2d",
+    "DepthToSpace",
+    "DepthwiseConvolution2d",
+    "Dequantize",
+    "FullyConnected",
+    "Gather",
+    "Mean",
+    "Pooling2d",
+    "Quantize",
+    "TransposeConvolution2d",
+]
 
 
 class Hazard(NamedTuple):

@@ -169,7 +169,8 @@ class Arithmetic(Movement):
             return self.broadcast_to(self.div(1.0, result) if exponent < 0 else result, y.shape)
         if not x.data_type.is_float:
             real = self.power(self.cast(x, F32), y)
-            return self.cast(real if y.data_type.is_float else self.mul(real, 1 + 2.0**-21), x.data_type)
+            # A whole result may come out just short of its value, and must not truncate to the one below.
+            return self.cast(real if y.data_type.is_float else self.add(real, self.clamp(real, -0.25, 0.25)), x.data_type)
         if exponent in (0.5, -0.5):
             return self.broadcast_to(self.sqrt(x) if exponent > 0 else self.rsqrt(x), y.shape)
         return self.binary(BinaryOperation.Power, x, self.cast(y, F32))

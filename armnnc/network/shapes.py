@@ -76,7 +76,7 @@ def output_shape_of_reshape(shape: Sequence[int], target: Sequence[int], *, allo
 
 def output_shape_of_expand_dims(shape: Sequence[int], axes: int | Sequence[int]) -> Shape:
     """Inserts a 1 at each axis. Axes count in the output, negative ones from its end."""
-    listed = [axes] if isinstance(axes, int) else list(axes)
+    listed = list(axes) if isinstance(axes, Iterable) else [axes]
     rank = len(shape) + len(listed)
     inserted = normalize_axes(listed, rank)
     require(len(inserted) == len(listed), f"axes {listed} name an axis twice")
