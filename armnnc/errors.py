@@ -59,6 +59,12 @@ class OutputError(ArmnncError):
     exit_code = 4
 
 
+class ClosedPipeError(OutputError):
+    """Whoever was reading the output has had enough. The code is that of a process ended by SIGPIPE."""
+
+    exit_code = 141
+
+
 class NetworkError(ArmnncError, ValueError):
     """A layer does not fit its inputs, or Arm NN would not run it."""
 

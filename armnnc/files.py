@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from armnnc.errors import InvalidModelError, OutputError
+from armnnc.errors import ClosedPipeError, InvalidModelError, OutputError
 
 PathLike = str | os.PathLike[str]
 STANDARD_STREAM = "-"
@@ -43,8 +43,8 @@ def reading(name: PathLike) -> Iterator[None]:
 def writing(name: PathLike) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise
+    except BrokenPipeError as error:
+        raise ClosedPipeError(f"cannot write {name}: the pipe is closed") from error
     except OSError as error:
         raise OutputError(f"cannot write {name}: {error.strerror or error}") from error
 

@@ -170,7 +170,9 @@ class Arithmetic(Movement):
         if not x.data_type.is_float:
             real = self.power(self.cast(x, F32), y)
             # A whole result may come out just short of its value, and must not truncate to the one below.
-            return self.cast(real if y.data_type.is_float else self.add(real, self.clamp(real, -0.25, 0.25)), x.data_type)
+            return self.cast(
+                real if y.data_type.is_float else self.add(real, self.clamp(real, -0.25, 0.25)), x.data_type
+            )
         if exponent in (0.5, -0.5):
             return self.broadcast_to(self.sqrt(x) if exponent > 0 else self.rsqrt(x), y.shape)
         return self.binary(BinaryOperation.Power, x, self.cast(y, F32))

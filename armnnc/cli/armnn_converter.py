@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -53,7 +54,8 @@ def _arguments() -> argparse.Namespace:
         "-o", "--output-name", nargs="+", action="extend", default=[], help="accepted; every output is always kept"
     )
     parser.add_argument("-p", "--output-path", required=True, help="the file to write")
-    return parser.parse_args()
+    # Further values may follow --flag=value too.
+    return parser.parse_args([part for word in sys.argv[1:] for part in word.split("=", word.startswith("--"))])
 
 
 def _names(given: Sequence[str], known: Sequence[str], role: str) -> list[str]:

@@ -4,18 +4,19 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 from armnnc.cli.summaries import show_report
 from armnnc.cli.terminal import messages, results
-from armnnc.errors import ArmnncError, UsageError, VerificationError
+from armnnc.errors import ArmnncError, ClosedPipeError, OutputError, UsageError, VerificationError
 from armnnc.files import STANDARD_STREAM, StagedFile, refuse_to_overwrite
 
 if TYPE_CHECKING:
     from armnnc.reports.report import Report
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
 
 
 def run_command(command: Callable[[], object], *, failure_code: int | None = None) -> NoReturn:
@@ -24,13 +25,12 @@ def run_command(command: Callable[[], object], *, failure_code: int | None = Non
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        try:
-            command()
-        except ArmnncError as error:
-            messages().error(error)
-            _end(failure_code or error.exit_code)
-    except BrokenPipeError:
-        _end(_PIPE_CLOSED)
+        command()
+    except ArmnncError as error:
+        if not isinstance(error, ClosedPipeError):
+            with suppress(OutputError):
+                messages().error(error)
+        _end(failure_code or error.exit_code)
     except KeyboardInterrupt:
         _end(_INTERRUPTED)
     sys.exit(0)

@@ -1,0 +1,1 @@
+"""Speed and memory, against Arm's converter and CpuRef. Run `make bench`."""

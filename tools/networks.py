@@ -1,0 +1,139 @@
+"""Networks of the usual families, with random weights, at any size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tools.onnx_maker import OnnxMaker
+from tools.tflite_maker import Maker, Spec, constant
+
+
+class _Weights:
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+
+    def __call__(self, *shape: int, fan_in: float = 200) -> np.ndarray:
+        """Uniform, with the variance that keeps a signal's size through a ReLU."""
+        return (self._rng.random(shape, np.float32) - np.float32(0.5)) * np.float32((24 / fan_in) ** 0.5)
+
+
+def mobilenet_like(size: int, widths: Sequence[int], *, quantized: bool) -> bytes:
+    """Depthwise and pointwise pairs; the image halves wherever the width grows."""
+    m, weights = Maker(), _Weights()
+
+    def tensor(name: str, scale: float = 6 / 255, zero: int = -128, shape: tuple[int, ...] = ()) -> Spec:
+        return Spec(shape, "int8", scale, zero, name=name) if quantized else Spec(shape, name=name)
+
+    def layer(operator: str, x: Spec, matrix: np.ndarray, axis: int, out: Spec, **options: Any) -> Spec:
+        bias = np.abs(weights(matrix.shape[axis]))
+        if not quantized:
+            return m.op(operator, x, matrix, bias, out=out, **options)
+        peaks = np.abs(matrix).max(tuple(other for other in range(matrix.ndim) if other != axis), keepdims=True)
+        scales = peaks.ravel() / 127
+        stored = constant(np.rint(matrix / peaks * 127).astype(np.int8), scale=scales, axis=axis)
+        steps = scales * np.float32(x.scale)
+        return m.op(
+            operator, x, stored, constant(np.rint(bias / steps).astype(np.int32), scale=steps), out=out, **options
+        )
+
+    def window(stride: int) -> dict[str, int]:
+        return {"padding": 0, "stride_h": stride, "stride_w": stride, "fused_activation_function": 3}
+
+    x, channels = m.input(tensor("image", 1 / 128, 0, (1, size, size, 3))), widths[0]
+    x = layer("CONV_2D", x, weights(channels, 3, 3, 3, fan_in=9), 0, tensor("stem"), **window(2))
+    for index, width in enumerate(widths):
+        stride = 1 + (width > channels)
+        x = layer(
+            "DEPTHWISE_CONV_2D",
+            x,
+            weights(1, 3, 3, channels, fan_in=9),
+            3,
+            tensor(f"depthwise{index}"),
+            depth_multiplier=1,
+            **window(stride),
+        )
+        x = layer(
+            "CONV_2D", x, weights(width, 1, 1, channels, fan_in=channels), 0, tensor(f"pointwise{index}"), **window(1)
+        )
+        channels = width
+    x = m.op("MEAN", m.op("HARD_SWISH", x, out=tensor("swish")), [1, 2], out=tensor("pooled"), keep_dims=True)
+    x = layer(
+        "CONV_2D",
+        x,
+        weights(10, 1, 1, channels, fan_in=channels),
+        0,
+        tensor("logits", 0.1, 0),
+        padding=0,
+        stride_h=1,
+        stride_w=1,
+    )
+    m.output(
+        m.op("SOFTMAX", m.op("RESHAPE", x, [1, 10], out=tensor("row", 0.1, 0)), out=tensor("scores", 1 / 256), beta=1.0)
+    )
+    return m.pack(infer_shapes=True)
+
+
+def convolution_stack(layers: int, channels: int, size: int) -> bytes:
+    """Float TfLite: 36 * channels^2 bytes of weights a layer."""
+    m, weights = Maker(), _Weights()
+    x = m.input(Spec((1, size, size, channels), name="image"))
+    for index in range(layers):
+        kernel = weights(channels, 3, 3, channels, fan_in=9 * channels)
+        out = Spec((1, size, size, channels), name="output" if index == layers - 1 else None)
+        x = m.op(
+            "CONV_2D",
+            x,
+            kernel,
+            weights(channels),
+            out=out,
+            padding=0,
+            stride_h=1,
+            stride_w=1,
+            fused_activation_function=1,
+        )
+    m.output(x)
+    return m.pack()
+
+
+def resnet_like(stages: Sequence[tuple[int, int]], size: int) -> bytes:
+    """ONNX, with batch normalisation unfolded. Each stage is a width and a number of residual blocks."""
+    m, weights = OnnxMaker(), _Weights()
+
+    def convolved(x: str, given: int, width: int, stride: int = 1) -> str:
+        x = m.op("Conv", x, weights(width, given, 3, 3, fan_in=18 * given), pads=[1] * 4, strides=[stride] * 2)
+        return m.op("BatchNormalization", x, 1 + weights(width), weights(width), weights(width), 1 + weights(width))
+
+    x, channels = m.input("image", (1, 3, size, size)), 3
+    for width, blocks in stages:
+        x, channels = m.op("Relu", convolved(x, channels, width, 2)), width
+        for _ in range(blocks):
+            x = m.op("Relu", m.op("Add", x, convolved(m.op("Relu", convolved(x, width, width)), width, width)))
+    pooled = m.op("Flatten", m.op("GlobalAveragePool", x))
+    return m.pack(m.op("Add", m.op("MatMul", pooled, weights(channels, 10)), weights(10)))
+
+
+def vit_like(blocks: int, width: int, size: int) -> bytes:
+    """ONNX, with 16-pixel patches and heads of 64."""
+    m, weights, tokens = OnnxMaker(), _Weights(), (size // 16) ** 2
+
+    def dense(x: str, given: int, units: int) -> str:
+        return m.op("Add", m.op("MatMul", x, weights(given, units, fan_in=2 * given)), weights(units))
+
+    def normalized(x: str) -> str:
+        return m.op("LayerNormalization", x, 1 + weights(width), weights(width))
+
+    def heads(x: str, order: list[int]) -> str:
+        return m.op("Transpose", m.op("Reshape", dense(x, width, width), [1, tokens, -1, 64]), perm=order)
+
+    patches = m.op(
+        "Conv", m.input("image", (1, 3, size, size)), weights(width, 3, 16, 16, fan_in=768), strides=[16, 16]
+    )
+    x = m.op("Transpose", m.op("Reshape", patches, [1, width, tokens]), perm=[0, 2, 1])
+    for _ in range(blocks):
+        y = normalized(x)
+        attention = m.op("Softmax", m.op("Mul", m.op("MatMul", heads(y, [0, 2, 1, 3]), heads(y, [0, 2, 3, 1])), 0.125))
+        mixed = m.op("Transpose", m.op("MatMul", attention, heads(y, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
+        x = m.op("Add", x, dense(m.op("Reshape", mixed, [1, tokens, width]), width, width))
+        x = m.op("Add", x, dense(m.op("Gelu", dense(normalized(x), width, 4 * width)), 4 * width, width))
+    return m.pack(dense(m.op("Gather", normalized(x), 0, axis=1), width, 1000))
