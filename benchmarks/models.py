@@ -9,15 +9,16 @@ from tools.networks import convolution_stack, mobilenet_like, resnet_like, vit_l
 
 MOBILENET_WIDTHS = [32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024]
 MODELS = {
-    "100MB.tflite": lambda: convolution_stack(11, 504, 7),
-    "1GB.tflite": lambda: convolution_stack(110, 504, 7),
+    # 4.9 billion multiply-accumulates; ResNet-50, of the same size, has 4.1.
+    "100MB.tflite": lambda: convolution_stack(11, 504, 14),
+    "1GB.tflite": lambda: convolution_stack(110, 504, 14),
     "500.tflite": lambda: convolution_stack(250, 8, 7),
     "5000.tflite": lambda: convolution_stack(2500, 8, 7),
     "mobilenet.tflite": lambda: mobilenet_like(224, MOBILENET_WIDTHS, quantized=True),
     "resnet.onnx": lambda: resnet_like([(64, 2), (128, 3), (256, 3), (512, 4)], 224),
     "vit.onnx": lambda: vit_like(12, 768, 224),
 }
-INPUTS = {"100MB": ((1, 7, 7, 504), "f4"), "mobilenet": ((1, 224, 224, 3), "i1")}
+INPUTS = {"100MB": ((1, 14, 14, 504), "f4"), "mobilenet": ((1, 224, 224, 3), "i1")}
 
 
 def main(folder: Path) -> None:

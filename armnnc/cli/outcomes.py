@@ -1,5 +1,7 @@
 """How a command ends: its messages, its reports and its exit code."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -22,6 +24,9 @@ _INTERRUPTED = 130
 def run_command(command: Callable[[], object], *, failure_code: int | None = None) -> NoReturn:
     """Turns errors into one message and an exit code. `failure_code` replaces the error's own."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are cleared away
+    # Imports and graphs make many objects and little garbage; collecting so often costs a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

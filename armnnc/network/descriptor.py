@@ -1,7 +1,7 @@
 """How a layer is declared: a frozen dataclass whose fields, in order, are the slots of its wire table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from enum import Enum, IntEnum, auto
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_args
@@ -65,6 +65,8 @@ class Field(NamedTuple):
     wire: Wire
     place: Place
     absent: Any
+    default: Any
+    canonical: Callable[[Any], Any]
 
 
 def _integers(values: Any) -> tuple[int, ...]:
@@ -83,30 +85,39 @@ _CANONICAL: dict[Wire, Callable[[Any], Any]] = {
 }
 
 
-def _field(name: str, annotation: Any) -> Field:
+def _field(name: str, annotation: Any, default: Any) -> Field:
     python_type, *marks = get_args(annotation) or (annotation,)
     found = {type(mark): mark for mark in marks}
     wire = found.get(Wire) or (
         Wire.Bool if python_type is bool else Wire.Choice if issubclass(python_type, IntEnum) else Wire.Table
     )
-    return Field(name, python_type, wire, found.get(Place, Place.Descriptor), found.get(Absent, Absent(0)).value)
+    canonical = python_type if wire is Wire.Choice else _CANONICAL.get(wire, lambda value: value)
+    place, absent = found.get(Place, Place.Descriptor), found.get(Absent, Absent(0)).value
+    return Field(name, python_type, wire, place, absent, default, canonical)
 
 
 def _fields_of(table_type: type) -> tuple[Field, ...]:
-    return tuple(_field(name, field.type) for name, field in vars(table_type)["__dataclass_fields__"].items())
+    return tuple(
+        _field(name, field.type, field.default) for name, field in vars(table_type)["__dataclass_fields__"].items()
+    )
 
 
 fields_of: Callable[[type], tuple[Field, ...]] = cache(_fields_of)
 
 
 class Table:
-    """Value equality for declared tables. Fields are kept as the file will hold them: tuples, float32."""
+    """A frozen record with value equality. Fields are kept as the file will hold them: tuples, float32."""
 
-    def __post_init__(self) -> None:
-        values = vars(self)
-        for field in fields_of(type(self)):
-            if canonical := field.type if field.wire is Wire.Choice else _CANONICAL.get(field.wire):
-                values[field.name] = canonical(values[field.name])
+    def __init__(self, *listed: Any, **named: Any) -> None:
+        fields, values = fields_of(type(self)), vars(self)
+        for position, field in enumerate(fields):
+            value = listed[position] if position < len(listed) else named.pop(field.name, field.default)
+            values[field.name] = field.canonical(value)
+        if named or len(listed) > len(fields):
+            raise TypeError(f"{type(self).__name__} takes each of these once: {', '.join(values) or 'nothing'}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
@@ -142,8 +153,8 @@ D = TypeVar("D", bound=Descriptor)
 
 @dataclass_transform(frozen_default=True)
 def table(cls: type[T]) -> type[T]:
-    # Table supplies equality and repr once; generating them for each class doubles the import time.
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    # Table supplies the methods once; generating them for each class would triple the import time.
+    return dataclass(init=False, eq=False, repr=False)(cls)
 
 
 @dataclass_transform(frozen_default=True)

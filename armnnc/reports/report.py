@@ -1,7 +1,6 @@
 """The report. Its fields are the JSON format, documented in docs/verification.md."""
 
 import dataclasses
-import hashlib
 import json
 from dataclasses import dataclass, field
 from typing import Any, Self, get_args, get_origin
@@ -22,7 +21,11 @@ class FileRecord:
 
     @classmethod
     def of(cls, path: str, file_format: str, content: memoryview, *, digest: bool) -> Self:
-        return cls(path, file_format, len(content), hashlib.sha256(content).hexdigest() if digest else None)
+        if not digest:
+            return cls(path, file_format, len(content), None)
+        import hashlib
+
+        return cls(path, file_format, len(content), hashlib.sha256(content).hexdigest())
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def graph(name, **checks):
         CASES.append(
             Case(f"tflite-{name}-{sum(case.name.startswith(f'tflite-{name}-') for case in CASES)}", make, **checks)
         )
+        return build
 
     return add
 
@@ -160,6 +161,7 @@ for name in ("ADD", "SUB", "MUL"):
 case("ADD", F(), F())
 case("ADD", N(4, dtype="int64"), N(4, dtype="int64"))
 case("ADD", F(2, 3), F(3), fused_activation_function=RELU_N1_TO_1)
+case("ADD", F(2, 3), F(3), fused_activation_function=TANH, kinds="ElementwiseBinary")
 case("ADD_N", F(2, 3), F(2, 3), W(2, 3))
 for name in ("MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"):
     case(name, F(2, 3), F(3))

@@ -34,10 +34,11 @@ def activated(b: Builder, x: Value, function: int) -> Value:
 
 
 def fused(b: Builder, x: Value, function: int) -> Value:
-    """As `activated`, for the kernels that can only clamp. They ignore a fused TANH, which is refused as unclear."""
-    if function == 4:
-        raise UnsupportedModelError("TfLite itself ignores a fused TANH here; export it as an operator of its own")
-    return activated(b, x, function)
+    """As `activated`, for the kernels that can only clamp."""
+    if function != 4:
+        return activated(b, x, function)
+    b.draft.note("warning", f"{b.origin.location} has a fused TANH, which TfLite ignores, and so does the file")
+    return x
 
 
 def stored_as(b: Builder, value: Value, tensor: SourceTensor) -> Value:

@@ -9,7 +9,7 @@ from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squee
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints, known
-from armnnc.parsers.tflite.context import Context, fused, tflite_op
+from armnnc.parsers.tflite.context import Context, activated, tflite_op
 
 
 def pairs(table: Array) -> list[tuple[int, int]]:
@@ -43,7 +43,7 @@ def transpose(b: Builder, x: Value, permutation: Ints) -> Value:
 
 @tflite_op("CONCATENATION")
 def concatenation(b: Builder, *parts: Value, axis: int = 0, fused_activation_function: int = 0) -> Value:
-    return fused(b, b.concat(parts, axis), fused_activation_function)
+    return activated(b, b.concat(parts, axis), fused_activation_function)
 
 
 @tflite_op("PACK")

@@ -3,7 +3,7 @@
 from armnnc.builder import Builder
 from armnnc.network import ReduceOperation, Value
 from armnnc.parsers.registry import Ints
-from armnnc.parsers.tflite.context import Context, fused, tflite_op
+from armnnc.parsers.tflite.context import Context, activated, tflite_op
 
 _REDUCTIONS = {
     "MEAN": ReduceOperation.Mean,
@@ -43,7 +43,7 @@ def log_softmax(b: Builder, x: Value) -> Value:
 
 @tflite_op("L2_NORMALIZATION")
 def l2_normalization(b: Builder, x: Value, *, fused_activation_function: int = 0) -> Value:
-    return fused(b, b.l2_normalize(x, 1e-12), fused_activation_function)
+    return activated(b, b.l2_normalize(x, 1e-12), fused_activation_function)
 
 
 @tflite_op("LOCAL_RESPONSE_NORMALIZATION")

@@ -13,7 +13,7 @@ from armnnc.network import PoolingAlgorithm, Quantization, Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints, known
-from armnnc.parsers.tflite.context import Context, fused, tflite_op
+from armnnc.parsers.tflite.context import Context, activated, fused, tflite_op
 from armnnc.parsers.tflite.movement import pairs
 from armnnc.reference.numbers import round_half_away
 
@@ -185,7 +185,7 @@ def fully_connected(
     quantized_bias_type: int = 0,
 ) -> Value:
     rows = b.reshape(x, (-1, weights.shape[-1]))
-    result = fused(
+    result = activated(
         b, b.dense(rows, _per_channel(b, weights, 0, node), node.bias(bias, 0, 1)), fused_activation_function
     )
     return b.reshape(result, (*x.shape[:-1], weights.shape[0])) if keep_num_dims else result

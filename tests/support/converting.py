@@ -1,0 +1,29 @@
+"""Converts a model from its bytes, verified, and runs the file on the real Arm NN."""
+
+import numpy as np
+
+import armnnc
+from tests.support.command import saved
+from tests.support.oracle import run_real
+
+
+class Converted:
+    def __init__(self, folder, content, **options):
+        self.source, self.file = saved(folder, content), folder / "model.armnn"
+        self.report = armnnc.convert(self.source, self.file, **{"strict": options.get("verify", True), **options})
+        self.network = armnnc.load(self.file)
+        self.kinds = [layer.kind for layer in self.network.layers]
+        self.shapes = [list(binding.info.shape) for binding in self.network.outputs]
+
+    def notes(self, kind):
+        return " ".join(note.text for note in self.report.notes if note.kind == kind)
+
+    def __call__(self, *inputs):
+        infos = [binding.info for binding in self.network.inputs]
+        return run_real(
+            self.file,
+            [
+                np.array(given, info.data_type.dtype).reshape(info.shape)
+                for given, info in zip(inputs, infos, strict=True)
+            ],
+        )

@@ -1,0 +1,207 @@
+"""Whole ONNX models: graph quality, files, types, cuts and refusals."""
+
+import codecs
+
+import numpy as np
+import onnx
+import pytest
+
+import armnnc
+from armnnc.parsers.formats import operator_tables
+from tests.cases import onnx_cases
+from tests.cases.onnx_cases import W
+from tests.support.command import ONNX, ONNX_INT8, relu_model
+from tests.support.converting import Converted
+from tools.networks import resnet_like, vit_like
+from tools.onnx_maker import OnnxMaker
+
+
+def test_every_operator_has_a_case():
+    nodes = [node for case in onnx_cases.CASES for node in onnx.load_from_string(case.make()).graph.node]
+    # ONNX Runtime does not have these two yet; they are tested against NumPy below.
+    assert operator_tables()["onnx"].keys() - {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes} == {
+        "Expm1",
+        "Log1p",
+    }
+
+
+@pytest.mark.parametrize(("operator", "function"), [("Expm1", np.expm1), ("Log1p", np.log1p)])
+def test_functions_that_are_accurate_near_zero(operator, function, tmp_path):
+    m, x = OnnxMaker(29), np.array([1e-9, -1e-6, 0.3, -0.9, 40, np.inf], "f4")
+    np.testing.assert_allclose(
+        Converted(tmp_path, m.pack(m.op(operator, m.input("x", (6,)))), verify=False)(x)[0], function(x), rtol=1e-6
+    )
+    m = OnnxMaker(29)
+    with pytest.raises(armnnc.UnsupportedModelError, match="may be infinite"):
+        Converted(tmp_path, m.pack(m.op(operator, m.input("x", (6,), "float16"))))
+
+
+def test_where_onnx_runtime_and_the_specification_differ_the_specification_wins(tmp_path):
+    m = OnnxMaker()
+    y = m.op(
+        "AveragePool",
+        m.input("x", (1, 1, 4)),
+        kernel_shape=[2],
+        dilations=[2],
+        strides=[2],
+        ceil_mode=1,
+        count_include_pad=1,
+    )
+    assert Converted(tmp_path, m.pack(y), verify=False)([2, 0, 4, 0])[0].tolist() == [[[3, 2]]]
+
+
+def test_padding_comes_before_cropping(tmp_path):
+    m = OnnxMaker()
+    assert Converted(tmp_path, m.pack(m.op("Pad", m.input("x", (3,)), [-4, 2], -1.0)), verify=False)([1, 2, 3])[
+        0
+    ].tolist() == [-1]
+
+
+def test_pytorchs_flatten_idiom_leaves_one_reshape(tmp_path):
+    m = OnnxMaker()
+    x = m.input("x", (1, 8, 1, 1))
+    model = Converted(
+        tmp_path,
+        m.pack(
+            m.op(
+                "Reshape", x, m.op("Concat", m.op("Unsqueeze", m.op("Gather", m.op("Shape", x), 0), [0]), [-1], axis=0)
+            )
+        ),
+    )
+    assert (model.kinds, model.shapes, model.network.constants()) == (["Reshape"], [[1, 8]], [])
+
+
+def test_a_resnet_has_one_transpose_and_no_normalisation_or_bias_layers(tmp_path):
+    model = Converted(tmp_path, resnet_like([(4, 1), (8, 2)], 16))
+    assert (model.kinds[0], model.kinds.count("Transpose"), model.kinds.count("ElementwiseBinary")) == (
+        "Transpose",
+        1,
+        3,
+    )
+    assert model.kinds[-3:] == ["Mean", "Reshape", "FullyConnected"]
+
+
+def test_a_transformer_runs_on_both_accelerated_back_ends_at_about_its_size(tmp_path):
+    model = Converted(tmp_path, vit_like(1, 128, 32))
+    assert model.report.declined == {"CpuAcc": [], "GpuAcc": []}
+    assert max(value.rank for layer in model.network.layers for value in layer.outputs) == 4
+    assert model.file.stat().st_size < 1.02 * model.source.stat().st_size
+
+
+def test_a_qdq_model_becomes_quantised_layers(tmp_path):
+    layers = Converted(tmp_path, ONNX_INT8.read_bytes()).network.layers
+    weights = [layer.inputs[1] for layer in layers if len(layer.inputs) == 3]
+    assert [(value.data_type.name, len(value.quantization.scales)) for value in weights] == [
+        ("QSymmS8", 8),
+        ("QSymmS8", 10),
+    ]
+
+
+def test_a_dense_layer_on_rank_3(tmp_path):
+    m = OnnxMaker()
+    model = Converted(tmp_path, m.pack(m.op("Add", m.op("MatMul", m.input("x", (1, 20, 8)), W(8, 2)), W(2))))
+    assert (model.kinds, model.shapes) == (["Reshape", "FullyConnected", "Reshape"], [[1, 20, 2]])
+
+
+def test_folding_does_not_inflate_the_file(tmp_path):
+    m = OnnxMaker()
+    x = m.input("x", (300, 300))
+    outputs = (
+        m.op("Add", x, m.op("Expand", W(300), [300, 300])),
+        m.op("Mul", x, m.op("Tile", W(3, 3), [100, 100])),
+        m.op("ConstantOfShape", [300, 300]),
+    )
+    assert Converted(tmp_path, m.pack(*outputs)).file.stat().st_size < 5000
+
+
+def test_dynamic_inputs(tmp_path):
+    m = OnnxMaker()
+    content = m.pack(m.op("Relu", m.op("Conv", m.input("x", ("N", 3, "H", "W")), W(4, 3, 3, 3), pads=[1] * 4)))
+    assert Converted(tmp_path, content, shapes={"x": (1, 3, 8, 8)}).shapes == [[1, 4, 8, 8]]
+    assert "batch" in Converted(tmp_path, content, dims={"H": 4, "W": 5}).notes("note")
+    with pytest.raises(armnnc.UnsupportedModelError, match="open dimensions: 0 "):
+        Converted(tmp_path, relu_model(shape=("sequence", "batch", 2)))
+
+
+def test_int64_becomes_int32_with_a_note_and_constants_that_do_not_fit_are_refused(tmp_path):
+    def adding(number):
+        m = OnnxMaker()
+        return m.pack(m.op("Add", m.input("ids", (2,), "int64"), number))
+
+    model = Converted(tmp_path, adding(2**30))
+    assert ([end.type for end in model.report.inputs + model.report.outputs], model.notes("note").count("int32")) == (
+        ["Signed32"] * 2,
+        2,
+    )
+    assert model([1, -1])[0].tolist() == [2**30 + 1, 2**30 - 1]
+    with pytest.raises(armnnc.UnsupportedModelError, match="exact here only up to"):
+        Converted(tmp_path, adding(2**40))
+
+
+@pytest.mark.parametrize(
+    "form", ["typed", "raw", "external", "listed as input", "textproto", "onnxtxt", "json", "windows"]
+)
+def test_every_way_to_store_a_model_gives_the_same_result(form, tmp_path):
+    m, weights = OnnxMaker(), np.arange(6000, dtype="f4").reshape(2, 3000)
+    model = onnx.shape_inference.infer_shapes(m.model(m.op("MatMul", m.input("x", (1, 2)), weights)))
+    (tensor,) = model.graph.initializer
+    if form == "typed":
+        tensor.CopyFrom(onnx.helper.make_tensor(tensor.name, 1, weights.shape, weights.ravel()))
+    if form == "listed as input":
+        model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, 1, weights.shape))
+    encoding = form if form in ("textproto", "onnxtxt", "json") else "textproto" if form == "windows" else "protobuf"
+    onnx.save(model, tmp_path / "saved", encoding, save_as_external_data=form == "external", location="weights")
+    content = (tmp_path / "saved").read_bytes()
+    content = codecs.BOM_UTF8 + content.replace(b"\n", b"\r\n") if form == "windows" else content
+    np.testing.assert_array_equal(Converted(tmp_path, content)([1, 1])[0], weights.sum(0, keepdims=True))
+
+
+def test_cuts_are_verified_also_from_the_file_alone(tmp_path):
+    model = Converted(
+        tmp_path, ONNX.read_bytes(), cut_inputs=["features"], cut_outputs=["logits", "pooled"], dims={"batch": 2}
+    )
+    assert ([(end.name, end.shape) for end in model.report.inputs], model.shapes) == (
+        [("features", [2, 8, 6, 6])],
+        [[2, 10], [2, 8, 3, 3]],
+    )
+    assert armnnc.verify(model.source, model.file).verified
+
+
+def test_a_refusal_suggests_the_cut_that_works(tmp_path):
+    m = OnnxMaker()
+    boxes, scores = (
+        m.op("Tanh", m.input("a", (1, 5, 4)), out="box:0"),
+        m.op("Sigmoid", m.input("b", (1, 1, 5)), out="my scores"),
+    )
+    content = m.pack(m.op("Gather", boxes, m.op("NonMaxSuppression", boxes, scores, [2])))
+    with pytest.raises(armnnc.UnsupportedModelError) as caught:
+        Converted(tmp_path, content)
+    assert (len(caught.value.blockers), caught.value.advice.split("add: ")[1]) == (
+        1,
+        "--cut-output box:0 --cut-output 'my scores'",
+    )
+    assert Converted(tmp_path, content, cut_outputs=["box:0", "my scores"]).shapes == [[1, 5, 4], [1, 1, 5]]
+
+
+def test_an_attribute_that_is_not_known_is_refused(tmp_path):
+    m = OnnxMaker()
+    with pytest.raises(armnnc.UnsupportedModelError, match="the attribute slope is not supported"):
+        Converted(tmp_path, m.pack(m.op("Relu", m.input("x", (2,)), slope=2.0)))
+
+
+def test_fp16_halves_the_file_and_keeps_the_bindings(tmp_path):
+    content = resnet_like([(32, 1)], 8)
+    full = Converted(tmp_path, content).file.stat().st_size
+    model = Converted(tmp_path, content, fp16=True)
+    assert model.file.stat().st_size < 0.56 * full
+    assert [end.type for end in model.report.inputs + model.report.outputs] == ["Float32"] * 2
+    x = W(1, 3, 8, 8)
+    np.testing.assert_allclose(model(x)[0], next(iter(armnnc.run(model.file, {0: x}).values())), rtol=1e-2, atol=1e-2)
+
+
+def test_fp16_keeps_in_float32_what_would_overflow(tmp_path):
+    m = OnnxMaker()
+    large = m.op("Mul", m.op("Mul", m.input("x", (9,)), 1000.0, out="small"), 1000.0, out="large")
+    model = Converted(tmp_path, m.pack(m.op("Add", large, -3e38, out="masked"), large), fp16=True)
+    types = [layer.output.data_type.name for layer in model.network.layers if layer.kind == "ElementwiseBinary"]
+    assert (types, "'large'" in model.notes("float_fallback")) == (["Float16", "Float32", "Float32"], True)
