@@ -195,7 +195,10 @@ def terabyte_fill():
     return m.pack()
 
 
-HUGE = "big = Constant<value_ints=[1048576, 262144]>() n = Constant<value_int=274877906944>() one = Constant<value_int=1>()"
+HUGE = (
+    "big = Constant<value_ints=[1048576, 262144]>() n = Constant<value_int=274877906944>() "
+    "one = Constant<value_int=1>()"
+)
 GREEDY = {
     "fill": terabyte_fill,
     "constant": lambda: onnx_text(f"{{ {HUGE} c = ConstantOfShape(big) y = ReduceSum(c) }}"),
@@ -203,11 +206,13 @@ GREEDY = {
     "tile": lambda: onnx_text(f"{{ {HUGE} c = Constant<value = float[2,1] {{1,2}}>() y = Tile(c, big) }}"),
     "pad": lambda: onnx_text('{ p = Constant<value_ints=[0, 274877906944]>() y = Pad<mode="edge">(x, p) }'),
     "outer product": lambda: onnx_text(
-        "{ n = Constant<value_int=999999>() one = Constant<value_int=1>() r = Range(one, n, one) s = Constant<value_ints=[-1,1]>() c = Reshape(r, s) y = Mul(r, c) }"
+        "{ n = Constant<value_int=999999>() one = Constant<value_int=1>() r = Range(one, n, one) s = "
+        "Constant<value_ints=[-1,1]>() c = Reshape(r, s) y = Mul(r, c) }"
     ),
     "window": lambda: onnx_text(f"{{ {HUGE} y = HannWindow(n) }}"),
     "loop": lambda: onnx_text(
-        f'{{ {HUGE} y = Loop<body = b (int64 i, bool c, float[2] v) => (bool c, float[2] w) {{ w = Neg(v) }}>(n, "", x) }}'
+        f"{{ {HUGE} y = Loop<body = b (int64 i, bool c, float[2] v) => (bool c, float[2] w) "
+        '{ w = Neg(v) }>(n, "", x) }'
     ),
 }
 

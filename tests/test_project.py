@@ -64,7 +64,8 @@ def test_the_cpp_loader_compiles_and_runs(tmp_path):
     lib, libc, backends = (
         next((home / "root").rglob(name)).parent for name in ("libarmnn.so", "libc.so.6", "Arm_CpuRef_backend.so")
     )
-    linking = f"-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,{lib}:{libc},--dynamic-linker,{next(libc.glob('ld-linux*'))}"
+    linking = f"-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,{lib}:{libc}"
+    linking += f",--dynamic-linker,{next(libc.glob('ld-linux*'))}"
     compiling = [
         "g++",
         "-std=c++17",

@@ -28,7 +28,8 @@ app = typer.Typer(
         "armnnc convert model.tflite",
         "armnnc convert model.onnx --shape 1,3,224,224 --report model.html",
         "cat model.onnx | armnnc convert - -o - | armnnc inspect - --json",
-        "Exit codes: 0 done, 1 verification failed, 2 usage, 3 unsupported model, 4 unreadable input or unwritable output.",
+        "Exit codes: 0 done, 1 verification failed, 2 usage, 3 unsupported "
+        "model, 4 unreadable input or unwritable output.",
     ),
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -16,17 +16,29 @@ _ARCHIVE = "an archive; unpack it and pass the .tflite or .onnx file inside"
 
 # Patterns for the first bytes, tried in order.
 _OTHER_FILES = [
-    (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)", "an HTML page; download the raw file, not the page that shows it"),
+    (
+        rb"(\xef\xbb\xbf)?version https://git-lfs",
+        "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)",
+        "an HTML page; download the raw file, not the page that shows it",
+    ),
     (rb"PK\x03\x04.{26}[^\x00]{0,200}(data\.pkl|constants\.pkl|/byteorder|/version)|\x80[\x02-\x05]", _PYTORCH),
     (rb"PK\x03\x04.{26}(metadata\.json|config\.json)|\x89HDF\r\n", _KERAS),
     (rb"PK\x03\x04|\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar", _ARCHIVE),
-    (rb'.{4}\x00{4}\{\s*"', "a safetensors file, which holds weights but no graph; load it in PyTorch and use torch.onnx.export"),
-    (rb"\x08\x01\x12.{1,5}\x0a.{1,5}(\x12|\x0a\x02v)|\x0a.{1,3}\x0a.{1,200}\x12.(Placeholder|Const|NoOp)|model_checkpoint_path:", _TENSORFLOW),
+    (
+        rb'.{4}\x00{4}\{\s*"',
+        "a safetensors file, which holds weights but no graph; load it in PyTorch and use torch.onnx.export",
+    ),
+    (
+        rb"\x08\x01\x12.{1,5}\x0a.{1,5}(\x12|\x0a\x02v)|\x0a.{1,3}\x0a.{1,200}\x12.(Placeholder|Const|NoOp)|model_checkpoint_path:",
+        _TENSORFLOW,
+    ),
     (rb"GGUF", "a GGUF file; export the original model to ONNX"),
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "an image"),
     (rb"\x93NUMPY", "a NumPy array"),
-]  # fmt: skip
+]
 _TENSORFLOW_TABLE_END = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 _ONNX_BINARY = rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a\x42\x72]"
 _ONNX_TEXT = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*(ir_version|producer_name|graph|opset_import)\s*[:{]"
@@ -72,7 +84,8 @@ def format_of(file: InputFile) -> str:
         return "armnn"
     if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
         raise InvalidModelError(
-            f"{file.name} is UTF-16 text; save a text model as UTF-8, and never pipe a binary one through PowerShell's >"
+            f"{file.name} is UTF-16 text; save a text model as UTF-8, and never "
+            "pipe a binary one through PowerShell's >"
         )
     raise InvalidModelError(f"{file.name} is not a TfLite, ONNX or .armnn file, or its beginning is damaged")
 

@@ -28,7 +28,8 @@ def _bound_shape(role: str, binding: Binding) -> Shape:
     shape = binding.value.shape
     if len(shape) > _MAX_BINDING_RANK or 0 in shape:
         raise UnsupportedModelError(
-            f"{role} {binding.name!r} has shape {list(shape)}; Arm NN takes rank {_MAX_BINDING_RANK} at most, and no empty tensors"
+            f"{role} {binding.name!r} has shape {list(shape)}; Arm NN takes rank "
+            f"{_MAX_BINDING_RANK} at most, and no empty tensors"
         )
     return shape or (1,)
 

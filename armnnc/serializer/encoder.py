@@ -52,7 +52,8 @@ class Encoder:
             raise UnsupportedModelError(f"the file would have {size:,} bytes; the format's limit is {MAX_FILE_BYTES:,}")
         if self._tables_visited > MAX_TABLES:
             raise UnsupportedModelError(
-                f"{len(contents.records):,} layers and constants make more tables than the {MAX_TABLES:,} that Arm NN loads"
+                f"{len(contents.records):,} layers and constants make more tables "
+                f"than the {MAX_TABLES:,} that Arm NN loads"
             )
         stream.write(builder.Output())
         for tensor in self._streamed:

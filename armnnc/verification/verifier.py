@@ -131,7 +131,8 @@ class Verifier:
         notes = [
             Note(
                 "warning",
-                f"output {name!r} was the same for all inputs tried, so its own check shows little; try --data or --range",
+                f"output {name!r} was the same for all inputs tried, so its own "
+                "check shows little; try --data or --range",
             )
             for name in self._pairing.outputs
             if len(seen) > 1 and self._network.inputs and len({sample[name] for sample in seen}) == 1
@@ -143,7 +144,10 @@ class Verifier:
         if not any(tensor.output is not None for tensor in tensors):
             return Outcome("not verified", "the file has no output that the source has too")
         where = f"on Arm NN's {self._backend}" if self._options.runner else "layer by layer"
-        counted = f"{len(tensors)} tensor{'s' * (len(tensors) > 1)} compared {where} on {len(seen)} sample{'s' * (len(seen) > 1)}"
+        counted = (
+            f"{len(tensors)} tensor{'s' * (len(tensors) > 1)} compared {where} "
+            f"on {len(seen)} sample{'s' * (len(seen) > 1)}"
+        )
         return Outcome("verified", counted, None, len(seen), tensors, notes)
 
     def _initial_state(self) -> Sample:

@@ -15,7 +15,7 @@ UNANSWERED = ("warm_up", "unload")
 
 
 class LiteRt:
-    """Runs the plain kernels with every tensor kept. Only where that fails, it runs the delegates, for outputs alone."""
+    """Runs the plain kernels and keeps every tensor. Where that fails, it runs the delegates, for outputs alone."""
 
     def __init__(self, model: dict[str, Any], inputs: dict[str, int], wanted: dict[str, int], keep_state: bool) -> None:
         self._model, self._inputs, self._wanted, self._keep_state = model, inputs, wanted, keep_state

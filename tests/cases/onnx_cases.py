@@ -171,7 +171,8 @@ text(
 )
 text(
     "guarded-root",
-    "g (float[9] x) => (float[9] y) { z = Constant<value_float=0.0>() p = Greater(x, z) r = Sqrt(x) y = Where(p, r, z) }",
+    "g (float[9] x) => (float[9] y) { z = Constant<value_float=0.0>() p = "
+    "Greater(x, z) r = Sqrt(x) y = Where(p, r, z) }",
 )
 text("double-inside", "g (float[9] x) => (float[9] y) { d = Cast<to=11>(x) e = Mul(d, d) y = Cast<to=1>(e) }")
 
@@ -441,7 +442,8 @@ text(
     "sequences",
     """g (float[3,2] x) => (float[2,2] y, int64 n) {
         one = Constant<value_int=1>() parts = SplitToSequence<keepdims=0>(x) second = SequenceAt(parts, one)
-        empty = SequenceEmpty() a = SequenceInsert(empty, second) first = SequenceConstruct(second) b = SequenceInsert(a, second)
+        empty = SequenceEmpty() a = SequenceInsert(empty, second)
+        first = SequenceConstruct(second) b = SequenceInsert(a, second)
         n = SequenceLength(first) y = ConcatFromSequence<axis=1, new_axis=1>(b) }""",
 )
 

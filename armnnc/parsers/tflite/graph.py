@@ -16,8 +16,12 @@ from armnnc.parsers.tflite.reader import Model
 from armnnc.parsers.tflite.tensors import constant_of, data_type_of, quantization_of
 
 _COMPILED = {
-    "ethos-u": "the model was compiled for an Ethos-U NPU by Vela; convert the .tflite file that went into Vela instead",
-    "edgetpu-custom-op": "the model was compiled for an Edge TPU; convert the .tflite file that went into edgetpu_compiler instead",
+    "ethos-u": (
+        "the model was compiled for an Ethos-U NPU by Vela; convert the .tflite file that went into Vela instead"
+    ),
+    "edgetpu-custom-op": (
+        "the model was compiled for an Edge TPU; convert the .tflite file that went into edgetpu_compiler instead"
+    ),
 }
 _FLEX = "it is a Flex (Select TF) operator; export the model with target_spec.supported_ops = [TFLITE_BUILTINS] only"
 _RECURRENT = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "SVDF")
@@ -138,7 +142,8 @@ class TfLiteGraph(Graph):
         if self._overflows(node):
             b.draft.note(
                 "warning",
-                f"{node.location} has so small an output scale that TfLite's arithmetic overflows; all its values are about 0, and they are not compared",
+                f"{node.location} has so small an output scale that TfLite's arithmetic overflows; "
+                "all its values are about 0, and they are not compared",
             )
         b.origin = b.origin._replace(in_float16=any(tensor and tensor.type_name == "FLOAT16" for tensor in outputs))
         reals = [value and (b.cast(value, F32) if value.data_type is F16 else b.dequantize(value)) for value in inputs]

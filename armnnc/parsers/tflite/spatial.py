@@ -40,7 +40,8 @@ def _per_channel(b: Builder, weights: Value, axis: int, node: Context) -> Value:
     require(len(scales) == weights.shape[axis], "the weights' scales do not run along the output channels")
     b.draft.note(
         "warning",
-        f"{node.node.location}: the weights' scales name axis {stored.quantization.axis}, not the channel axis; they are applied to the channels, as TfLite does",
+        f"{node.node.location}: the weights' scales name axis {stored.quantization.axis}, not the "
+        "channel axis; they are applied to the channels, as TfLite does",
     )
     return b.dequantize(b.restate(stored, Quantization.per_axis(scales, axis)))
 

@@ -29,10 +29,7 @@ def pool(layer: Pools, x: Array) -> Array:
     x = padded(np.square(x) if layer.pool_type is PoolingAlgorithm.L2 else x, pads, -np.inf if largest else 0)
     view = windows(x, layer.kernel, layer.strides, layer.dilations)[(slice(None), *map(slice, sizes))]
     window_axes = tuple(range(-1 - len(spatial), -1))
-    if largest:
-        result = np.fmax.reduce(view, window_axes, initial=-FLOAT_MAX)
-    else:
-        result = view.sum(window_axes) / area
+    result = np.fmax.reduce(view, window_axes, initial=-FLOAT_MAX) if largest else view.sum(window_axes) / area
     result = np.sqrt(result) if layer.pool_type is PoolingAlgorithm.L2 else result
     return np.where(outside, np.float32(0), result) if outside.any() else np.asarray(result)
 
