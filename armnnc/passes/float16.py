@@ -49,6 +49,18 @@ def _tolerant(layer: Layer) -> bool:
     return listed and _numbers_fit(layer)
 
 
+def _masks(network: Network) -> dict[Value, float]:
+    """The values that an infinite constant reaches element by element. In Float16 they would turn finite."""
+    masks = {
+        v: np.inf for v in network.constants() if v.data_type is F32 and v.stored is None and np.isinf(v.data).any()
+    }
+    for layer in network.layers:
+        absorbs = type(layer.descriptor) in CHANNEL_AXES or layer.kind in ("Softmax", "BatchMatMul", "Reduce")
+        if not absorbs and not masks.keys().isdisjoint(layer.inputs):
+            masks |= dict.fromkeys(layer.outputs, np.inf)
+    return masks
+
+
 def narrowable_layers(draft: Draft, peaks: Peaks | None) -> set[Layer]:
     """With `peaks`, all that can be narrowed; without, those that the source computes in float16.
 
@@ -62,7 +74,7 @@ def narrowable_layers(draft: Draft, peaks: Peaks | None) -> set[Layer]:
     draft.note(
         "approximation", f"Arm NN writes {FLOAT16_MAX:.0f} to a Float16 tensor where the result is larger or infinite"
     )
-    seen = peaks(draft.network) if peaks else {}
+    seen = peaks(draft.network) if peaks else _masks(draft.network)
     chosen: set[Layer] = set()
     for origin, layers in by_origin.items():
         safe = [

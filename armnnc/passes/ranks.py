@@ -67,6 +67,8 @@ class LegalRanks(Rewriter):
                 return self._broadcast(layer, inputs)
             case nn.TransposeDescriptor():
                 return self._transposed(x, descriptor.dim_mappings)
+            case nn.MeanDescriptor() if x.quantization:
+                return self.mean_in_one_go(layer, x, self._transposed)
             case nn.ConcatDescriptor():
                 shapes = [around_axis(value.shape, descriptor.concat_axis) for value in inputs]
                 return self._on(layer, nn.ConcatDescriptor.along(1, shapes), *zip(inputs, shapes))

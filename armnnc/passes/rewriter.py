@@ -1,12 +1,14 @@
 """A pass replays a draft into a new builder, so there are no use-lists to keep and inference runs again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 
 from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError
 from armnnc.network import Binding, Layer, Value
+from armnnc.network.tensor import Shape
 from armnnc.passes.marks import finish
 
 
@@ -68,6 +70,14 @@ class Rewriter:
     def like(self, model: Value, descriptor: nn.Descriptor, *inputs: Value) -> Value:
         """A layer whose output has the type and quantisation of `model`."""
         return self.b.emit(descriptor, *inputs, data_type=model.data_type, quantization=model.quantization)
+
+    def mean_in_one_go(self, layer: Layer, x: Value, transpose: Callable[[Value, Shape], Value]) -> Value:
+        """A Mean over its axes merged into one, so that a quantised one is rounded only once."""
+        axes = vars(layer.descriptor)["axis"]
+        later = [axis for axis in range(axes[0], x.rank) if axis not in axes]
+        together = transpose(x, (*range(axes[0]), *axes, *later))
+        rows = self.b.reshape(together, (prod(x.shape[: axes[0]]), x.size // layer.output.size, -1))
+        return self.b.reshape(self.like(layer.output, nn.MeanDescriptor((1,), True), rows), layer.output.shape)
 
     def identity(self, x: Value) -> Value:
         """A copy that Arm NN's optimiser neither removes nor looks through."""

@@ -6,7 +6,6 @@ from armnnc import network as nn
 from armnnc.backends.hazards import HAZARDS
 from armnnc.builder.draft import Draft
 from armnnc.network import Layer, ReshapeDescriptor, Value
-from armnnc.network.shapes import around_axis
 from armnnc.passes.rewriter import Rewriter
 
 
@@ -27,10 +26,6 @@ class AvoidTraps(Rewriter):
                     ReshapeDescriptor(smallest.shape), [smallest], [smallest.info]
                 )
                 return self.keep(layer, inputs)
-            case nn.MeanDescriptor(axis=axes):
-                others = [axis for axis in range(x.rank) if axis not in axes]
-                before = [axis for axis in others if axis < axes[0]]
-                together = b.transpose(x, [*before, *axes, *others[len(before) :]])
-                rows = b.reshape(together, (around_axis(x.shape, axes[0])[0], x.size // layer.output.size, -1))
-                return b.reshape(self.like(layer.output, nn.MeanDescriptor((1,), True), rows), layer.output.shape)
+            case nn.MeanDescriptor():
+                return self.mean_in_one_go(layer, x, b.transpose)
         return self.keep(layer, [self.identity(x), *inputs[1:]])

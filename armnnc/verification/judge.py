@@ -8,6 +8,7 @@ import numpy as np
 from armnnc.network import DataType, Network, Value
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.parsers.source import Node, Precision
+from armnnc.reference.numbers import FLOAT16_MAX
 from armnnc.verification.decisions import ARG_OPERATORS, DETECTION, only_near_ties, same_detections
 from armnnc.verification.figures import Gap, Tally
 from armnnc.verification.options import VerifyOptions
@@ -85,7 +86,7 @@ class Judge:
                 record.accumulated.add(gap, _classes(value) if is_output else 0)
                 region = self._whole.get(record.probe.key)
                 smooth = value not in self._after_jump and not (
-                    region and (region.roundings or region.precision > Precision.Half)
+                    region and (region.roundings or region.precision > Precision.Tabulated)
                 )
                 if is_output and (alone or smooth):
                     self._judge(record, gap, got, want, self._whole, whole=True)
@@ -116,6 +117,9 @@ class Judge:
 
     @staticmethod
     def _gap(record: _Record, got: Array, want: Array) -> Gap:
+        if want.dtype == np.float16 and record.probe.output is None:
+            # Inside the network, Arm NN's largest Float16 does the work of an infinity.
+            got, want = (side.clip(-FLOAT16_MAX, FLOAT16_MAX) for side in (got, want))
         return Gap(got, want, record.value.quantization, excuse_source_nan=record.probe.output is None)
 
     def _judge(

@@ -10,6 +10,7 @@ from armnnc.verification.options import VerifyOptions
 from armnnc.verification.pairing import Region
 
 _NOISE = {Precision.Dynamic: 0.1, Precision.Recurrent: 0.15, Precision.Accumulated: 0.3}
+_FLOAT16_NOISE = 0.02
 # By the bytes of an element: for plain layers, and for functions that the source approximates.
 _STEPS = {1: (2, 3), 2: (4, 64)}
 _ROUNDINGS_JUDGED_BY_STEPS = 2
@@ -63,7 +64,7 @@ def tolerance_for(
         half = half or dtype.itemsize == 2 or precision is Precision.Half
         atol, rtol = (1e-4, 5e-2 if whole else 1e-2) if half else (1e-6, 1e-3 if whole else 1e-4)
         if options.atol is None and options.rtol is None:
-            return Tolerance(atol, rtol, noise=noise)
+            return Tolerance(atol, rtol, noise=noise or _FLOAT16_NOISE * (half and whole))
         return Tolerance(atol if options.atol is None else options.atol, rtol if options.rtol is None else options.rtol)
     approximated = precision >= Precision.Tabulated
     if is_stepped and (region.roundings or approximated):

@@ -366,6 +366,14 @@ case("Resize", F(1, 1, 5, 5), [1.0, 1.0, 0.6, 1.5], opset=10)
 case("Upsample", F(1, 1, 2, 2), [1.0, 1.0, 2.0, 3.0], mode="linear", opset=9)
 case("Upsample", F(1, 1, 2, 2), scales=[1.0, 1.0, 2.0, 3.0], opset=7)
 
+for padding in ("zeros", "border", "reflection"):
+    case("GridSample", F(2, 3, 4, 5), F(2, 6, 3, 2), padding_mode=padding, values=(None, (-2, 2)))
+    case("GridSample", F(1, 2, 4, 5), F(1, 6, 3, 2), padding_mode=padding, mode="nearest", align_corners=1)
+case("GridSample", F(1, 2, 3, 3, 4), F(1, 2, 2, 2, 3), values=(None, (-1.2, 1.2)))
+case("DFT", F(2, 6, 3, 1), axis=1, onesided=1, opset=17)
+case("DFT", F(2, 3, 6, 2), 8, inverse=1)
+case("STFT", F(2, 40, 1), 6, W(16))
+
 # Recurrent layers and attention
 for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
     outputs, rows = 2 + (name == "LSTM"), 4 * gates
@@ -499,6 +507,20 @@ case("com.microsoft.QLinearAveragePool", U8(1, 3, 4, 4), *X, *Y, kernel_shape=[2
 case("DynamicQuantizeLinear", F(3, 9), out=3)
 case("MatMulInteger", U8(2, 5), W8(5, 3), u8(120), i8(0))
 case("ConvInteger", U8(1, 2, 4, 4), W8(3, 2, 2, 2).view(u8), u8(120), u8(128), pads=[1, 0, 0, 1])
+
+for scales in (f32([0.004, 0.005]), np.abs(W(2, 16)) / 99):
+    zeros = np.zeros(scales.shape, i8)
+    inputs = F(3, 2, 5), W8(2, 5, 16), W8(2, 4, 16), W(2, 32), None, None, None, None, scales, zeros, scales, zeros
+    case("com.microsoft.DynamicQuantizeLSTM", *inputs, hidden_size=4, direction="bidirectional", noise=0.03)
+case("Resize", U8(1, 2, 3, 3), None, [1.0, 1.0, 2.0, 2.0], mode="linear")
+
+
+@graph("masked-softmax-in-float16", values=(None, [1, 1, 0, 0, 0, 0]))
+def _(m):
+    zero, mask = np.float16(0), m.op("Cast", m.input("mask", (2, 3), "int64"), to=TensorProto.BOOL)
+    m.graph.input.insert(0, onnx.helper.make_tensor_value_info("scores", TensorProto.FLOAT16, (2, 3)))
+    weights = m.op("Softmax", m.op("Add", "scores", m.op("Where", mask, zero, np.float16(-np.inf))))
+    return m.op("Where", m.op("IsNaN", weights), zero, weights)
 
 
 def requantized(m, x, scale, zero):

@@ -294,6 +294,7 @@ for name in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"):
 case("REDUCE_MAX", F(2, 2), [1], values=([-np.inf, -np.inf, 1, -np.inf],))
 for spec in (S8, U8):
     case("MEAN", spec(1, 5, 5, 8), [1, 2], out=spec(scale=0.02), kinds="Mean")
+    case("MEAN", spec(1, 4, 5, 2, 3), [1, 2, 4], out=spec(scale=0.01))
     case("SUM", spec(3, 8), [1], out=spec(scale=0.3))
     case("REDUCE_MAX", spec(3, 8), [1], kinds="Reduce")
     case("ARG_MAX", spec(3, 8), 1, out=N(), output_type=2, kinds="ArgMinMax")

@@ -3,6 +3,7 @@
 from armnnc.files import InputFile
 from armnnc.parsers.onnx import (
     control,
+    dynamic_quantization,
     elementwise,
     indexing,
     matrices,
@@ -12,7 +13,9 @@ from armnnc.parsers.onnx import (
     recurrent,
     reduction,
     resize,
+    sampling,
     shapes,
+    signal,
     spatial,
 )
 from armnnc.parsers.onnx.graph import OnnxGraph
@@ -20,6 +23,7 @@ from armnnc.parsers.onnx.reader import Model
 
 __all__ = [
     "control",
+    "dynamic_quantization",
     "elementwise",
     "indexing",
     "matrices",
@@ -29,7 +33,9 @@ __all__ = [
     "recurrent",
     "reduction",
     "resize",
+    "sampling",
     "shapes",
+    "signal",
     "spatial",
 ]
 

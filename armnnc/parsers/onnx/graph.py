@@ -221,7 +221,10 @@ class OnnxGraph(Graph):
             return Precision.Dynamic
         if "QuantizeLinear" in operators.split()[1:]:
             return Precision.Accumulated
-        return Precision.Tabulated if node.operator.endswith("QLinearSoftmax") else Precision.Plain
+        interpolates = (
+            node.operator in ("Resize", "Upsample") and self.attributes(node).get("mode", "nearest") != "nearest"
+        )
+        return Precision.Tabulated if interpolates or node.operator.endswith("QLinearSoftmax") else Precision.Plain
 
     def _attributes(self, node: Node) -> dict[str, AttributeProto]:
         found = {

@@ -1,0 +1,87 @@
+"""Operators that quantise at run time or multiply integers. All are computed in float."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from armnnc import network as nn
+from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I32
+from armnnc.network import DataType, ReduceOperation, Value
+from armnnc.parsers.onnx import spatial
+from armnnc.parsers.onnx.context import Context, onnx_op
+from armnnc.parsers.onnx.recurrent import recurrent
+from armnnc.parsers.onnx.scales import spread
+from armnnc.parsers.registry import Ints
+
+_IN_FLOAT = "what the source quantises at run time, or multiplies as integers, is computed in float"
+
+
+@onnx_op("DynamicQuantizeLinear", verbatim=True, limits="computed in float")
+def dynamic_quantize_linear(b: Builder, x: Value) -> tuple[Value, Value, Value]:
+    def nearest_byte(real: Value) -> Value:
+        return b.emit(nn.QuantizeDescriptor(), real, data_type=DataType.QAsymmU8)
+
+    b.draft.note("float_fallback", _IN_FLOAT)
+    flat = b.reshape(x, [-1])
+    low = b.minimum(b.reduce(flat, ReduceOperation.Min, [0], keep_dims=False), 0.0)
+    span = b.sub(b.maximum(b.reduce(flat, ReduceOperation.Max, [0], keep_dims=False), 0.0), low)
+    scale = b.add(b.div(span, 255.0), b.linear(b.sign(span), -1, 1))  # 1 for a tensor of zeros
+    zero = nearest_byte(b.neg(b.div(low, scale)))
+    return nearest_byte(b.add(b.div(x, scale), b.cast(zero, F32))), scale, zero
+
+
+def _centred(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
+    b.draft.note("float_fallback", _IN_FLOAT)
+    return b.sub(b.cast(x, F32), spread(b, zero, x, axis, 0)) if zero else b.cast(x, F32)
+
+
+@onnx_op("MatMulInteger", verbatim=True, limits="computed in float")
+def integer_matmul(b: Builder, x: Value, y: Value, x_zero: Value | None = None, y_zero: Value | None = None) -> Value:
+    return b.cast(b.matmul(_centred(b, x, x_zero, -2), _centred(b, y, y_zero, -1)), I32)
+
+
+@onnx_op("ConvInteger", verbatim=True, limits="computed in float")
+def integer_conv(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    x_zero: Value | None = None,
+    weight_zero: Value | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    operands = _centred(b, x, x_zero, 1), _centred(b, weights, weight_zero, 0)
+    window: dict[str, Any] = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
+    # Fast convolution algorithms are not exact, so round before the cast truncates.
+    return b.cast(b.round(spatial.conv(b, *operands, group=group, kernel_shape=kernel_shape, **window)), I32)
+
+
+@onnx_op("com.microsoft.DynamicQuantizeLSTM", limits="computed in float")
+def dynamic_lstm(
+    b: Builder,
+    *inputs: Value | None,
+    node: Context,
+    activations: Sequence[str] = (),
+    direction: str = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+) -> list[Value]:
+    """An LSTM whose two weights are transposed and quantised; their scales and zero points come last."""
+
+    def weights(stored: Value, scale: Value, zero: Value) -> Value:
+        shape = (stored.shape[0], 1, -1)
+        centred = b.sub(b.cast(stored, F32), b.reshape(b.cast(zero, F32), shape))
+        return b.transpose(b.mul(centred, b.reshape(scale, shape)), (0, 2, 1))
+
+    b.draft.note("float_fallback", _IN_FLOAT)
+    x, from_input, from_hidden, *parameters = filter(None, (*inputs[:3], *inputs[8:]))
+    matrices = weights(from_input, *parameters[:2]), weights(from_hidden, *parameters[2:])
+    options: dict[str, Any] = {"activations": activations, "direction": direction, "input_forget": input_forget}
+    return recurrent(
+        b, x, *matrices, *inputs[3:8], node=node._replace(node=node.node._replace(operator="LSTM")), **options
+    )
