@@ -117,7 +117,7 @@ def test_all_blockers_are_listed_and_nothing_that_follows_from_them(tmp_path):
     [("ethos-u", "Vela"), ("edgetpu-custom-op", "edgetpu_compiler"), ("FlexErf", "TFLITE_BUILTINS")],
 )
 def test_compiled_and_flex_models_say_what_to_export(operator, advice, tmp_path):
-    assert advice in str(refusal(tmp_path, lambda m: m.op(operator, m.input(F(4)))))
+    assert advice in str(refusal(tmp_path, lambda m: m.op(operator, m.input(F(4)), *[N(99)] * (operator == "ethos-u"))))
 
 
 def test_operators_and_options_that_are_not_known_are_refused(tmp_path):

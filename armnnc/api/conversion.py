@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armnnc.api.loading import network_in, unchecked_network_in
 from armnnc.api.options import Options
 from armnnc.api.recording import ACCELERATED, record_network, record_outcome, recording, refuse_declined
 from armnnc.builder.draft import Draft
@@ -125,18 +126,12 @@ def convert_file(source: PathLike, destination: PathLike, options: Options, prog
     return report
 
 
-def _armnn(file: InputFile) -> Network:
-    if format_of(file) != "armnn":
-        raise InvalidModelError(f"{file.name} is a source model, not a .armnn file")
-    return read_network(file.content, file.name)
-
-
 def verify_file(source: PathLike, converted: PathLike, options: Options, progress: Progress = no_progress) -> Report:
     with recording("verify", source, options) as report, ExitStack() as stack:
         file = stack.enter_context(_source(source, report, options))
         process, written = _started_runtime(stack, file), stack.enter_context(opened(converted))
         report.file = FileRecord.of(os.fspath(converted), "armnn", written.content, digest=options.provenance)
-        network = _armnn(written)
+        network = unchecked_network_in(written)
         record_network(report, network, ())
         # A TfLite binding id ends in its subgraph's index.
         subgraph = network.outputs[0].id % 256 if report.source.format == "tflite" else 0
@@ -154,8 +149,7 @@ def check_file(path: PathLike, options: Options) -> Report:
         with recording("check", path, options) as report, _source(path, report, options) as file:
             asked = (options.backend,) if options.backend else ACCELERATED
             if report.source.format == "armnn":
-                network = _armnn(file)
-                network.validate()
+                network = network_in(file)
                 Interpreter(network)
             else:
                 network = _build(read_source(file, options.signature), options, report, no_progress).network

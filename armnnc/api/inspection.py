@@ -6,7 +6,7 @@ from enum import Enum
 from math import prod
 from typing import Any
 
-from armnnc.api.networks import network_in
+from armnnc.api.loading import network_in
 from armnnc.errors import NetworkError, UnsupportedModelError
 from armnnc.files import InputFile, PathLike, opened
 from armnnc.network import ConstTensor, Layer, TensorInfo

@@ -7,27 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from armnnc.errors import InvalidModelError, NetworkError, UnsupportedModelError
-from armnnc.files import InputFile, PathLike, StagedFile, opened, refuse_to_overwrite, write_file, writing
+from armnnc.api.loading import network_in
+from armnnc.errors import UnsupportedModelError
+from armnnc.files import PathLike, StagedFile, opened, refuse_to_overwrite, write_file, writing
 from armnnc.network import Network
 from armnnc.network.tensor import Array
-from armnnc.parsers.formats import format_of
 from armnnc.reference.interpreter import Interpreter
-from armnnc.serializer.reader import read_network
 from armnnc.serializer.releases import DEFAULT_RELEASE, check_target
 from armnnc.serializer.writer import write_network
 from armnnc.verification.data import DataLoader, Sample, samples_of
-
-
-def network_in(file: InputFile) -> Network:
-    if format_of(file) != "armnn":
-        raise InvalidModelError(f"{file.name} is a source model, not a .armnn file; convert it first")
-    network = read_network(file.content, file.name)
-    try:
-        network.validate()
-    except NetworkError as error:
-        raise InvalidModelError(f"{file.name} is damaged: {error}") from error
-    return network
 
 
 def load(path: PathLike) -> Network:

@@ -30,17 +30,16 @@ _BY_BACKEND = "ElementwiseBinary.Maximum ElementwiseBinary.Minimum ElementwiseBi
 _RELUS = "Activation.ReLu Activation.LeakyReLu"
 _TABULATED = "ElementwiseUnary.Exp ElementwiseUnary.Log ElementwiseUnary.Sin"
 
-# The same letters in another order make another key, so that these add to the shared table.
 CPU_ACC_TYPES = TypeTable(
-    _ON_BOTH
-    | {
-        "ifhq": f"{_BY_BACKEND} ElementwiseUnary.Abs ElementwiseUnary.Neg",
-        "qfh": f"{_RELUS} {_TABULATED}",
-        "bfhqi": "Comparison",
-    }
+    _ON_BOTH,
+    {
+        "fhqi": f"{_BY_BACKEND} ElementwiseUnary.Abs ElementwiseUnary.Neg",
+        "fhq": f"{_RELUS} {_TABULATED}",
+        "fhqib": "Comparison",
+    },
 )
 GPU_ACC_TYPES = TypeTable(
-    _ON_BOTH | {"bfhqwi": f"{_BY_BACKEND} Comparison", "wfhq": _RELUS, "ifh": "ElementwiseUnary.Neg"}
+    _ON_BOTH, {"fhqwib": f"{_BY_BACKEND} Comparison", "fhqw": _RELUS, "fhi": "ElementwiseUnary.Neg"}
 )
 
 _FIXED_STEPS = {

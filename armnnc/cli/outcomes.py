@@ -88,7 +88,7 @@ class Delivery:
             if os.path.abspath(path) in map(os.path.abspath, other_files):
                 raise UsageError(f"the report and another file are both called {path}")
             with StagedFile(path):
-                continue
+                pass  # making it shows that the folder can be written
 
     def write(self, reports: "Report | Sequence[Report]") -> None:
         if self.has_documents:

@@ -22,8 +22,8 @@ CONVOLUTIONS = "Convolution2d DepthwiseConvolution2d Convolution3d TransposeConv
 
 def variant(layer: Descriptor) -> str:
     """The kind with its function, such as Activation.ReLu."""
-    choice = getattr(layer, "function", None) if hasattr(layer, "function") else getattr(layer, "operation", None)
-    choice = getattr(layer, "pool_type", choice)
+    fields = vars(layer)
+    choice = fields.get("function", fields.get("operation", fields.get("pool_type")))
     return layer.kind if choice is None else f"{layer.kind}.{choice.name}"
 
 
@@ -33,9 +33,10 @@ class TypeTable:
     Letters: f Float32, h Float16, q the asymmetric 8-bit types, y QSymmS8, w QSymmS16, i Signed32, b Boolean.
     """
 
-    def __init__(self, kinds_by_letters: dict[str, str]) -> None:
+    def __init__(self, *tables: dict[str, str]) -> None:
         self._types = {
             kind: frozenset().union(*(_LETTERS[letter] for letter in letters))
+            for kinds_by_letters in tables
             for letters, kinds in kinds_by_letters.items()
             for kind in kinds.split()
         }

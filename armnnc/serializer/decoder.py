@@ -1,7 +1,7 @@
 """Bytes to records. Weights stay views of the bytes."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from flatbuffers import number_types, table
@@ -12,8 +12,6 @@ from armnnc.network import ConstTensor, DataType, Quantization, TensorInfo
 from armnnc.network.descriptor import DESCRIPTORS_BY_TAG, Field, Place, Table, Wire, fields_of
 from armnnc.network.tensor import Array
 from armnnc.serializer.records import Connection, Contents, Record, Schemes
-
-T = TypeVar("T", bound=Table)
 
 _SCALARS = {
     Wire.Bool: number_types.BoolFlags,

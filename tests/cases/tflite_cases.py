@@ -141,6 +141,7 @@ case("LOGISTIC", S16(99), out=S16(scale=2**-15), steps=16)
 case("QUANTIZE", S8(99), out=U8(scale=0.07), kinds="Quantize")
 case("QUANTIZE", S16(99), out=S8(scale=0.07))
 case("QUANTIZE", S16(99), out=Spec((), "int32", 2**-14, 0))
+case("QUANTIZE", S16(999, scale=4.9e-4), out=Spec((), "int32", 1.49e-7, 0))
 case("QUANTIZE", Spec((99,), "int32", 1e-5, 0), out=S16(), values=((-900_000, 900_000),))
 
 for name in ("ADD", "SUB", "MUL", "DIV"):

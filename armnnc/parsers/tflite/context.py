@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.builder import Builder
-from armnnc.builder.emitter import F32, I32
+from armnnc.builder.emitter import F32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, Quantization, Value
 from armnnc.parsers.registry import Registry
@@ -50,8 +50,6 @@ def stored_as(b: Builder, value: Value, tensor: SourceTensor) -> Value:
     steps = stated_steps(tensor) if value.data_type is F32 else None
     if steps and data_type.is_quantized:
         return b.quantize(value, data_type, steps)
-    if steps and data_type is I32:
-        value = b.add(b.floor(b.linear(value, 1 / steps.scale, 0.5)), steps.offset)
     return b.cast(value, data_type)
 
 

@@ -1,12 +1,13 @@
 """Arithmetic, logic, activations and conversions."""
 
+import math
 from collections.abc import Callable
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import Value
 from armnnc.parsers.tflite.context import Context, fused, tflite_op
-from armnnc.parsers.tflite.tensors import stated_steps
+from armnnc.parsers.tflite.tensors import quantization_of, stated_steps
 
 _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     "ABS": Builder.abs,
@@ -75,7 +76,21 @@ def convert(b: Builder, x: Value, *, node: Context) -> Value:
     """The driver dequantises inputs and quantises results. Only here may an int32 input have a scale too."""
     if x.data_type is I32 and (steps := stated_steps(node.input(0))):
         return b.linear(b.sub(b.cast(x, F32), steps.offset), steps.scale)
+    given, wanted = quantization_of(node.input(0)), stated_steps(node.output())
+    if given and wanted and node.output().type_name == "INT32":
+        counts = b.floor(b.linear(x, 1 / given.scale, 0.5))
+        return b.add(_rounded_product(b, counts, given.scale / wanted.scale), wanted.offset)
     return x
+
+
+def _rounded_product(b: Builder, counts: Value, factor: float) -> Value:
+    """16-bit counts times TfLite's 31-bit factor, as int32. Float32 is too coarse, so it goes in three parts."""
+    mantissa, exponent = math.frexp(factor)
+    fraction, whole = math.modf(math.ldexp(round(mantissa * 2**31), exponent - 31))
+    coarse = math.floor(fraction * 256) / 256
+    exact = b.linear(counts, coarse)
+    rest = b.add(b.sub(exact, b.floor(exact)), b.linear(counts, fraction - coarse, 0.5))
+    return b.add(b.mul(b.cast(counts, I32), int(whole)), b.cast(b.add(b.floor(exact), b.floor(rest)), I32))
 
 
 @tflite_op("ADD_N")

@@ -51,6 +51,15 @@ class TfLiteGraph(Graph):
     def __init__(self, model: Model, index: int, *, chosen: bool = True) -> None:
         self.model, self.index, self.chosen = model, index, chosen
         self.declared, self.inputs, self.outputs, self.nodes = model.subgraph(index)
+        if any(node.operator in _COMPILED for node in self.nodes):
+            # A compiled operator reads scratch tensors that nothing makes.
+            made = {*self.inputs, *(key for node in self.nodes for key in node.writes)}
+            self.nodes = [
+                node._replace(inputs=tuple(key for key in node.reads if key in made))
+                if node.operator in _COMPILED
+                else node
+                for node in self.nodes
+            ]
         self._others: dict[int, TfLiteGraph] = {}
 
     def tensors(self) -> Iterable[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,8 +11,6 @@ from armnnc.limits import MAX_TENSOR_BYTES
 from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array, Shape
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def in_either_layout(compute: Callable[..., Array]) -> Callable[..., Array]:
