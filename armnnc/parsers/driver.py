@@ -136,11 +136,11 @@ class Driver:
             self.inputs, names, ports, static, _unique_ids(graph, self.inputs)
         ):
             info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
-            if info and info.num_bytes <= MAX_TENSOR_BYTES and len(shape) <= MAX_SOURCE_RANK:
+            if info and 0 < info.num_bytes <= MAX_TENSOR_BYTES and len(shape) <= MAX_SOURCE_RANK:
                 self.scope.values[key] = draft.network.add_input(name, info, binding_id)
             else:
                 reason = (
-                    f"shape {list(shape)} is too large for Arm NN"
+                    f"shape {list(shape)} is empty or too large for Arm NN"
                     if info
                     else f"Arm NN has no {port.type_name} tensors"
                 )
