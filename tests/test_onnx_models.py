@@ -8,8 +8,8 @@ import pytest
 
 import armnnc
 from armnnc.parsers.formats import operator_tables
-from tests.cases import onnx_cases
-from tests.cases.onnx_cases import W
+from tests.cases.onnx import CASES
+from tests.cases.weights import W
 from tests.support.command import ONNX, ONNX_INT8, relu_model
 from tests.support.converting import Converted
 from tools.networks import resnet_like, vit_like
@@ -17,7 +17,7 @@ from tools.onnx_maker import OnnxMaker
 
 
 def test_every_operator_has_a_case():
-    nodes = [node for case in onnx_cases.CASES for node in onnx.load_from_string(case.make()).graph.node]
+    nodes = [node for case in CASES for node in onnx.load_from_string(case.make()).graph.node]
     # ONNX Runtime does not have these two yet; they are tested against NumPy below.
     assert operator_tables()["onnx"].keys() - {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes} == {
         "Expm1",

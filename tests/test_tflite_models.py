@@ -6,24 +6,12 @@ from ai_edge_litert import schema_py_generated as schema
 
 import armnnc
 from armnnc.parsers.formats import operator_tables
-from tests.cases import tflite_cases
-from tests.cases.tflite_cases import (
-    ANCHORS,
-    CHANNEL_SCALES,
-    S8,
-    TANH,
-    VALID,
-    W8,
-    B,
-    F,
-    N,
-    W,
-    bias,
-    detection_options,
-    lstm_inputs,
-    state,
-    window,
-)
+from tests.cases.tflite import CASES
+from tests.cases.tflite.control import ANCHORS, detection_options
+from tests.cases.tflite.recurrent import accumulator, lstm_inputs
+from tests.cases.tflite.rows import S8, TANH, VALID, W8, B, F, N, bias, state, window
+from tests.cases.tflite.spatial import CHANNEL_SCALES
+from tests.cases.weights import W
 from tests.support.converting import Converted
 from tests.support.sources import invoke, litert
 from tools.tflite_maker import Maker, Spec, constant
@@ -44,9 +32,7 @@ def refusal(folder, build, **options):
 
 def test_every_operator_has_a_case():
     names = {number: name for name, number in vars(schema.BuiltinOperator).items()}
-    codes = [
-        code for case in tflite_cases.CASES for code in schema.ModelT.InitFromPackedBuf(case.make(), 0).operatorCodes
-    ]
+    codes = [code for case in CASES for code in schema.ModelT.InitFromPackedBuf(case.make(), 0).operatorCodes]
     assert {
         code.customCode.decode() if code.customCode else names[code.builtinCode] for code in codes
     } == operator_tables()["tflite"].keys()
@@ -330,7 +316,7 @@ def svdf(m):
     return m.op("SVDF", m.input(F(2, 3)), W(6, 3), W(6, 4), W(3), state(2, 24), rank=2)
 
 
-@pytest.mark.parametrize(("build", "initial"), [(sequence_lstm, 0), (svdf, 0), (tflite_cases.accumulator, [1, 2, 3])])
+@pytest.mark.parametrize(("build", "initial"), [(sequence_lstm, 0), (svdf, 0), (accumulator, [1, 2, 3])])
 def test_exposed_state_follows_litert_over_several_steps(build, initial, tmp_path):
     content = built(build)
     assert "--expose-state" in Converted(tmp_path, content).notes("warning")

@@ -1,5 +1,5 @@
 """The table of operator cases."""
 
-from tests.cases import onnx_cases, tflite_cases
+from tests.cases import onnx, tflite
 
-CASES = tflite_cases.CASES + onnx_cases.CASES
+CASES = tflite.CASES + onnx.CASES
