@@ -37,8 +37,8 @@ def test_2405_uses_gelu_and_scatter_nd(tmp_path):
     layers = armnnc.load(tmp_path / "m.armnn").layers
     assert [layer.descriptor.function.name for layer in layers if layer.kind == "Activation"] == ["Gelu"]
     assert layers[-1].kind == "ScatterNd"
-    with pytest.raises(armnnc.UnsupportedModelError, match="must be constant"):
-        armnnc.convert(source, tmp_path / "m.armnn")
+    assert armnnc.convert(source, tmp_path / "m.armnn", verification=ranges).verified
+    assert "ScatterNd" not in [layer.kind for layer in armnnc.load(tmp_path / "m.armnn").layers]
 
 
 def test_an_unknown_target_is_a_usage_error(tmp_path):

@@ -2,7 +2,7 @@
 
 While building, any rank, Boolean and Signed64 are allowed; the passes bring what survives within Arm NN's limits.
 Each recipe class extends the one before it: Emitter, Movement, Arithmetic, Functions, Reductions, Indexing,
-Weighted, Spatial, Recurrent.
+Scattering, Weighted, Spatial, Fourier, Sampling, Recurrent.
 """
 
 from armnnc.builder.recurrent import Recurrent

@@ -189,7 +189,7 @@ class Arithmetic(Movement):
         if x.data_type is data_type and x.quantization is None:
             return x
         if x.is_constant:
-            return self.derived(x.info.with_type(data_type), lambda: x.data.astype(data_type.dtype), x)
+            return self.recast(x, x.info.with_type(data_type))
         if data_type is BOOL:
             return self.not_equal(self.cast(x, F32) if x.data_type.is_quantized else x, 0)
         if x.data_type is F16 and isinstance(x.made_by, nn.CastDescriptor) and x.operands[0].data_type is F32:
@@ -211,7 +211,7 @@ class Arithmetic(Movement):
         if x.quantization == quantization:
             return x
         if x.is_constant:
-            return self.derived(x.info.with_type(x.data_type, quantization), lambda: x.data, x)
+            return self.recast(x, x.info.with_type(x.data_type, quantization))
         if quantization is None:
             return self.emit(nn.CastDescriptor(), self.cast(x, F32), data_type=x.data_type)
         real = self.linear(self.sub(self.cast(x, F32), quantization.offset), quantization.scale)

@@ -18,7 +18,7 @@ from armnnc.reference.numbers import decode
 F32, F16, I32, I64, BOOL = DataType.Float32, DataType.Float16, DataType.Signed32, DataType.Signed64, DataType.Boolean
 SMALL_BYTES = 1 << 16
 
-_SHARED_BYTES = 256
+_SHARED_BYTES = 1 << 14
 _MAX_DEFERRED_DEPTH = 6
 # Superseded layers stay in the list until a pass prunes them, so it may outgrow the file's limit.
 _MAX_DRAFT_LAYERS = 4 * MAX_LAYERS
@@ -42,9 +42,18 @@ class Emitter:
             array = array.astype(data_type.dtype, copy=False)
         info = TensorInfo(array.shape, data_type, quantization)
         value = Value(info, constant=ConstTensor(info, array))
-        if array.nbytes > _SHARED_BYTES:
+        if array.nbytes <= _SHARED_BYTES:
+            return self._known.setdefault((info, array.tobytes()), (value,))[0]
+        if array.flags.writeable:
             return value
-        return self._known.setdefault((info, array.tobytes()), (value,))[0]
+        # Several tensors of a source may view one buffer of its file.
+        return self._known.setdefault((info, array.ctypes.data, array.strides), (value,))[0]
+
+    def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` gave the first time for this key, so that a constant which is used again is stored once."""
+        if key not in self._known:
+            self._known[key] = (make(),)
+        return self._known[key][0]
 
     def full(self, shape: Sequence[int], fill: Any, data_type: DataType = F32) -> Value:
         self.charge(TensorInfo(shape, data_type).num_bytes)
@@ -56,6 +65,14 @@ class Emitter:
         self._folded_bytes += num_bytes
         if self._folded_bytes > MAX_TOTAL_FOLDED_BYTES:
             raise UnsupportedModelError(f"computed constants exceed {MAX_TOTAL_FOLDED_BYTES:,} bytes in all")
+
+    def recast(self, x: Value, info: TensorInfo, shift: int = 0) -> Value:
+        """A constant's stored numbers, plus `shift`, under another type, shape or quantisation."""
+
+        def compute() -> Array:
+            return (x.data.astype(np.int32) + shift if shift else x.data).reshape(info.shape)
+
+        return self.remember((x, info, shift), lambda: self.derived(info, compute, x))
 
     def derived(self, info: TensorInfo, compute: Callable[[], Array], *sources: Value) -> Value:
         """A constant computed from others: at once if it is small, otherwise whenever it is needed."""
@@ -72,12 +89,13 @@ class Emitter:
             return x
         if not x.is_constant:
             return self.emit(nn.DequantizeDescriptor(), x)
-        if (known := self._known.get(x)) is None:
-            real = Value(x.info.with_type(F32))
-            real.constant = self.derived(real.info, lambda: decode(x.info, x.data), x).constant
-            real.stored = x
-            known = self._known[x] = (real,)
-        return known[0]
+        return self.remember(x, lambda: self._decoded(x))
+
+    def _decoded(self, x: Value) -> Value:
+        real = Value(x.info.with_type(F32))
+        real.constant = self.derived(real.info, lambda: decode(x.info, x.data), x).constant
+        real.stored = x
+        return real
 
     def emit(
         self,

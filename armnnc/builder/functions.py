@@ -89,16 +89,30 @@ class Functions(Arithmetic):
     def atan(self, x: Value) -> Value:
         """Halves the angle twice, then sums the series."""
         if not x.is_constant:
-            self.draft.note("approximation", "Atan, in Asin and Acos too, is a polynomial, within 1e-6")
+            self.draft.note("approximation", "Atan, in Asin, Acos and Atan2 too, is a polynomial, within 1e-6")
         t = self.clamp(x, -1e9, 1e9)
         for _ in range(2):
             t = self.div(t, self.add(self.sqrt(self.add(self.square(t), 1.0)), 1.0))
         return self.mul(t, self.polynomial(self.square(t), [4 * coefficient for coefficient in _ATAN]))
+
+    def atan2(self, y: Value, x: Value) -> Value:
+        """The smaller over the larger stays finite, also on the axes."""
+        height, width = self.abs(y), self.abs(x)
+        near = self.atan(self.div(self.minimum(height, width), self.maximum(self.maximum(height, width), 1e-37)))
+        angle = self.select(self.greater(height, width), self.linear(near, -1, math.pi / 2), near)
+        # The reciprocal tells -0 from 0.
+        x_below, y_below = (self.less(self.add(side, self.div(1.0, side)), 0.0) for side in (x, y))
+        angle = self.select(x_below, self.linear(angle, -1, math.pi), angle)
+        return self.mul(angle, self.select(y_below, -1.0, 1.0))
+
+    def whole_steps(self, x: Value, scale: float) -> Value:
+        """The nearest whole number of steps of that size, as a float."""
+        return self.floor(self.linear(x, 1 / scale, 0.5))
 
     def snap(self, x: Value, data_type: nn.DataType, steps: nn.Quantization) -> Value:
         """`x` as it comes back from a quantised tensor. No accelerated back end quantises to 16 bits."""
         if data_type.dtype.itemsize == 1:
             return self.dequantize(self.quantize(x, data_type, steps))
         limits = np.iinfo(data_type.dtype)
-        counted = self.floor(self.linear(self.cast(x, F32), 1 / steps.scale, 0.5))
+        counted = self.whole_steps(self.cast(x, F32), steps.scale)
         return self.linear(self.clamp(counted, limits.min - steps.offset, limits.max - steps.offset), steps.scale)

@@ -1,6 +1,5 @@
-"""Recipes that read or write at positions held by a tensor."""
+"""Recipes that read at positions held by a tensor."""
 
-from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -9,9 +8,9 @@ from armnnc import network as nn
 from armnnc.builder.emitter import F32, I32
 from armnnc.builder.reductions import Reductions
 from armnnc.errors import UnsupportedModelError
-from armnnc.limits import MAX_TOP_K, check_unrolled_steps
+from armnnc.limits import MAX_TOP_K
 from armnnc.network import Value
-from armnnc.network.shapes import normalize_axis, require, with_size
+from armnnc.network.shapes import inverse_order, normalize_axis, require, with_size
 from armnnc.network.tensor import Array
 from armnnc.reference.numbers import FLOAT_MAX
 
@@ -66,37 +65,13 @@ class Indexing(Reductions):
         rows = self.reshape(x, (*x.shape[:batch_dims], -1, *x.shape[end:]))
         return self.gather(rows, self.row_numbers(x.shape[batch_dims:end], coordinates), batch_dims, batch_dims)
 
-    def scatter_rows(
-        self, rows: Value, places: Array, updates: Value, combine: Callable[[Value, Value], Value] | None
-    ) -> Value:
-        """Writes each row of `updates` to its place, or combines it with what is there, in order."""
-        count, waiting = rows.shape[0], np.arange(len(places))
-        self.charge(8 * count)
-        check_unrolled_steps(int(np.bincount(places).max(initial=0)) if combine else 1)
-        while waiting.size:
-            # One update for each place in a round; without `combine`, only the last one counts.
-            turn = waiting[np.unique(places[waiting], return_index=True)[1]] if combine else waiting
-            new = combine(self.take(rows, places[turn], 0), self.take(updates, turn, 0)) if combine else updates
-            sources = np.arange(count)
-            sources[places[turn]] = count + np.arange(len(turn))
-            rows, waiting = self.take(self.concat([rows, new], 0), sources, 0), np.setdiff1d(waiting, turn)
-        return rows
-
-    def scatter_nd(
-        self, x: Value, coordinates: Value, updates: Value, combine: Callable[[Value, Value], Value] | None = None
-    ) -> Value:
-        depth = coordinates.shape[-1]
-        rows = self.reshape(x, (prod(x.shape[:depth]), -1))
-        updates = self.reshape(updates, (-1, rows.shape[1]))
-        places = self.row_numbers(x.shape[:depth], coordinates)
-        if places.is_constant:
-            return self.reshape(self.scatter_rows(rows, places.data.ravel(), updates, combine), x.shape)
-        if combine not in (None, self.add) or self.draft.release < nn.ScatterNdDescriptor.since:
-            raise UnsupportedModelError(
-                "the indices must be constant, unless it updates or adds and the target is 24.05"
-            )
-        layer = nn.ScatterNdDescriptor(nn.ScatterNdFunction.Add if combine else nn.ScatterNdFunction.Update)
-        return self.reshape(self.emit(layer, rows, self.reshape(places, (-1, 1)), updates), x.shape)
+    def reverse_prefixes(self, x: Value, lengths: Value, batch_axis: int, time_axis: int) -> Value:
+        """Reverses as many steps of each sequence as its length says."""
+        order = (batch_axis, time_axis, *(axis for axis in range(x.rank) if axis not in (batch_axis, time_axis)))
+        times = self.positions((1, x.shape[time_axis]))
+        mirrored = self.sub(self.sub(self.reshape(self.cast(lengths, I32), (-1, 1)), 1), times)
+        sources = self.select(self.less(mirrored, 0), times, mirrored)
+        return self.transpose(self.gather(self.transpose(x, order), sources, 1, batch_dims=1), inverse_order(order))
 
     def one_hot(self, indices: Value, depth: int, axis: int, on: Value, off: Value) -> Value:
         """An index outside [0, depth) gives `off` throughout."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from armnnc.builder.spatial import Spatial
+from armnnc.builder.sampling import Sampling
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import Value
 
@@ -20,7 +20,7 @@ class Gate(NamedTuple):
     peephole: Value | None = None
 
 
-class Recurrent(Spatial):
+class Recurrent(Sampling):
     def unroll(
         self, sequence: Value, time_axis: int, state: Sequence[Value], step: Step, *, backwards: bool = False
     ) -> tuple[Value, Sequence[Value]]:

@@ -1,15 +1,19 @@
 """Recipes for convolutions and matrix products. Tensors are channels-last; weights are [out, *kernel, in]."""
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
 from armnnc import network as nn
-from armnnc.builder.indexing import Indexing
 from armnnc.builder.movement import Pads
+from armnnc.builder.scattering import Scattering
 from armnnc.errors import UnsupportedModelError
+from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, Value
 from armnnc.network.shapes import broadcast_shape, require
+
+_MAX_SLICED_KERNEL = 256
 
 
 class Window(NamedTuple):
@@ -46,7 +50,7 @@ def same_pads(sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int
     return [(total // 2, total - total // 2) for total in totals]
 
 
-class Weighted(Indexing):
+class Weighted(Scattering):
     def dense(self, x: Value, weights: Value, bias: Value | None = None) -> Value:
         """x @ weights.T + bias over the last axis."""
         require(weights.rank == 2 and x.shape[-1:] == weights.shape[1:], f"cannot multiply {x.info} by {weights.info}")
@@ -114,7 +118,22 @@ class Weighted(Indexing):
         )
         return self.emit(layer, x, weights, *([self.reshape(bias, [-1])] if bias else []))
 
+    def window_slices(self, x: Value, kernel: Sequence[int], window: Window, fill: float = 0.0) -> list[Value]:
+        """For each position in the kernel, what it sees in all windows."""
+        check_unrolled_steps(prod(kernel))
+        padded = self.pad(x, [(0, 0), *window.pads, (0, 0)], value=fill)
+        on_each_axis = [
+            [range(at * dilation, size - (k - 1 - at) * dilation, stride) for at in range(k)]
+            for size, k, stride, dilation in zip(padded.shape[1:], kernel, window.strides, window.dilations)
+        ]
+        batch, channels = range(x.shape[0]), range(x.shape[-1])
+        return [self.take_ranges(padded, [batch, *ranges, channels]) for ranges in product(*on_each_axis)]
+
     def _convolve(self, x: Value, weights: Value, biases: Sequence[Value], window: Window) -> Value:
+        if not weights.is_constant and prod(weights.shape[1:-1]) <= _MAX_SLICED_KERNEL:
+            # The accelerated convolutions need constant weights; a matrix product does not.
+            patches = self.concat(self.window_slices(x, weights.shape[1:-1], window), -1)
+            return self.dense(patches, self.reshape(weights, (weights.shape[0], -1)), *biases)
         if x.rank == 4:
             flat = nn.Convolution2dDescriptor(**window.fields(), bias_enabled=bool(biases), data_layout=DataLayout.NHWC)
             return self.emit(flat, x, weights, *biases)

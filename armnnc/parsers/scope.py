@@ -1,6 +1,6 @@
 """Lowers the nodes of one graph, and of the subgraphs that they call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
@@ -53,6 +53,7 @@ class Conversion:
     state: State
     nodes_visited: int = 0
     orders: dict[Graph, list[Node]] = field(default_factory=dict)
+    constants: dict[Hashable, Value] = field(default_factory=dict)
 
 
 class Scope:
@@ -67,7 +68,7 @@ class Scope:
         scope: Scope | None = self
         while scope:
             if key not in scope.values and scope.graph.is_given(key):
-                scope.values[key] = scope.graph.given(scope, key)
+                scope.values[key] = scope._as_before(key, scope.graph.given(scope, key))
             if key in scope.values:
                 return scope.values[key]
             scope = scope.outer if self.graph.format == "onnx" else None
@@ -90,7 +91,14 @@ class Scope:
                 if (result := results[position] if position < len(results) else None) is None:
                     raise UnsupportedModelError(f"its output {position} is not supported")
                 require(result.rank <= MAX_SOURCE_RANK, f"rank {result.rank} exceeds the limit of {MAX_SOURCE_RANK}")
-                self.values.setdefault(key, result)
+                self.values.setdefault(key, self._as_before(key, result))
+
+    def _as_before(self, key: str, value: Value) -> Value:
+        """A subgraph makes its weights anew in every call, and the file must hold them once."""
+        if not (self.outer and value.is_constant and value.size):
+            return value
+        earlier = self.conversion.constants.setdefault((key, value.info, value.stored), value)
+        return earlier if earlier is value or earlier.data.tobytes() == value.data.tobytes() else value
 
     def call(self, graph: Graph, arguments: Sequence[Value | None]) -> list[Value]:
         """Inlines a subgraph or function body."""

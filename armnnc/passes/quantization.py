@@ -127,7 +127,7 @@ class StayQuantized(Rewriter):
             # FullyConnected aborts on per-axis weights; a 1x1 convolution takes them.
             pointwise = nn.Convolution2dDescriptor(bias_enabled=descriptor.bias_enabled, data_layout=nn.DataLayout.NHWC)
             kernel = TensorInfo((adapted.shape[0], 1, 1, adapted.shape[1]), adapted.data_type, adapted.quantization)
-            operands[0] = b.derived(kernel, lambda: adapted.data.reshape(kernel.shape), adapted)
+            operands[0] = b.recast(adapted, kernel)
             result = self._native(like, pointwise, b.reshape(x, (1, 1, *x.shape)), *operands)
             return result and b.reshape(result, layer.output.shape)
         return self._native(like, descriptor, x, *operands)
@@ -138,7 +138,7 @@ class StayQuantized(Rewriter):
         assert steps
         if steps.axis is not None and len(set(steps.scales)) > 1:
             symmetric = weights.info.with_type(DataType.QSymmS8, steps)
-            return self.b.derived(symmetric, lambda: weights.data, weights) if weights.data.dtype == np.int8 else None
+            return self.b.recast(weights, symmetric) if weights.data.dtype == np.int8 else None
         if weights.data_type is data_type and steps.axis is None:
             return weights
         given, wanted = np.iinfo(weights.data_type.dtype), np.iinfo(data_type.dtype)
@@ -146,7 +146,7 @@ class StayQuantized(Rewriter):
             return None
         shift = wanted.min - given.min if given.bits == wanted.bits else -steps.offset
         info = weights.info.with_type(data_type, Quantization.per_tensor(steps.scales[0], steps.offset + shift))
-        return self.b.derived(info, lambda: weights.data.astype(np.int16) + shift, weights)
+        return self.b.recast(weights, info, shift)
 
     def _native(self, like: Value, descriptor: Descriptor, *inputs: Value) -> Value | None:
         """The layer with its output quantised as `like` is, if the back ends take that."""

@@ -1,24 +1,28 @@
 """Operators that read or write at positions held by a tensor."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import I32, I64
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_TOP_K
-from armnnc.network import Value
-from armnnc.network.shapes import normalize_axis
+from armnnc.network import ReduceOperation, Value
+from armnnc.network.shapes import around_axis, normalize_axis
 from armnnc.parsers.onnx.context import onnx_op
-from armnnc.parsers.registry import known
+
+_REDUCTIONS = {
+    "none": None,
+    "add": ReduceOperation.Sum,
+    "mul": ReduceOperation.Prod,
+    "max": ReduceOperation.Max,
+    "min": ReduceOperation.Min,
+}
 
 
-def _combination(b: Builder, reduction: str) -> Callable[[Value, Value], Value] | None:
-    combinations = {"none": None, "add": b.add, "mul": b.mul, "max": b.maximum, "min": b.minimum}
-    if reduction not in combinations:
-        raise UnsupportedModelError(f"the reduction {reduction!r} is not supported")
-    return combinations[reduction]
+def _reduction(name: str) -> ReduceOperation | None:
+    if name not in _REDUCTIONS:
+        raise UnsupportedModelError(f"the reduction {name!r} is not supported")
+    return _REDUCTIONS[name]
 
 
 @onnx_op("Gather", stored=True)
@@ -37,19 +41,32 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> V
     return b.gather_nd(x, b.wrapped(indices, sizes), batch_dims)
 
 
-@onnx_op("ScatterND", limits="constant indices, unless the target is 24.05")
+@onnx_op("ScatterND", limits="no mean")
 def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     wrapped = b.wrapped(indices, np.array(x.shape[: indices.shape[-1]]))
-    return b.scatter_nd(x, wrapped, updates, _combination(b, reduction))
+    return b.scatter_nd(x, wrapped, updates, _reduction(reduction))
 
 
-@onnx_op("ScatterElements", "Scatter", limits="constant indices")
+@onnx_op("ScatterElements", "Scatter", limits="no mean")
 def scatter_elements(
     b: Builder, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:
-    places = known(b.element_positions(x, b.wrapped(indices, x.shape[axis]), normalize_axis(axis, x.rank)), "indices")
-    flat = b.scatter_rows(b.reshape(x, [-1]), places.ravel(), b.reshape(updates, [-1]), _combination(b, reduction))
-    return b.reshape(flat, x.shape)
+    return b.scatter_elements(x, b.wrapped(indices, x.shape[axis]), updates, axis, _reduction(reduction))
+
+
+@onnx_op("TensorScatter")
+def update_cache(
+    b: Builder, cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Value:
+    axis = normalize_axis(axis, cache.rank)
+    lines, new = (b.reshape(value, around_axis(value.shape, axis)) for value in (cache, update))
+    first = b.reshape(b.cast(starts, I32), (-1, 1, 1)) if starts else b.full((cache.shape[0], 1, 1), 0, I32)
+    places = b.add(first, b.positions((new.shape[1],)))
+    places = b.floor_mod(places, lines.shape[1]) if mode == "circular" else places
+    for_each_line = b.tile(places, (1, lines.shape[0] // cache.shape[0], 1))
+    return b.reshape(
+        b.scatter_by_matching(lines, b.reshape(for_each_line, (*new.shape[:2], 1)), new, None), cache.shape
+    )
 
 
 @onnx_op("OneHot")

@@ -153,13 +153,9 @@ def _regrouped(b: Builder, x: Value, groups: int) -> Value:
     return b.reshape(b.transpose(b.reshape(x, (batch, groups, -1, *spatial)), (0, 2, 1, 3, 4)), x.shape)
 
 
-@onnx_op("ReverseSequence", limits="constant lengths")
+@onnx_op("ReverseSequence", stored=True)
 def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
-    times = np.arange(x.shape[time_axis])
-    orders = [np.where(times < length, length - 1 - times, times) for length in known(lengths, "lengths")]
-    return b.concat(
-        [b.take(row, order, time_axis) for row, order in zip(b.split(x, batch_axis, len(orders)), orders)], batch_axis
-    )
+    return b.reverse_prefixes(x, lengths, batch_axis, time_axis)
 
 
 @onnx_op("Compress", stored=True, limits="constant condition")

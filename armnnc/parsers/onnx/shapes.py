@@ -51,7 +51,7 @@ def size_of(b: Builder, x: Value) -> Value:
     return b.constant(x.size, I64)
 
 
-@onnx_op("Range")
+@onnx_op("Range", "com.microsoft.Range")
 def range_(b: Builder, start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Value:
     count = max(0, math.ceil((limit.item() - start.item()) / delta.item()))
     b.charge(8 * count)

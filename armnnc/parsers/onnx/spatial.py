@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I32, I64
 from armnnc.builder.weighted import Window, same_pads
+from armnnc.limits import check_unrolled_steps
 from armnnc.network import PoolingAlgorithm, ReduceOperation, Value
 from armnnc.network.shapes import require
+from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.registry import Ints
+from armnnc.reference.numbers import FLOAT_MAX
 
 _AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -25,6 +31,14 @@ def window_of(x: Value, kernel: Sequence[int], auto_pad: str, pads: Ints, stride
         )
     pads = pads if pads and auto_pad != "VALID" else (0,) * 2 * count
     return Window(strides, list(zip(pads, pads[count:])), dilations)
+
+
+def window_positions(kernel: Sequence[int], targets: Sequence[int], window: Window) -> Array:
+    """The input's coordinates, as [axis, position in the kernel, window]."""
+    inside, starts = (np.indices(shape).reshape(len(shape), -1).T for shape in (kernel, targets))
+    befores = [before for before, _ in window.pads]
+    places: Array = (inside * window.dilations)[:, None] + (starts * window.strides - befores)
+    return np.moveaxis(places, -1, 0)
 
 
 @onnx_op("Conv")
@@ -79,7 +93,7 @@ def conv_transpose(
     )
 
 
-@onnx_op("MaxPool", stored=True, limits="no Indices output")
+@onnx_op("MaxPool", stored=True)
 @onnx_op("AveragePool", "LpPool")
 def pool(
     b: Builder,
@@ -95,24 +109,67 @@ def pool(
     pads: Ints = (),
     storage_order: int = 0,
     strides: Ints = (),
-) -> Value:
+) -> Value | tuple[Value, Value]:
     window = window_of(x, kernel_shape, auto_pad, pads, strides, dilations)
     image, round_up = b.channels_last(x), bool(ceil_mode) and auto_pad in ("NOTSET", "")
     if node.operator == "LpPool":
         # A sum over the window, so the last window's overhang counts as zeros too.
-        count = b.pool(image, PoolingAlgorithm.Max, kernel_shape, window, round_up=round_up).shape[1:-1]
-        ends = [
-            (before, max(after, (steps - 1) * stride + (k - 1) * dilation + 1 - size - before))
-            for size, steps, k, stride, (before, after), dilation in zip(x.shape[2:], count, kernel_shape, *window)
-        ]
-        mean = b.pool(
-            _raised(b, image, p), PoolingAlgorithm.Average, kernel_shape, window._replace(pads=ends), count_pads=True
-        )
+        alike = b.pool(image, PoolingAlgorithm.Max, kernel_shape, window, round_up=round_up)
+        window = _reaching(window, x, kernel_shape, alike)
+        mean = b.pool(_raised(b, image, p), PoolingAlgorithm.Average, kernel_shape, window, count_pads=True)
         return b.channels_first(b.power(b.linear(mean, prod(kernel_shape)), b.constant(1 / p)))
     algorithm = PoolingAlgorithm.Max if node.operator == "MaxPool" else PoolingAlgorithm.Average
-    return b.channels_first(
-        b.pool(image, algorithm, kernel_shape, window, count_pads=bool(count_include_pad), round_up=round_up)
-    )
+    pooled = b.pool(image, algorithm, kernel_shape, window, count_pads=bool(count_include_pad), round_up=round_up)
+    if not node.wants(1):
+        return b.channels_first(pooled)
+    positions = _positions_of_maxima(b, image, kernel_shape, _reaching(window, x, kernel_shape, pooled), storage_order)
+    return b.channels_first(pooled), b.cast(b.channels_first(positions), I64)
+
+
+def _reaching(window: Window, x: Value, kernel: Ints, pooled: Value) -> Window:
+    """With the end pads that give as many windows as `pooled` has, without rounding up."""
+    pads = [
+        (before, max(after, (steps - 1) * stride + (k - 1) * dilation + 1 - size - before))
+        for size, steps, k, stride, (before, after), dilation in zip(x.shape[2:], pooled.shape[1:], kernel, *window)
+    ]
+    return window._replace(pads=pads)
+
+
+def _positions_of_maxima(b: Builder, image: Value, kernel: Ints, window: Window, column_major: int) -> Value:
+    """As ONNX counts them: in the whole channels-first tensor."""
+    batch, *sizes, channels = image.shape
+    seen = b.window_slices(b.maximum(b.cast(image, F32), -FLOAT_MAX), kernel, window, -np.inf)
+    targets, best = seen[0].shape[1:-1], b.arg_extreme(b.stack(seen, 0), 0, largest=True)
+    b.charge(8 * len(sizes) * len(seen) * prod(targets))
+    places = window_positions(kernel, targets, window)
+    # Any window's positions are the first window's, shifted.
+    steps = np.array([prod(sizes[:axis] if column_major else sizes[axis + 1 :]) for axis in range(len(sizes))])
+    flat = np.tensordot(steps, places, 1)
+    within = b.gather(b.constant(flat[:, 0] - flat[0, 0], I32), best, 0)
+    planes = np.arange(batch * channels).reshape(batch, *[1] * len(sizes), channels) * prod(sizes)
+    return b.add(b.add(within, flat[0].reshape(*targets, 1)), planes)
+
+
+@onnx_op("Col2Im")
+def fold_patches(
+    b: Builder, x: Value, sizes: Ints, kernel: Ints, *, dilations: Ints = (), pads: Ints = (), strides: Ints = ()
+) -> Value:
+    """Each position in the kernel is spread out, moved into its place, and added."""
+    check_unrolled_steps(prod(kernel))
+    count = len(sizes)
+    strides, dilations, pads = strides or (1,) * count, dilations or (1,) * count, pads or (0,) * 2 * count
+    targets = [
+        (size + before + after - (k - 1) * dilation - 1) // stride + 1
+        for size, before, after, k, dilation, stride in zip(sizes, pads, pads[count:], kernel, dilations, strides)
+    ]
+    patches, terms = b.reshape(x, (-1, prod(kernel), *targets)), []
+    for number, position in enumerate(np.ndindex(kernel)):
+        term = b.pick(patches, 1, number)
+        for axis, (at, size, stride, dilation, before) in enumerate(zip(position, sizes, strides, dilations, pads), 1):
+            term, start = b.spread(term, axis, stride), at * dilation - before
+            term = b.pad_axis(term, axis, start, size - start - term.shape[axis])
+        terms.append(term)
+    return b.reshape(b.total(terms), (x.shape[0], -1, *sizes))
 
 
 def _raised(b: Builder, x: Value, p: float) -> Value:

@@ -2,11 +2,21 @@
 
 from armnnc.files import InputFile
 from armnnc.parsers.bindings import find_by_name
-from armnnc.parsers.tflite import control, detection, elementwise, indexing, movement, recurrent, reduction, spatial
+from armnnc.parsers.tflite import (
+    control,
+    detection,
+    elementwise,
+    indexing,
+    movement,
+    recurrent,
+    reduction,
+    signal,
+    spatial,
+)
 from armnnc.parsers.tflite.graph import TfLiteGraph
 from armnnc.parsers.tflite.reader import Model
 
-__all__ = ["control", "detection", "elementwise", "indexing", "movement", "recurrent", "reduction", "spatial"]
+__all__ = ["control", "detection", "elementwise", "indexing", "movement", "recurrent", "reduction", "signal", "spatial"]
 
 
 def read_tflite(file: InputFile, signature: str | None, subgraph: int) -> TfLiteGraph:

@@ -23,6 +23,14 @@ from armnnc.parsers.tflite.tensors import data_type_of, stated_steps
 tflite_op = Registry()
 
 
+class Complex(Value):
+    """A complex tensor. It exists only while building, and only `stored` and `verbatim` lowerings can take it."""
+
+    def __init__(self, real: Value, imaginary: Value) -> None:
+        super().__init__(real.info)
+        self.real, self.imaginary = real, imaginary
+
+
 def activated(b: Builder, x: Value, function: int) -> Value:
     """Applies a fused activation, by its number in the schema."""
     bounds = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}

@@ -35,6 +35,7 @@ _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     "ZEROS_LIKE": lambda b, x: b.full(x.shape, 0, x.data_type),
 }
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "ATAN2": Builder.atan2,
     "EQUAL": Builder.equal,
     "FLOOR_DIV": Builder.floor_div,
     "FLOOR_MOD": Builder.floor_mod,
@@ -78,7 +79,7 @@ def convert(b: Builder, x: Value, *, node: Context) -> Value:
         return b.linear(b.sub(b.cast(x, F32), steps.offset), steps.scale)
     given, wanted = quantization_of(node.input(0)), stated_steps(node.output())
     if given and wanted and node.output().type_name == "INT32":
-        counts = b.floor(b.linear(x, 1 / given.scale, 0.5))
+        counts = b.whole_steps(x, given.scale)
         return b.add(_rounded_product(b, counts, given.scale / wanted.scale), wanted.offset)
     return x
 

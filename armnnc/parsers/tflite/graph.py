@@ -11,7 +11,7 @@ from armnnc.network import Quantization, TensorInfo, Value
 from armnnc.parsers.registry import Lowering
 from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Graph, Node, Port, Precision
-from armnnc.parsers.tflite.context import Context, stored_as, tflite_op
+from armnnc.parsers.tflite.context import Complex, Context, stored_as, tflite_op
 from armnnc.parsers.tflite.reader import Model
 from armnnc.parsers.tflite.tensors import constant_of, data_type_of, quantization_of
 
@@ -139,6 +139,13 @@ class TfLiteGraph(Graph):
         if lowering.traits.get("verbatim"):
             return lowering(b, inputs, options, context)
         outputs = [self.declared[key] if key else None for key in node.outputs]
+        if any(isinstance(value, Complex) for value in inputs):
+            if not lowering.traits.get("stored"):
+                raise UnsupportedModelError("Arm NN has no complex arithmetic")
+            real = lowering(b, [x.real if isinstance(x, Complex) else x for x in inputs], options, context)
+            imaginary = lowering(b, [x.imaginary if isinstance(x, Complex) else x for x in inputs], options, context)
+            # A CAST keeps the real part.
+            return real if node.operator == "CAST" else list(map(Complex, real, imaginary))
         if lowering.traits.get("stored"):
             results = lowering(b, inputs, options, context)
             return [tensor and b.restate(value, quantization_of(tensor)) for value, tensor in zip(results, outputs)]

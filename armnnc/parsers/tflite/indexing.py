@@ -1,10 +1,24 @@
 """Operators that read or write at positions held by a tensor."""
 
+import numpy as np
+
 from armnnc.builder import Builder
+from armnnc.builder.emitter import F32, I32
+from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_TOP_K
-from armnnc.network import Value
-from armnnc.parsers.registry import Ints, known
-from armnnc.parsers.tflite.context import tflite_op
+from armnnc.network import ReduceOperation, Value
+from armnnc.network.tensor import Array
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.reference.numbers import FLOAT_MAX
+
+# With what an empty segment holds.
+_SEGMENTS = {
+    "UNSORTED_SEGMENT_MAX": (ReduceOperation.Max, -FLOAT_MAX),
+    "UNSORTED_SEGMENT_MIN": (ReduceOperation.Min, FLOAT_MAX),
+    "UNSORTED_SEGMENT_PROD": (ReduceOperation.Prod, 1.0),
+    "UNSORTED_SEGMENT_SUM": (ReduceOperation.Sum, 0.0),
+}
 
 
 @tflite_op("GATHER", stored=True)
@@ -22,21 +36,67 @@ def embedding_lookup(b: Builder, ids: Value, table: Value) -> Value:
     return b.gather(table, ids, 0)
 
 
-@tflite_op("SCATTER_ND", limits="constant indices, unless the target is 24.05")
+@tflite_op("SCATTER_ND")
 def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Ints) -> Value:
-    return b.scatter_nd(b.full(shape, 0, updates.data_type), indices, updates, b.add)
+    return b.scatter_nd(b.full(shape, 0, updates.data_type), indices, updates, ReduceOperation.Sum)
 
 
-@tflite_op("DYNAMIC_UPDATE_SLICE", limits="constant start")
+@tflite_op("SPARSE_TO_DENSE")
+def sparse_to_dense(
+    b: Builder, indices: Value, shape: Ints, values: Value, default: Value, *, validate_indices: bool = False
+) -> Value:
+    coordinates = b.reshape(indices, (-1, len(shape)))
+    updates = b.broadcast_to(values, coordinates.shape[:1])
+    return b.scatter_nd(b.broadcast_to(b.reshape(default, ()), shape), coordinates, updates, None)
+
+
+@tflite_op("SEGMENT_SUM")
+def segment_sum(b: Builder, x: Value, segments: Array) -> Value:
+    zeros = b.full((int(segments.max()) + 1, *x.shape[1:]), 0, x.data_type)
+    return b.scatter_nd(zeros, b.constant(segments[:, None]), x, ReduceOperation.Sum)
+
+
+@tflite_op(*_SEGMENTS, limits="float32")
+def unsorted_segments(b: Builder, x: Value, segments: Value, count: int, *, node: Context) -> Value:
+    """A negative segment matches none, and is dropped."""
+    if x.data_type is not F32:
+        raise UnsupportedModelError(f"it must be float32, not {x.data_type.name}")
+    (reduction, start), rows = _SEGMENTS[node.node.operator], b.reshape(x, (1, segments.size, -1))
+    places, empty = b.reshape(segments, (1, -1, 1)), b.full((1, count, rows.shape[2]), start)
+    return b.reshape(b.scatter_by_matching(empty, places, rows, reduction), (count, *x.shape[segments.rank :]))
+
+
+@tflite_op("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, x: Value, update: Value, start: Value) -> Value:
-    starts = [min(max(at, 0), n - size) for at, n, size in zip(known(start, "start").tolist(), x.shape, update.shape)]
-    pads = [(at, n - size - at) for at, n, size in zip(starts, x.shape, update.shape)]
-    return b.select(b.pad(b.broadcast_to(b.constant(True), update.shape), pads), b.pad(update, pads), x)
+    """On each axis in turn, the update is put between the old elements before and after it."""
+    blocks, firsts = [x], {}
+    for axis in (axis for axis in range(x.rank) if update.shape[axis] < x.shape[axis]):
+        firsts[axis] = b.clamp(b.cast(b.pick(start, 0, axis), I32), 0, x.shape[axis] - update.shape[axis])
+        blocks.append(b.gather(blocks[-1], b.add(firsts[axis], b.positions((update.shape[axis],))), axis))
+    for (axis, first), block in reversed([*zip(firsts.items(), blocks)]):
+        old = b.positions((block.shape[axis],))
+        new = b.sub(old, first)
+        inside = b.equal(new, b.clamp(new, 0, update.shape[axis] - 1))
+        update = b.gather(b.concat([block, update], axis), b.select(inside, b.add(new, old.size), old), axis)
+    return update
 
 
-@tflite_op("ONE_HOT")
+@tflite_op("MATRIX_DIAG")
+def matrix_diag(b: Builder, diagonal: Value) -> Value:
+    return matrix_set_diag(b, b.full((*diagonal.shape, diagonal.shape[-1]), 0, diagonal.data_type), diagonal)
+
+
+@tflite_op("MATRIX_SET_DIAG")
+def matrix_set_diag(b: Builder, x: Value, diagonal: Value) -> Value:
+    rows, columns = x.shape[-2:]
+    b.charge(rows * columns)
+    on_each_row = b.expand_dims(b.pad_axis(diagonal, -1, 0, rows - diagonal.shape[-1]), -1)
+    return b.select(b.constant(np.eye(rows, columns, dtype=bool)), on_each_row, x)
+
+
+@tflite_op("ONE_HOT", stored=True)
 def one_hot(b: Builder, indices: Value, depth: int, on: Value, off: Value, *, axis: int = 0) -> Value:
-    return b.one_hot(indices, depth, axis, on, off)
+    return b.one_hot(indices, depth, axis, b.restate(on, None), b.restate(off, None))
 
 
 @tflite_op("TOPK_V2", limits=f"k up to {MAX_TOP_K}")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.emitter import I32
 from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squeeze
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.network.tensor import Array
@@ -67,11 +68,16 @@ def split_v(b: Builder, x: Value, sizes: Ints, axis: int, *, num_splits: int = 0
     return b.split(x, axis, [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes])
 
 
-@tflite_op("SLICE", stored=True)
-def slice_(b: Builder, x: Value, begin: Ints, size: Ints) -> Value:
+@tflite_op("SLICE", stored=True, limits="constant begin if a size is -1")
+def slice_(b: Builder, x: Value, begin: Value, size: Ints) -> Value:
+    if not begin.is_constant and -1 not in size:
+        for axis, count in enumerate(size):
+            if count < x.shape[axis]:
+                x = b.gather(x, b.add(b.cast(b.pick(begin, 0, axis), I32), b.positions((count,))), axis)
+        return x
     ranges = [
         range(start, limit if count == -1 else start + count)
-        for start, count, limit in zip(begin, size, x.shape, strict=True)
+        for start, count, limit in zip(known(begin, "begin").tolist(), size, x.shape, strict=True)
     ]
     return b.take_ranges(x, ranges)
 
@@ -122,6 +128,11 @@ def strided_slice(
 @tflite_op("REVERSE_V2", stored=True)
 def reverse(b: Builder, x: Value, axes: Ints) -> Value:
     return b.reverse(x, axes)
+
+
+@tflite_op("REVERSE_SEQUENCE", stored=True)
+def reverse_sequence(b: Builder, x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0) -> Value:
+    return b.reverse_prefixes(x, lengths, batch_dim, seq_dim)
 
 
 @tflite_op("TILE", stored=True)

@@ -4,6 +4,7 @@ from armnnc.builder import Builder
 from armnnc.network import ReduceOperation, Value
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, activated, tflite_op
+from armnnc.parsers.tflite.tensors import quantization_of
 
 _REDUCTIONS = {
     "MEAN": ReduceOperation.Mean,
@@ -14,11 +15,21 @@ _REDUCTIONS = {
     "REDUCE_PROD": ReduceOperation.Prod,
     "SUM": ReduceOperation.Sum,
 }
+# As a share of the terms' range.
+_FLOAT_SUM_ERROR = 2.0**-20
 
 
 @tflite_op(*_REDUCTIONS)
 def reduce(b: Builder, x: Value, axes: Ints, *, node: Context, keep_dims: bool = False) -> Value:
-    return b.reduce(x, _REDUCTIONS[node.node.operator], axes if x.rank else (), keep_dims=keep_dims)
+    operation, axes = _REDUCTIONS[node.node.operator], axes if x.rank else ()
+    given, wanted = quantization_of(node.input(0)), quantization_of(node.output())
+    if operation in (ReduceOperation.Mean, ReduceOperation.Sum) and given and wanted and x.size:
+        peak = given.scale * 256 ** node.output_type().dtype.itemsize
+        if wanted.scale < _FLOAT_SUM_ERROR * peak:
+            # As for the mean of centred data. TfLite sums whole numbers, and float32 can do that exactly too.
+            total = b.reduce(b.whole_steps(x, given.scale), ReduceOperation.Sum, axes, keep_dims=keep_dims)
+            return b.linear(total, given.scale * (total.size / x.size if operation is ReduceOperation.Mean else 1))
+    return b.reduce(x, operation, axes, keep_dims=keep_dims)
 
 
 @tflite_op("ARG_MAX", "ARG_MIN")

@@ -35,6 +35,7 @@ for mode in ("DCR", "CRD"):
     case("DepthToSpace", F(1, 8, 2, 3), blocksize=2, mode=mode)
 case("SpaceToDepth", F(1, 2, 4, 6), blocksize=2)
 case("ReverseSequence", F(4, 3, 2), [4, 1, 2])
+case("ReverseSequence", F(2, 5), L(2), batch_axis=0, time_axis=1, values=(None, [3, 5]))
 case("Compress", F(3, 2), [False, True, True], axis=0)
 case("CenterCropPad", F(5, 4), [3, 7])
 case("Shape", F(2, 3, 4), start=1)
@@ -48,10 +49,19 @@ case("GatherND", F(2, 3, 4), L(2, 5, 1), batch_dims=1, values=(None, (-3, 2)))
 case("GatherND", B(3, 4), [[0, 1], [2, -1]])
 for reduction in ("none", "add", "mul", "max", "min"):
     case("ScatterND", F(4, 3), [[2], [0], [2 if reduction != "none" else -1]], F(3, 3), reduction=reduction)
+    places = [3, 0, -1 if reduction != "none" else 1]
+    case("ScatterND", F(4, 3), L(3, 1), F(3, 3), reduction=reduction, values=(None, places))
+    case("ScatterElements", F(2, 4, 3), L(2, 2, 3), F(2, 2, 3), axis=1, reduction=reduction, values=(None, (-4, 3)))
+case("ScatterND", L(2, 3, 2), L(2, 2), L(2, 2), values=(None, [1, 2, 0, 1]))
+case("ScatterND", F(3), L(2, 1), F(2), reduction="add", values=(None, [2, 0], [np.inf, 1]))
+case("ScatterElements", F(3, 4), L(2, 1), F(2, 1), axis=1, values=(None, (0, 3)))
+case("TensorScatter", F(2, 3, 6, 4), F(2, 3, 2, 4), L(2), values=(None, None, [4, 1]), opset=24)
+case("TensorScatter", F(2, 5, 4), F(2, 3, 4), L(2), mode="circular", values=(None, None, [4, 1]), opset=24)
 case("ScatterElements", F(3, 4), [[1, 3], [0, -1]], F(2, 2), axis=1)
 case("Scatter", F(3, 3), [[1, 0, 2]], F(1, 3), opset=10)
 case("OneHot", L(2, 3), 4, [0.5, 2.0], axis=0, values=((-4, 4),))
 case("TopK", F(3, 9), [4], out=2, largest=0)
+case("TopK", F(1, 400), [300], out=2)
 case("TopK", F(6, 2), k=2, axis=0, out=2, opset=9)
 text(
     "constants",
@@ -74,3 +84,8 @@ def _(m):
     )
     x = m.op("Mul", m.op("Softmax", x, axis=2), W(2, 1, 2, 1, 2, 1, 3))
     return m.op("Reshape", m.op("ReduceSum", m.op("Slice", x, [1], [3], [5]), [1, 4]), [4, -1])
+
+
+@graph("microsoft-range")
+def _(m):
+    return m.op("Add", m.input("x", (3,), "int64"), m.op("com.microsoft.Range", 1, 7, 2))

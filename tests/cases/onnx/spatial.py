@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.cases.onnx.rows import U8, F, H, N, case
+from tests.cases.onnx.rows import U8, F, H, L, N, case
 from tests.cases.weights import W
 
 for left, right in (
@@ -97,7 +97,29 @@ case("Upsample", F(1, 1, 2, 2), scales=[1.0, 1.0, 2.0, 3.0], opset=7)
 for padding in ("zeros", "border", "reflection"):
     case("GridSample", F(2, 3, 4, 5), F(2, 6, 3, 2), padding_mode=padding, values=(None, (-2, 2)))
     case("GridSample", F(1, 2, 4, 5), F(1, 6, 3, 2), padding_mode=padding, mode="nearest", align_corners=1)
+    case("GridSample", F(1, 2, 4, 5), F(1, 6, 3, 2), padding_mode=padding, mode="cubic", values=(None, (-1, 1)))
 case("GridSample", F(1, 2, 3, 3, 4), F(1, 2, 2, 2, 3), values=(None, (-1.2, 1.2)))
 case("DFT", F(2, 6, 3, 1), axis=1, onesided=1, opset=17)
 case("DFT", F(2, 3, 6, 2), 8, inverse=1)
+case("DFT", F(2, 5, 2), inverse=1, onesided=1)
+case("DFT", F(2, 4, 2), 7, inverse=1, onesided=1)
 case("STFT", F(2, 40, 1), 6, W(16))
+case("MaxPool", F(2, 3, 6, 5), kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0], ceil_mode=1, out=2)
+case("MaxPool", F(1, 2, 5, 5), kernel_shape=[2, 2], dilations=[2, 1], storage_order=1, out=2)
+case("Col2Im", F(2, 12, 12), [5, 6], [3, 2], strides=[2, 1], pads=[1, 0, 1, 0], dilations=[1, 2])
+case("Conv", F(1, 4, 6, 5), F(6, 2, 3, 2), W(6), group=2, strides=[2, 1], pads=[1, 0, 1, 1], dilations=[1, 2])
+BOXES = (None, [0, 1, 7, 9, 2.5, 3, 2.6, 14, -4, -3, 5, 5], [1, 0, 1])
+for opset in (10, 16):
+    bins = {"output_height": 3, "output_width": 2, "sampling_ratio": 2, "spatial_scale": 0.7}
+    case("RoiAlign", F(2, 3, 6, 7), F(3, 4), L(3), **bins, values=BOXES, opset=opset)
+case("DeformConv", F(1, 2, 5, 4), W(3, 2, 2, 2), F(1, 8, 4, 3), opset=22)
+case(
+    "DeformConv",
+    *(F(2, 4, 5, 5), W(6, 2, 3, 2), F(2, 24, 3, 4), W(6), F(2, 12, 3, 4)),
+    group=2,
+    offset_group=2,
+    strides=[2, 1],
+    pads=[1, 0, 1, 1],
+    dilations=[1, 2],
+    opset=22,
+)

@@ -133,3 +133,5 @@ for given, wanted in map(
 ):
     case("CAST", Spec((4, 9), given), out=Spec((), wanted), steps=0)
 case("CAST", F(30), out=Spec((), "uint8"), values=((0, 255),), steps=0)
+case("ATAN2", F(99), F(99))
+case("ATAN2", F(6), F(6), values=([0, 0, 0, 2, -2, -0.0], [0, 3, -3, 0, 0, -1]))

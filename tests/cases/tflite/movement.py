@@ -71,3 +71,18 @@ case("TOPK_V2", U8(2, 9), 2, out=[U8(), N()])
 def _(m):
     shape = m.op("BROADCAST_ARGS", [3, 1], [4], out=N())
     return m.op("ADD", m.input(F(3, 4)), m.op("RESHAPE", m.op("RANGE", 0.0, 6.0, 0.5), shape))
+
+
+case("SLICE", F(4, 5, 3), N(3), [2, 5, 1], values=(None, [1, 0, 2]))
+case("SCATTER_ND", N(3, 1), F(3, 2), [5, 2], out=F(), values=([1, 3, 1],))
+case("SPARSE_TO_DENSE", N(2, 2), [3, 4], F(2), 0.5, out=F(), values=([0, 3, 2, 1],))
+case("DYNAMIC_UPDATE_SLICE", F(4, 3, 5), F(2, 3, 2), N(3), values=(None, None, [1, 0, 9]))
+case("REVERSE_SEQUENCE", F(5, 2, 3), N(2), seq_dim=0, batch_dim=1, values=(None, [3, 5]))
+case("MATRIX_DIAG", F(2, 3))
+case("MATRIX_SET_DIAG", F(2, 4, 3), F(2, 3))
+case("SEGMENT_SUM", F(4, 3), [0, 0, 1, 2])
+for name in ("SUM", "PROD", "MAX", "MIN"):
+    case(f"UNSORTED_SEGMENT_{name}", F(5, 3), N(5), 4, values=(None, [3, 0, -1, 3, 1]))
+# The converter gives a constant 0 a scale of its own, and the kernel copies its byte all the same.
+ON, OFF = constant(np.int8(127), scale=1 / 255, zero=-128), constant(np.int8(0), scale=4e-9)
+case("ONE_HOT", N(4), 5, ON, OFF, out=S8(scale=1 / 255, zero=-128), axis=-1, values=((0, 4),), steps=0)

@@ -1,0 +1,36 @@
+"""The Fourier transform of audio front ends, and the operators that take its complex result apart."""
+
+from armnnc.builder import Builder
+from armnnc.network import Value
+from armnnc.network.shapes import require
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.tflite.context import Complex, tflite_op
+
+
+@tflite_op("RFFT2D", verbatim=True, limits="the complex result may only be moved, and taken apart")
+def real_fourier(b: Builder, x: Value, lengths: Ints) -> Value:
+    height, width = lengths
+    spectrum = b.fourier(b.expand_dims(x, -1), -2, width, onesided=True)
+    spectrum = b.fourier(spectrum, -3, height, onesided=False) if height > 1 else b.slice(spectrum, -3, 0, 1)
+    return Complex(b.pick(spectrum, -1, 0), b.pick(spectrum, -1, 1))
+
+
+def _parts(x: Value) -> tuple[Value, Value]:
+    require(isinstance(x, Complex), "the input is not complex")
+    assert isinstance(x, Complex)
+    return x.real, x.imaginary
+
+
+@tflite_op("REAL", verbatim=True)
+def real_part(b: Builder, x: Value) -> Value:
+    return _parts(x)[0]
+
+
+@tflite_op("IMAG", verbatim=True)
+def imaginary_part(b: Builder, x: Value) -> Value:
+    return _parts(x)[1]
+
+
+@tflite_op("COMPLEX_ABS", verbatim=True)
+def magnitude(b: Builder, x: Value) -> Value:
+    return b.sqrt(b.add(*map(b.square, _parts(x))))
