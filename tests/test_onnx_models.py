@@ -205,3 +205,26 @@ def test_fp16_keeps_in_float32_what_would_overflow(tmp_path):
     model = Converted(tmp_path, m.pack(m.op("Add", large, -3e38, out="masked"), large), fp16=True)
     types = [layer.output.data_type.name for layer in model.network.layers if layer.kind == "ElementwiseBinary"]
     assert (types, "'large'" in model.notes("float_fallback")) == (["Float16", "Float32", "Float32"], True)
+
+
+def test_the_steps_of_a_loop_share_their_weights(tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 20]>
+        g (float[1,256] x) => (float[1,256] y) {
+            n = Constant<value_int=8>() t = Constant<value = bool {1}>()
+            y = Loop<body = b (int64 i, bool c, float[1,256] v) => (bool d, float[1,256] w) {
+                d = Identity(c) u = MatMul(v, weights) w = Tanh(u) }>(n, t, x) }"""
+    )
+    weights = W(256, 256) / 8
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    converted = Converted(tmp_path, model.SerializeToString())
+    assert converted.kinds.count("FullyConnected") == 8
+    assert converted.file.stat().st_size < 1.1 * weights.nbytes
+
+
+def test_microsoft_operators_need_no_import_as_tf2onnx_writes_them(tmp_path):
+    m = OnnxMaker()
+    steps = m.op("com.microsoft.Range", np.float32(0), np.float32(3), np.float32(1))
+    model = m.model(m.op("Add", m.input("x", (3,)), steps))
+    del model.opset_import[1]
+    assert Converted(tmp_path, model.SerializeToString())([10, 10, 10])[0].tolist() == [10, 11, 12]

@@ -234,7 +234,9 @@ class OnnxGraph(Graph):
         return {name: attribute for name, attribute in found.items() if attribute is not None}
 
     def _opset(self, node: Node) -> int:
-        if (version := self._opsets.get(domain_of(node.raw.domain))) is None:
+        domain = domain_of(node.raw.domain)
+        # tf2onnx uses com.microsoft without importing it, and ONNX Runtime lets that pass.
+        if (version := self._opsets.get(domain, 1 if domain else None)) is None:
             raise InvalidModelError(f"the model is damaged: it imports no opset for {node.location}")
         return min(max(version, 0), 2**31 - 1)
 
@@ -244,7 +246,7 @@ class OnnxGraph(Graph):
     def check(self, node: Node) -> None:
         if self._local_function(node):
             return
-        version = self._opset(node) if domain_of(node.raw.domain) in self._opsets else 1
+        version = self._opset(node)
         if lowering := onnx_op.find(node.operator, version):
             lowering.check_attributes(list(self._attributes(node)))
         elif (schema := schema_of(node.raw, version)) is None:
@@ -263,8 +265,7 @@ class OnnxGraph(Graph):
             self.check(node)
             return self._lower_standard(scope, node, inputs, attributes)
         except UnsupportedModelError:
-            known = domain_of(node.raw.domain) in self._opsets and not node.captured
-            if known and (folded := fold(scope.b, node.raw, attributes, inputs, self._opset(node))):
+            if not node.captured and (folded := fold(scope.b, node.raw, attributes, inputs, self._opset(node))):
                 return folded
             raise
 
