@@ -196,10 +196,10 @@ def test_inspect(sample, tmp_path):
 
 def test_check_and_backend_name_the_layer_the_rule_and_the_way_out(tmp_path):
     m = OnnxMaker()
-    source = saved(tmp_path, m.pack(m.op("Conv", m.input("x", (1, 1, 3, 3)), m.input("w", (1, 1, 2, 2)), out="conv")))
-    (found,) = json.loads(command("check", source, "--backend", "GpuAcc", "--json", status=3).stdout)["declined"][
-        "GpuAcc"
-    ]
+    x, weights = m.input("x", (1, 1, 20, 20)), m.input("w", (1, 1, 17, 17))
+    source = saved(tmp_path, m.pack(m.op("Conv", x, weights, out="conv")))
+    report = json.loads(command("check", source, "--backend", "GpuAcc", "--json", status=3).stdout)
+    (found,) = report["declined"]["GpuAcc"]
     assert (found["location"], found["reason"]) == ("node 0 'conv' (Conv)", "the weights must be constant")
     assert "second back end" in command("check", source, status=3).stdout.decode()
     assert "CpuAcc declines" in command("convert", source, "--backend", "CpuAcc", status=3).errors

@@ -328,3 +328,24 @@ def test_exposed_state_follows_litert_over_several_steps(build, initial, tmp_pat
         x = W(*first.info.shape)
         result, *carried = model(x, *carried)
         np.testing.assert_allclose(result, invoke(source, [x])[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_the_steps_of_a_loop_share_their_weights(quantised, tmp_path):
+    weights = W8(256, 256) if quantised else constant(W(256, 256) / 8)
+
+    def vector():
+        return S8(1, 256) if quantised else F(1, 256)
+
+    def build(m):
+        (test_index, test), (body_index, body) = m.subgraph(), m.subgraph()
+        test.output(test.op("LESS", test.input(N()), 8, out=B()))
+        test.input(vector())
+        body.output(body.op("ADD", body.input(N()), 1))
+        body.output(body.op("FULLY_CONNECTED", body.input(vector()), weights, None, out=vector()))
+        subgraphs = {"cond_subgraph_index": test_index, "body_subgraph_index": body_index}
+        return m.op("WHILE", 0, m.input(vector()), out=[N(), vector()], **subgraphs)[1]
+
+    model = Converted(tmp_path, built(build))
+    assert model.kinds.count("FullyConnected") == 8
+    assert model.file.stat().st_size < 1.2 * weights.data.nbytes
