@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 import armnnc
 from armnnc import network as nn
+from armnnc.verification import source_process
 from armnnc.verification.decisions import only_near_ties, same_detections
 from armnnc.verification.source_process import SourceProcess
 from tests.support.command import ONNX, ONNX_INT8, TFLITE, TFLITE_INT8, command, relu_model, saved
@@ -282,3 +284,17 @@ def test_images_are_normalised(flags, expected, tmp_path):
     Image.new("RGB", (5, 5), (255, 51, 0)).save(tmp_path / "a.png")
     command("run", tmp_path / "m.armnn", "--data", tmp_path / "a.png", *flags, "-o", tmp_path / "out.npz")
     assert np.load(tmp_path / "out.npz")["file"][0, :, 0, 0] == pytest.approx(expected)
+
+
+def test_a_samples_tensors_are_let_go_before_the_next(tmp_path, monkeypatch):
+    map_file, mappings, still_held = source_process.map_file, [], []
+
+    def watched(path):
+        still_held.append(sum(mapping() is not None for mapping in mappings))
+        content = map_file(path)
+        mappings.append(weakref.ref(content.obj))
+        return content
+
+    monkeypatch.setattr(source_process, "map_file", watched)
+    armnnc.convert(ONNX, tmp_path / "model.armnn")
+    assert still_held == [0, 0]

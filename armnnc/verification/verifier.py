@@ -119,7 +119,8 @@ class Verifier:
                 for binding, array in zip(network.outputs, outputs):
                     judge.accumulated(binding.value, array, alone=True)
             else:
-                outputs = run(inputs, judge.local)
+                # Copies, because a view would keep all of this sample's tensors mapped during the next.
+                outputs = [array.copy() for array in run(inputs, judge.local)]
                 run(inputs, judge.accumulated)
             named = dict(zip((binding.name for binding in network.outputs), outputs))
             state = {name: named[name.removesuffix(STATE_IN) + STATE_OUT] for name in state}
