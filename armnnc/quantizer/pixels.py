@@ -123,7 +123,8 @@ class FoldPixels(Rewriter):
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         descriptor, known = layer.descriptor, self._known.get(layer.inputs[0])
         has_weights = all(value.is_constant for value in inputs[1:])
-        if known and has_weights and type(descriptor) is nn.Convolution2dDescriptor:
+        # Straight on the levels there is nothing to fold, and a quantised source's weights must stay as they are.
+        if known and known.levels is not inputs[0] and has_weights and type(descriptor) is nn.Convolution2dDescriptor:
             return self._folded(descriptor, known, *inputs[1:])
         results = self.keep(layer, inputs)
         if len(results) == 1 and layer.output.data_type is F32 and (known := self._followed(layer, results[0])):

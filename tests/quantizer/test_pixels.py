@@ -7,10 +7,12 @@ from PIL import Image
 
 import armnnc
 from armnnc.network import DataType
+from tests.cases.tflite.rows import bias, window
 from tests.quantizer.support import SHAPE, Net, snr, weighted
 from tests.support.command import ONNX, SAMPLES, TFLITE_INT8, command
 from tests.support.converting import Converted
 from tests.support.oracle import run_real
+from tools.tflite_maker import Maker, Spec, constant
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 RGB = np.random.default_rng(3).integers(256, size=(13, 1, 12, 12, 3), dtype=np.uint8)
@@ -100,6 +102,15 @@ def test_run_gives_a_picture_to_the_file_in_its_order(tmp_path):
 def test_a_quantised_source_takes_frames_without_a_float_layer(tmp_path):
     file = Converted(tmp_path, TFLITE_INT8.read_bytes(), pixels="rgb")
     assert file(np.asarray(Image.open(SAMPLES / "pictures/03_is_3.png")))[0].argmax() == 3
+    assert all(layer.output.data_type.is_quantized for layer in file.network.layers)
+
+
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+def test_a_uint8_sources_first_convolution_stays_quantised(tmp_path, order):
+    m, x = Maker(), Spec((1, 12, 12, 3), "uint8", 1 / 128, 128)
+    weights = constant(RGB[0, 0, :2, :4].reshape(2, 2, 2, 3), scale=0.001, zero=120)
+    m.output(m.op("CONV_2D", m.input(x), weights, bias(2, x, weights), **window()))
+    file = Converted(tmp_path, m.pack(), pixels=order)
     assert all(layer.output.data_type.is_quantized for layer in file.network.layers)
 
 
