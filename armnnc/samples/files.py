@@ -37,8 +37,10 @@ def data_files(path: PathLike) -> list[PathLike]:
     if not os.path.isdir(path):
         return [path]
     with reading(path):
-        usable = (file for file in Path(path).rglob("*") if _suffix(file) in _SUFFIXES and file.is_file())
-        return [*sorted(file for file in usable if not file.name.startswith((".", "output_")))]
+        usable = sorted(file for file in Path(path).rglob("[!.]*") if _suffix(file) in _SUFFIXES and file.is_file())
+    # ONNX's test data has its expected results under this prefix, but so are a video's frames often named.
+    inputs: list[PathLike] = [file for file in usable if not file.name.startswith("output_")]
+    return inputs or [file for file in usable if _suffix(file) in images.SUFFIXES]
 
 
 def _groups(path: PathLike, input_count: int) -> list[Group]:
