@@ -112,7 +112,7 @@ class _Quantizer:
     def _binding_scales(self, plan: Plan) -> dict[Value, Quantization]:
         found = {}
         for name, _, value in (*self._network.inputs, *self._network.outputs):
-            if value.data_type is not F32:
+            if value.data_type is not F32 or value.is_constant:
                 continue
             if value not in self._calibrated.calibration.histograms:
                 raise UsageError(f"{name!r} holds NaN or infinite values, so --int8-bindings finds no scale for it")

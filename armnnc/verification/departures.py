@@ -17,7 +17,7 @@ from armnnc.parsers.source import Node
 
 
 class Padding(NamedTuple):
-    """The first `rows` on an axis, filled up."""
+    """The first `rows` on an axis, filled up. `fill` is a stored integer; floats are filled with 0."""
 
     axis: int
     rows: int
@@ -28,7 +28,7 @@ class Padding(NamedTuple):
             return tensor  # its shape will be reported
         kept = tensor.take(range(min(self.rows, tensor.shape[self.axis])), self.axis)
         amounts = [(0, self.rows - size if axis == self.axis else 0) for axis, size in enumerate(kept.shape)]
-        return np.pad(kept, amounts, constant_values=self.fill)
+        return np.pad(kept, amounts, constant_values=0 if kept.dtype.kind == "f" else self.fill)
 
 
 class RowCount(NamedTuple):
