@@ -1,4 +1,6 @@
-"""What `check` and the reference pass make of faulty forms that conversion does not steer round."""
+"""What `check`, `verify` and the reference pass make of faulty forms that conversion does not steer round."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +13,10 @@ from armnnc.builder.emitter import I32
 from armnnc.passes import optimize
 from armnnc.reference.interpreter import Interpreter
 from tests.passes.support import Sketch
+from tests.support.command import command
+from tests.support.converting import Converted
 from tests.support.faults import by_the_definitions, complaints, drawn, is_right
+from tools.onnx_maker import OnnxMaker
 
 S8, scaled = nn.DataType.QAsymmS8, nn.Quantization.per_tensor
 UNPADDED = Window((1, 1), ((0, 0), (0, 0)), (1, 1))
@@ -77,3 +82,15 @@ def test_check_warns_of_a_dense_layer_that_reads_an_image(backend, tmp_path):
     armnnc.save(network, file := tmp_path / "m.armnn")
     assert "as if for NCHW" in " ".join(complaints(file, backend))
     assert not is_right(file, backend, drawn(network), by_the_definitions(network, drawn(network)))
+
+
+def test_verify_warns_of_a_file_that_is_right_only_on_cpuref(tmp_path):
+    m = OnnxMaker()
+    x = m.input("x", (2, 3, 4))
+    model = Converted(tmp_path, m.pack(m.op("Concat", m.op("Neg", x), m.op("Abs", x), axis=1)))
+    assert [note for note in armnnc.verify(model.source, model.file).notes if note.kind == "warning"] == []
+    concat = model.network.layers[-1]
+    concat.descriptor = replace(concat.descriptor, copy_inputs=False)
+    armnnc.save(model.network, old := tmp_path / "old.armnn")
+    errors = command("verify", model.source, old, "--quiet").errors
+    assert "may be computed wrongly: CpuAcc" in errors and "convert the source again" in errors

@@ -60,16 +60,23 @@ def _location(layer: Layer) -> str:
     return layer.origin.location or f"layer {layer.name!r}"
 
 
-def record_network(report: Report, network: Network, asked: Sequence[str]) -> None:
-    """The bindings, and what the back ends in `asked` make of the layers."""
+def record_bindings(report: Report, network: Network) -> None:
     report.inputs, report.outputs = describe_bindings(network, "inputs"), describe_bindings(network, "outputs")
-    if not asked:
-        return
-    target = Target(report.options["target"], tuple(asked))
-    way_out = "; convert the source again with this release of armnnc" if report.source.format == "armnn" else ""
+
+
+def warn_of_faults(report: Report, network: Network, target: Target, *, is_stored: bool) -> None:
+    """A network that `is_stored` may come from another tool or release."""
+    way_out = "; convert the source again with this release of armnnc" if is_stored else ""
     for layer, fault in target.miscomputed(network):
         text = f"the {layer.kind} of {_location(layer)} may be computed wrongly: {fault.sentence}{way_out}"
         report.notes.append(Remark("warning", text))
+
+
+def record_network(report: Report, network: Network, asked: Sequence[str]) -> None:
+    """The bindings, and what the back ends in `asked` make of the layers."""
+    record_bindings(report, network)
+    target = Target(report.options["target"], tuple(asked))
+    warn_of_faults(report, network, target, is_stored=report.source.format == "armnn")
     report.notes += [Remark("note", text) for text in target.cautions(network, brief=report.command != "check")]
     for backend in asked:
         report.declined[backend] = [

@@ -9,13 +9,14 @@ from armnnc.api.accuracy import record_accuracy
 from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, unchecked_network_in
 from armnnc.api.options import Options
-from armnnc.api.recording import record_network, recording
+from armnnc.api.recording import record_bindings, recording, warn_of_faults
 from armnnc.errors import NetworkError, VerificationError
 from armnnc.files import InputFile, PathLike, opened
 from armnnc.network import Network
 from armnnc.parsers.formats import source_format
 from armnnc.parsers.scope import Lowerable
 from armnnc.reports.report import FileRecord, Remark, Report
+from armnnc.target import ACCELERATED, Target
 from armnnc.verification.options import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def verify_file(source: PathLike, converted: PathLike, options: Options, progres
         process, written = started_runtime(stack, file), stack.enter_context(opened(converted))
         report.file = FileRecord.of(os.fspath(converted), "armnn", written.content, digest=options.provenance)
         network = unchecked_network_in(written)
-        record_network(report, network, ())
+        record_bindings(report, network)
         if options.provenance:
             with suppress(NetworkError):  # verification will blame the layer
                 network.validate()
@@ -82,4 +83,5 @@ def verify_file(source: PathLike, converted: PathLike, options: Options, progres
         verify_network(graph, network, written.path, process, options, report, progress)
         if not report.verified:
             raise VerificationError(f"{report.verdict}: {report.reason}")
+        warn_of_faults(report, network, Target(backends=ACCELERATED), is_stored=True)
     return report
