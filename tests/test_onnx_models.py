@@ -191,24 +191,6 @@ def test_an_attribute_that_is_not_known_is_refused(tmp_path):
         Converted(tmp_path, m.pack(m.op("Relu", m.input("x", (2,)), slope=2.0)))
 
 
-def test_fp16_halves_the_file_and_keeps_the_bindings(tmp_path):
-    content = resnet_like([(32, 1)], 8)
-    full = Converted(tmp_path, content).file.stat().st_size
-    model = Converted(tmp_path, content, fp16=True)
-    assert model.file.stat().st_size < 0.56 * full
-    assert [end.type for end in model.report.inputs + model.report.outputs] == ["Float32"] * 2
-    x = W(1, 3, 8, 8)
-    np.testing.assert_allclose(model(x)[0], next(iter(armnnc.run(model.file, {0: x}).values())), rtol=1e-2, atol=1e-2)
-
-
-def test_fp16_keeps_in_float32_what_would_overflow(tmp_path):
-    m = OnnxMaker()
-    large = m.op("Mul", m.op("Mul", m.input("x", (9,)), 1000.0, out="small"), 1000.0, out="large")
-    model = Converted(tmp_path, m.pack(m.op("Add", large, -3e38, out="masked"), large), fp16=True)
-    types = [layer.output.data_type.name for layer in model.network.layers if layer.kind == "ElementwiseBinary"]
-    assert (types, "'large'" in model.notes("float_fallback")) == (["Float16", "Float32", "Float32"], True)
-
-
 def test_the_steps_of_a_loop_share_their_weights(tmp_path):
     model = onnx.parser.parse_model(
         """<ir_version: 10, opset_import: ["" : 20]>

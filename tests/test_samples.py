@@ -12,10 +12,11 @@ from PIL import Image
 
 import armnnc
 from armnnc import network as nn
+from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.files import FileSamples
+from armnnc.samples.files import FileSamples, data_files
 from armnnc.samples.options import SampleOptions
-from armnnc.samples.ranges import measure_peaks, measure_ranges
+from armnnc.samples.peaks import measure_peaks
 from tests.support.command import TFLITE, command, relu_model, saved
 
 
@@ -100,17 +101,24 @@ def test_samples_are_read_as_they_are_needed_and_can_be_read_again(tmp_path):
     assert last() is None
 
 
+def test_frames_called_output_are_inputs_unless_they_lie_beside_some(tmp_path):
+    for name in ("output_001.png", "output_002.png", "._output_001.png", "output_0.pb"):
+        (tmp_path / name).touch()
+    assert [file.name for file in data_files(tmp_path)] == ["output_001.png", "output_002.png"]
+    (tmp_path / "input_0.pb").touch()
+    assert data_files(tmp_path) == [tmp_path / "input_0.pb"]
+
+
 @pytest.mark.parametrize("std", [[0.0], [1, float("nan"), 1]])
 def test_a_standard_deviation_must_be_usable(std):
     with pytest.raises(armnnc.UsageError, match="standard deviation"):
         FileSamples([], [], std=std)
 
 
-def test_ranges_are_measured_over_all_samples():
+def test_peaks_are_measured_over_all_samples():
     network = negation(3)
-    samples = [{"x": np.array(values, "f4")} for values in ([1, 2, np.nan], [-0.5, 7, 0])]
+    samples = ArraySamples(network.inputs, {"x": [[1, -7, np.nan], [-0.5, 2, 0]]})
     x, y = network.inputs[0].value, network.outputs[0].value
-    assert measure_ranges(network, samples) == {x: (-0.5, 7), y: (-7, 0.5)}
     assert measure_peaks(network, samples) == {x: 7, y: 7}
 
 

@@ -16,7 +16,7 @@ from armnnc.verification.options import Progress
 
 def _peaks(network: Network, options: Options) -> dict[Value, float]:
     from armnnc.samples.choice import samples_for
-    from armnnc.samples.ranges import measure_peaks
+    from armnnc.samples.peaks import measure_peaks
 
     return measure_peaks(network, samples_for(network, options.verification))
 

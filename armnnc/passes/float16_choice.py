@@ -136,6 +136,8 @@ def narrowable_layers(draft: Draft, measure: Peaks | None) -> set[Layer]:
     exact = _before_decisions(network) if measure else set()
     chosen: set[Layer] = set()
     for origin, layers in by_origin.items():
+        if any(layer.outputs[0].data_type is nn.DataType.QSymmS16 for layer in layers):
+            continue  # float16 has only 11 of the result's 16 bits
         safe = [
             layer for layer in layers if layer not in exact and _is_safe(layer, peaks, is_whole_node=len(layers) == 1)
         ]

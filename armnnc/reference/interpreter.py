@@ -16,9 +16,10 @@ Observer = Callable[[Value, Array], Array]
 
 
 class Interpreter:
-    """Made only for a network that CpuRef would load."""
+    """Made only for a network that CpuRef would load. A `draft` is yet to be steered round CpuRef's wrong results."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, *, draft: bool = False) -> None:
+        self._is_draft = draft
         self._network = live = Network()
         live.inputs, live.layers, live.outputs = network.inputs, network.live_layers(), network.outputs
         self._faults = Faults(live)
@@ -44,7 +45,8 @@ class Interpreter:
             with blaming(layer):
                 descriptor, infos = self._faults.as_run(layer)
                 results = evaluate(descriptor, [value.constant or held[value] for value in layer.inputs], infos)
-            for value, info, array in zip(layer.outputs, infos, self._faults.spoiled(layer, results)):
+            results = results if self._is_draft else self._faults.spoiled(layer, results)
+            for value, info, array in zip(layer.outputs, infos, results):
                 held[value] = Tensor(info, observe(value, array) if observe else array)
             for value in layer.inputs:
                 if self._last_reader.get(value) is layer:

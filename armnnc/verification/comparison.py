@@ -155,7 +155,8 @@ class Comparison:
             return self._regions[record.value].jumps
         # In attention, say, float16 cannot hold the scores between two products finely enough.
         is_chained = self._regions[record.value].products > 1
-        return self._standards.half and (is_chained or max(gap.peak, self._input_peak(record)) > _FLOAT16_WIDE_PEAK)
+        peak = max(Gap(gap.want, gap.want).peak, self._input_peak(record))  # also where the file has overflowed
+        return self._standards.half and (is_chained or peak > _FLOAT16_WIDE_PEAK)
 
     def _fail(self, entry: _Open, problem: str) -> None:
         where = {Check.LOCAL: "", Check.WIDE: " on the wide sample", Check.END_TO_END: " end to end"}[self._check]

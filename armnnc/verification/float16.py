@@ -39,7 +39,7 @@ def float16_accuracy(
     costs = LayerCosts(pairing, UnroundedRunner(network))
     if len(pairing.inputs) == len(network.inputs):  # exposed state has no counterpart in the source
         records = [record for record in records_of(pairing) if record.value.data_type.is_float]
-        keys = list(dict.fromkeys(record.probe.key for record in records))
+        keys = list(dict.fromkeys([*(record.probe.key for record in records), *pairing.outputs.values()]))
         source = SourceRunner(pairing, process, keys, keep_state=False, in_float=False)
         samples = samples_for(network, options)
         for index in takewhile(lambda _: costs.wants_more, range(len(samples))):
