@@ -9,7 +9,7 @@ from armnnc.api.loading import network_in
 from armnnc.errors import NetworkError, UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Binding, Network
-from armnnc.network.tensor import UNSCALED, Array
+from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.comparison import Comparison, OutputGap
 from armnnc.reports.report import FileRecord
@@ -45,7 +45,7 @@ def _feeders(a: Network, b: Network) -> list[Binding]:
 
 def _fed(array: Array, old: Binding, new: Binding, notes: list[str]) -> Array:
     """The same real values, where the two inputs are quantised differently."""
-    theirs, ours = (None if end.info.quantization == UNSCALED else end.info.quantization for end in (old, new))
+    theirs, ours = (end.info.quantization if end.info.is_scaled else None for end in (old, new))
     if theirs != ours or (ours and old.info.data_type is not new.info.data_type):
         array = real_values(old.info, array)
     try:
@@ -83,7 +83,7 @@ def _compare_outputs(a: Network, b: Network, samples: Samples, comparison: Compa
         for (in_a, in_b), tally in tallies.items():
             gap = _gap(wanted[in_a], found[in_b], a.outputs[in_a], b.outputs[in_b])
             info = a.outputs[in_a].info
-            is_scores = info.data_type.is_float or info.quantization not in (None, UNSCALED)
+            is_scores = info.data_type.is_float or info.is_scaled
             tally.add(gap, info.shape[-1] if is_scores and info.num_dimensions == 2 and info.shape[-1] > 1 else 0)
             if gap.mismatches or gap.largest:
                 differing.add(in_a)

@@ -139,6 +139,11 @@ class TensorInfo:
     def is_per_axis(self) -> bool:
         return self.quantization is not None and self.quantization.axis is not None
 
+    @property
+    def is_scaled(self) -> bool:
+        """Whether its integers stand for other numbers than themselves."""
+        return self.quantization not in (None, UNSCALED)
+
     def with_shape(self, shape: Iterable[int]) -> "TensorInfo":
         return TensorInfo(shape, self.data_type, None if self.is_per_axis else self.quantization)
 

@@ -14,7 +14,6 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import BOOL, F16, F32, I32, I64
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.network import BinaryOperation, Binding, ComparisonOperation, DataType, Layer, Trait, Value
-from armnnc.network.tensor import UNSCALED
 from armnnc.passes.rewriter import Rewriter
 
 _CARRIERS = {I64: I32, BOOL: F32}
@@ -145,7 +144,7 @@ class LegalTypes(Rewriter):
         if x.is_constant:
             return b.cast(x, data_type)
         if x.data_type is not F32:
-            small = x.data_type.is_quantized and x.quantization in (None, UNSCALED)
+            small = x.data_type.is_quantized and not x.info.is_scaled
             x = b.emit(nn.DequantizeDescriptor() if small else nn.CastDescriptor(), x, data_type=F32)
         if data_type is F32:
             return x

@@ -7,12 +7,11 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Network, Trait, Value
 from armnnc.network.graph import Origin
-from armnnc.passes.matching import clamp_bounds, stored_form
+from armnnc.passes.matching import before_moves, clamp_bounds, stored_form
 
 
 def _comes_quantized(value: Value) -> bool:
-    while Trait.MOVES_DATA in value.made_by_traits:
-        value = value.operands[0]
+    value = before_moves(value)
     return bool(value.quantization or stored_form(value))
 
 

@@ -10,13 +10,16 @@ from armnnc.network.tensor import UNSCALED, Array
 from armnnc.target.accumulators import INT32_MAX, largest_count, reach, weight_rows
 
 
-def in_uint8(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
-    def unsigned(value: Value) -> Quantization:
-        signed = value.quantization or UNSCALED
-        return Quantization.per_tensor(signed.scale, signed.offset + 128)
+def for_uint8(int8: Quantization | None) -> Quantization:
+    """The same range of real values."""
+    signed = int8 or UNSCALED
+    return Quantization.per_tensor(signed.scale, signed.offset + 128)
 
-    shifted = [b.quantize(x, DataType.QAsymmU8, unsigned(x)) for x in inputs]
-    result = b.emit(layer.descriptor, *shifted, data_type=DataType.QAsymmU8, quantization=unsigned(layer.output))
+
+def in_uint8(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    shifted = [b.quantize(x, DataType.QAsymmU8, for_uint8(x.quantization)) for x in inputs]
+    steps = for_uint8(layer.output.quantization)
+    result = b.emit(layer.descriptor, *shifted, data_type=DataType.QAsymmU8, quantization=steps)
     return b.like(layer.output, nn.QuantizeDescriptor(), result)
 
 

@@ -157,6 +157,5 @@ class NameAs2008(Rewriter):
             return value
         if value.data_type in (I32, BOOL):
             raise _lacks(f"way to bind the {value.data_type.name} output {binding.name!r} unless it comes first")
-        origins = nn.Origins(0, slot + 1, value.rank, ((0,) * value.rank,) * (slot + 1))
-        copies = nn.SplitterDescriptor(origins, (value.shape,) * (slot + 1))
+        copies = nn.SplitterDescriptor.copies(value.shape, slot + 1)
         return self.b.append(copies, [value], [value.info] * (slot + 1))[slot]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Binding, ConstTensor, DataType, Layer, Quantization, Trait, Value
+from armnnc.passes.quantized_detours import for_uint8
 from armnnc.passes.rewriter import Rewriter
 from armnnc.quantizer.placement import INT8
 from armnnc.quantizer.scheme import Plan
@@ -69,9 +70,7 @@ class InsertQuantization(Rewriter):
         """In uint8, because CpuAcc rounds an int8 PReLU towards the stored 0, and those errors add up."""
 
         def unsigned(real: Value, steps: Quantization | None) -> Value:
-            assert steps
-            shifted = Quantization.per_tensor(steps.scale, steps.offset + 128)
-            return self.b.dequantize(self.b.quantize(real, DataType.QAsymmU8, shifted))
+            return self.b.dequantize(self.b.quantize(real, DataType.QAsymmU8, for_uint8(steps)))
 
         scales = self._plan.scales | {old: new.info.quantization for old, new in self._plan.operands(layer).items()}
         with self.b.precision(float16=False):

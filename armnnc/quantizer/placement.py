@@ -9,6 +9,7 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Quantization, TensorInfo, Trait, Value
 from armnnc.network.work import multiply_accumulates
+from armnnc.passes.matching import before_moves
 from armnnc.quantizer.partition import Partition
 
 INT8 = DataType.QAsymmS8
@@ -64,9 +65,7 @@ def gains(layer: Layer) -> bool:
 
 
 def _is_gate(value: Value) -> bool:
-    while Trait.MOVES_DATA in value.made_by_traits:
-        value = value.operands[0]
-    return function_of(value.producer) in (ActivationFunction.Sigmoid, ActivationFunction.BoundedReLu)
+    return function_of(before_moves(value).producer) in (ActivationFunction.Sigmoid, ActivationFunction.BoundedReLu)
 
 
 def _bears_rounding(layer: Layer) -> bool:

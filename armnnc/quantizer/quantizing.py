@@ -12,6 +12,7 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Layer, Quantization, Trait, Value
+from armnnc.passes.matching import before_moves
 from armnnc.quantizer.calibration import Calibrated, calibrate
 from armnnc.quantizer.channel_scales import with_scales_as_weights
 from armnnc.quantizer.insertion import InsertQuantization
@@ -56,9 +57,7 @@ def refuse_if_quantized(draft: Draft) -> None:
     layers = draft.network.layers
     for layer in layers if any(isinstance(layer.descriptor, nn.QuantizeDescriptor) for layer in layers) else ():
         if Trait.WEIGHTED in layer.traits and layer.inputs[1].stored:
-            x = layer.inputs[0]
-            while Trait.MOVES_DATA in x.made_by_traits:
-                x = x.operands[0]
+            x = before_moves(layer.inputs[0])
             if isinstance(x.made_by, nn.DequantizeDescriptor):
                 raise UsageError(
                     f"the model is already quantised, from {layer.origin.location} on; "
@@ -116,9 +115,7 @@ class _Quantizer:
                 continue
             if value not in self._calibrated.calibration.histograms:
                 raise UsageError(f"{name!r} holds NaN or infinite values, so --int8-bindings finds no scale for it")
-            made = value
-            while Trait.MOVES_DATA in made.made_by_traits:
-                made = made.operands[0]
+            made = before_moves(value)
             is_softmax = isinstance(made.made_by, nn.SoftmaxDescriptor)
             function = nn.ActivationFunction.Sigmoid if is_softmax else function_of(made.producer)
             found[value] = (

@@ -1,1 +1,1 @@
-"""Inputs to run a network on, generated or the user's own, and the ranges that its tensors take on them."""
+"""Inputs to run a network on, generated or the user's own, and how large its tensors get on them."""

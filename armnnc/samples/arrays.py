@@ -9,7 +9,7 @@ import numpy as np
 
 from armnnc.errors import UsageError
 from armnnc.network import Binding
-from armnnc.network.tensor import UNSCALED, Array
+from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
 from armnnc.samples.names import find_by_name
 
@@ -49,7 +49,7 @@ def as_stored(binding: Binding, data: Any) -> Array:
     if array.dtype.kind not in "fiub":
         raise UsageError(f"input {binding.name!r} takes numbers, not {array.dtype}")
     with np.errstate(all="ignore"):
-        if array.dtype.kind == "f" and info.quantization not in (None, UNSCALED) and not np.isnan(array).any():
+        if array.dtype.kind == "f" and info.is_scaled and not np.isnan(array).any():
             return encode(info, array.astype(np.float32))
         converted = array.astype(dtype, order="C")
     if dtype.kind != "f" and not np.array_equal(converted, array):

@@ -71,11 +71,7 @@ class GeneratedSamples(Samples):
     def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None, widening: float) -> Array:
         info, stated = binding.info, self._stated.get(binding.name)
         dtype = info.data_type.dtype
-        is_scaled = info.quantization is not None and (info.quantization.scales, info.quantization.offset) != (
-            (1.0,),
-            0,
-        )
-        if dtype.kind == "f" or (is_scaled and (stated or narrower)):
+        if dtype.kind == "f" or (info.is_scaled and (stated or narrower)):
             low, high = stated or (narrower[0] if narrower else (-1, 1))
             factor = widening if dtype.kind == "f" and not stated else 1
             return encode(info, np.asarray(factor * (low + unit * (high - low)), np.float32))

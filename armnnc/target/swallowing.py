@@ -6,7 +6,6 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import ActivationFunction, Network, Trait, Value
-from armnnc.network.tensor import UNSCALED
 
 SWALLOWS = ", which swallows "
 # A part that spans fewer steps is as good as lost.
@@ -21,7 +20,7 @@ def _passes_on(value: Value) -> bool:
 
 def rounding_behind(output: Value) -> Value | None:
     """The quantised tensor that an output is, or is a float copy of."""
-    while output.quantization in (None, UNSCALED):
+    while not output.info.is_scaled:
         if not _passes_on(output):
             return None
         output = output.operands[0]
@@ -36,7 +35,7 @@ def _own_span(value: Value) -> float:
     elif isinstance(maker, nn.ActivationDescriptor):
         is_bounded = maker.function is ActivationFunction.BoundedReLu
         span = maker.a - maker.b if is_bounded else _SPANS.get(maker.function, np.inf)
-    if value.quantization and value.quantization != UNSCALED and not value.is_constant:
+    if value.quantization and value.info.is_scaled and not value.is_constant:
         span = min(span, value.quantization.scale * 256**value.data_type.dtype.itemsize)
     return span
 

@@ -27,7 +27,7 @@ from armnnc.verification.records import Record, records_of
 from armnnc.verification.runners import FileRunner, NoProbeError, ReferenceRunner
 from armnnc.verification.source_process import SourceProcess
 from armnnc.verification.source_runner import SourceRunner
-from armnnc.verification.unrounded import UnroundedRunner, as_real, as_stored, is_scaled
+from armnnc.verification.unrounded import UnroundedRunner, as_real, as_stored
 
 # What ONNX Runtime's and TensorFlow's quantisers append to a float tensor's name.
 _QUANTIZERS_SUFFIX = re.compile(r"_(?:(?:Quantize|Dequantize)Linear_(?:Output|Input)(?:_\d+)?|quantized|int8)$")
@@ -41,7 +41,9 @@ def quantizes_float_source(graph: Graph, network: Network) -> bool:
     """Whether the file is the work of a quantiser, ours or another, on this source."""
     if "int8" in network.conversion:
         return True
-    multiplies_bytes = any(Trait.MULTIPLIES in layer.traits and is_scaled(layer.inputs[0]) for layer in network.layers)
+    multiplies_bytes = any(
+        Trait.MULTIPLIES in layer.traits and layer.inputs[0].info.is_scaled for layer in network.layers
+    )
     return multiplies_bytes and not any(graph.rounds(node) for node in graph.nodes)
 
 
@@ -65,9 +67,7 @@ def _samples_as_the_source_takes(pairing: Pairing, options: VerifyOptions) -> Sa
     frames, inputs = pixel_inputs(pairing.network), []
     for binding in pairing.network.inputs:
         data_type = pairing.graph.port(pairing.inputs[binding.name]).data_type
-        is_real = (
-            data_type is not None and data_type.is_float and is_scaled(binding.value) and binding.name not in frames
-        )
+        is_real = data_type is not None and data_type.is_float and binding.info.is_scaled and binding.name not in frames
         inputs.append(binding._replace(value=Value(TensorInfo(binding.info.shape))) if is_real else binding)
     return samples_for(pairing.network, options, inputs)
 

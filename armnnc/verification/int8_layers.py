@@ -20,7 +20,7 @@ from armnnc.verification.runners import Tensors
 from armnnc.verification.source_runner import SourceTensors
 from armnnc.verification.spread import TELLING_NOISE, measure_spreads, noise_share
 from armnnc.verification.tolerance import Check, Standards
-from armnnc.verification.unrounded import Allowances, UnroundedRunner, is_scaled, saturated
+from armnnc.verification.unrounded import Allowances, UnroundedRunner, saturated
 
 _STEPS = 0.5
 # After more products with no paired tensor between, the allowance is no test any more, and this share of noise is.
@@ -88,7 +88,7 @@ class LayerJudge:
                     record.fail(f"the file has shape {list(value.shape)}, the source {list(shape)}")
 
     def _is_plain(self, record: Record) -> bool:
-        return not (is_scaled(record.value) or record.probe.key in self._quantized.equalized)
+        return not (record.value.info.is_scaled or record.probe.key in self._quantized.equalized)
 
     def _compare(
         self, records: list[Record], got: Array, wanted: Mapping[Record, Array], allowance: Array | None
@@ -102,7 +102,7 @@ class LayerJudge:
 
     def _compare_within(self, record: Record, got: Array, want: Array, allowance: Array | None) -> None:
         value, maker = record.value, record.value.made_by
-        step = value.quantization.scale if value.quantization and is_scaled(value) else 0
+        step = value.quantization.scale if value.quantization and value.info.is_scaled else 0
         floats = self._comparison.tolerance(record, np.dtype(np.float32))
         steps = _STEPS if self._options.steps is None else self._options.steps
         margin = floats.atol + floats.rtol * Gap(want, want).peak + steps * step
@@ -133,7 +133,7 @@ class LayerJudge:
     ) -> None:
         """A real Arm NN's result against the reference pass's, on the same stored `inputs` and `fed` tensors."""
         value, gap = record.value, Gap(got, reference, excuse_source_nan=True)
-        step = value.quantization.scale if value.quantization and is_scaled(value) else 0
+        step = value.quantization.scale if value.quantization and value.info.is_scaled else 0
         is_close = gap.largest <= (_DEVICE_STEPS + 0.5) * step + 1e-3 * gap.peak + 1e-6
         own_noise = Gap(reference, saturated(value, want)).error_energy
         if not gap.mismatches and (is_close or gap.error_energy <= _DEVICE_NOISE * own_noise):

@@ -60,6 +60,5 @@ def probes_for_2008(original: Network, shown: Iterable[Value], fed: Collection[V
 
 
 def _copy_in_slot(network: Network, value: Value, slot: int) -> Value:
-    origins = nn.Origins(0, slot + 1, value.rank, ((0,) * value.rank,) * (slot + 1))
-    copies = nn.SplitterDescriptor(origins, (value.shape,) * (slot + 1))
+    copies = nn.SplitterDescriptor.copies(value.shape, slot + 1)
     return network.add_layer(copies, value, outputs=[value.info] * (slot + 1)).outputs[slot]

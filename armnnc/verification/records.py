@@ -58,7 +58,7 @@ class Record:
     def classes(self) -> int:
         """The length of a row, for an output that looks like a classifier's scores."""
         value = self.value
-        is_scores = value.data_type.is_float or value.quantization not in (None, UNSCALED)
+        is_scores = value.data_type.is_float or value.info.is_scaled
         rows = [size for size in value.shape[1:] if size != 1] if value.rank > 1 else value.shape
         return rows[0] if self.is_output and is_scores and len(rows) == 1 and rows[0] > 1 else 0
 

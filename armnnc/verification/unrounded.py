@@ -14,7 +14,7 @@ from armnnc import network as nn
 from armnnc.errors import NetworkError
 from armnnc.network import DataType, Layer, Network, Tensor, TensorInfo, Trait, Value
 from armnnc.network.graph import blaming
-from armnnc.network.tensor import UNSCALED, Array
+from armnnc.network.tensor import Array
 from armnnc.quantizer.running import DraftRunner
 from armnnc.reference.evaluate import evaluate
 from armnnc.reference.numbers import decode, encode
@@ -25,13 +25,8 @@ _DEVIATIONS = 7
 _FEW_TERMS = 16
 
 
-def is_scaled(value: Value) -> bool:
-    """Whether its integers stand for real numbers."""
-    return value.quantization not in (None, UNSCALED)
-
-
 def real_info(value: Value) -> TensorInfo:
-    return TensorInfo(value.shape) if is_scaled(value) or value.data_type is DataType.Float16 else value.info
+    return TensorInfo(value.shape) if value.info.is_scaled or value.data_type is DataType.Float16 else value.info
 
 
 def as_real(value: Value, stored: Array) -> Array:
@@ -41,11 +36,11 @@ def as_real(value: Value, stored: Array) -> Array:
 def as_stored(value: Value, real: Array) -> Array:
     if real_info(value) is value.info:
         return real.astype(value.data_type.dtype, copy=False)
-    return encode(value.info, np.nan_to_num(real) if is_scaled(value) else real)
+    return encode(value.info, np.nan_to_num(real) if value.info.is_scaled else real)
 
 
 def saturated(value: Value, real: Array) -> Array:
-    if not (is_scaled(value) and value.data_type.is_quantized):
+    if not (value.info.is_scaled and value.data_type.is_quantized):
         return real
     limits = np.iinfo(value.data_type.dtype)
     return real.clip(*decode(value.info.with_shape([2]), np.array([limits.min, limits.max])))
@@ -102,11 +97,16 @@ class Allowances:
         if Trait.WEIGHTED in layer.traits and layer.inputs[1].is_constant:
             return [self._weighted(layer, operands, given[0])]
         for position, value in enumerate(layer.inputs):
-            if value.is_constant and value.quantization and is_scaled(value):
+            if value.is_constant and value.quantization and value.info.is_scaled:
                 given[position] = np.broadcast_to(value.quantization.broadcast_scales(value.rank) / 2, value.shape)
         carried = _carried(layer, operands, results, given)
         pad, steps = layer.descriptor, layer.outputs[0].quantization
-        if isinstance(pad, nn.PadDescriptor) and steps and is_scaled(layer.output) and pad.pad_value != steps.offset:
+        if (
+            isinstance(pad, nn.PadDescriptor)
+            and steps
+            and layer.output.info.is_scaled
+            and pad.pad_value != steps.offset
+        ):
             return [np.full(layer.output.shape, steps.scale / 2, np.float32) + (carried[0] if carried else 0)]
         return carried or [None] * len(results)
 
@@ -118,7 +118,7 @@ class Allowances:
             return UnroundedRunner.unsaturated(layer, [array.astype(np.float32) for array in arrays])[0]
 
         terms = [] if carried is None else [summed(carried, np.abs(weights))]
-        if stored.quantization and is_scaled(stored):
+        if stored.quantization and stored.info.is_scaled:
             steps = stored.quantization.broadcast_scales(stored.rank)
             largest = np.float32(steps.max())  # squares of steps could underflow
             if weights.size <= _FEW_TERMS * weights.shape[layer.descriptor.channel_axis]:

@@ -132,6 +132,11 @@ class SplitterDescriptor(Descriptor):
     has_axis: bool = False
     axis: i32 = 0
 
+    @classmethod
+    def copies(cls, shape: Shape, count: int) -> Self:
+        """Each view is the whole input."""
+        return cls(Origins(0, count, len(shape), ((0,) * len(shape),) * count), (shape,) * count)
+
     def infer(self, x: TensorInfo) -> tuple[TensorInfo, ...]:
         require(len(self.view_sizes) == len(self.origins.view_origins) > 0, "each view needs an origin and a size")
         for begin, size in zip(self.origins.view_origins, self.view_sizes):

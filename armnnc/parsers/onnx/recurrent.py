@@ -13,7 +13,7 @@ from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import Context, onnx_op
-from armnnc.parsers.onnx.elementwise import thresholded_relu
+from armnnc.parsers.onnx.elementwise import softsign, thresholded_relu
 
 # Each function, with the defaults of the parameters that it takes from the alpha and beta lists.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
@@ -26,7 +26,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "scaledtanh": (lambda b, x, alpha, beta: b.linear(b.tanh(b.linear(x, beta)), alpha), (1.0, 1.0)),
     "hardsigmoid": (Builder.hard_sigmoid, (0.2, 0.5)),
     "elu": (Builder.elu, (1.0,)),
-    "softsign": (lambda b, x: b.div(x, b.add(b.abs(x), 1.0)), ()),
+    "softsign": (softsign, ()),
     "softplus": (functions.softplus, ()),
 }
 _DEFAULT_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
