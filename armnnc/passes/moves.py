@@ -27,6 +27,7 @@ from armnnc.reference.evaluate import evaluate
 _PER_LAYER, _PER_ROW, _PER_RESHAPED_ROW, _PER_PRODUCT = 4000, 115, 320, 0.37
 _MAX_ELEMENTS, _MAX_ROWS, _MAX_CHAIN = 1 << 22, 1 << 16, 24
 _MIN_CHANNELS = 8
+_GLANCE = 1024
 
 
 class Chain(NamedTuple):
@@ -128,9 +129,13 @@ def _positions(value: Value, source: Value) -> Array:
 
 def _row_length(positions: Array, source: Value) -> int:
     """The longest rows into which source and result can be cut so that every row is copied whole."""
-    flat = positions.ravel()
-    starts = np.flatnonzero(np.diff(flat) != 1) + 1
-    return int(np.gcd.reduce(np.concatenate([starts, flat[starts], [flat[0], flat.size, source.size]])))
+
+    def allowed_by(flat: Array) -> int:
+        starts = np.flatnonzero(np.diff(flat) != 1) + 1
+        return int(np.gcd.reduce(np.concatenate([starts, flat[starts], [flat[0], positions.size, source.size]])))
+
+    # A transposed image has millions of rows of one element, and the first few show it.
+    return 1 if allowed_by(positions.flat[:_GLANCE]) == 1 else allowed_by(positions.ravel())
 
 
 def _order_within_rows(positions: Array, source: Value) -> Array | None:
