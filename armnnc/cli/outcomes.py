@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
+from armnnc.allocator import keep_freed_memory
 from armnnc.cli.debugging import is_debugging, show_traceback
 from armnnc.cli.interruption import INTERRUPTED, interrupt_on_stop_signals
 from armnnc.cli.summaries import show_report
@@ -27,6 +28,7 @@ def run_command(command: Callable[[], object], *, failure_code: int | None = Non
     # Imports and graphs make many objects and little garbage; collecting so often costs a tenth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

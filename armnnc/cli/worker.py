@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from armnnc.allocator import keep_freed_memory
 from armnnc.cli.debugging import set_debugging
 from armnnc.cli.interruption import INTERRUPTED, interrupt_on_stop_signals
 
@@ -42,6 +43,7 @@ def serve(folder: str, debug: bool) -> None:
     os.dup2(2, 1)
     tempfile.tempdir = folder
     set_debugging(debug)
+    keep_freed_memory()
     waiting: queue.Queue[bytes] = queue.Queue()
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

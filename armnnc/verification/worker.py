@@ -14,6 +14,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from armnnc.allocator import keep_freed_memory, release_freed_memory
+
 _MODULES = {"tflite": "ai_edge_litert.interpreter", "onnx": "onnxruntime"}
 
 
@@ -105,6 +107,7 @@ class Worker:
 
     def unload(self) -> None:
         self._source = None
+        release_freed_memory()  # the process may now idle for long
 
     def first_loadable(self, models: list[bytes]) -> int | None:
         """The position of the first of these models that ONNX Runtime takes."""
@@ -136,6 +139,7 @@ def serve() -> None:
     stream, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for descriptor in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    keep_freed_memory()
     worker = Worker()
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(stream, requests), daemon=True).start()
