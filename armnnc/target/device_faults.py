@@ -183,6 +183,17 @@ def _misreads_a_negative_zero_point(layer: Layer, readers: Readers) -> bool:
     return is_across_rows and x.quantization is not None and x.quantization.offset < 0
 
 
+def _become_one_tensor(x: Value, y: Value) -> bool:
+    """Arm NN merges equal Reshapes, Transposes and Permutes of one tensor."""
+    is_merged = isinstance(x.made_by, nn.ReshapeDescriptor | nn.TransposeDescriptor | nn.PermuteDescriptor)
+    return x is y or (is_merged and x.made_by == y.made_by and _become_one_tensor(x.operands[0], y.operands[0]))
+
+
+def _multiplies_a_batch_by_itself(layer: Layer, readers: Readers) -> bool:
+    """The kernel gives its two inputs different shapes while it runs, and one tensor can hold only the second."""
+    return prod(layer.output.shape[:-2]) > 1 and _become_one_tensor(*layer.inputs)
+
+
 DEVICE_FAULTS = (
     Fault(
         (nn.PreluDescriptor, nn.ElementwiseBinaryDescriptor),
@@ -226,6 +237,13 @@ DEVICE_FAULTS = (
         ("CpuAcc", "GpuAcc"),
         "straight after an NHWC layer, its weights are reordered as if for NCHW",
         _flattens_an_image,
+    ),
+    Fault(
+        (nn.BatchMatMulDescriptor,),
+        ("CpuAcc",),
+        "if one tensor is both of its inputs, CpuAcc gets every matrix after the first wrong",
+        _multiplies_a_batch_by_itself,
+        WayRound.COPY_INPUT,
     ),
     Fault(
         (nn.FloorDescriptor,),

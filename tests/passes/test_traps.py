@@ -53,6 +53,20 @@ def directions_of_a_recurrent_layer(b):
     return b.stack([b.stack([b.input(1, 4) for _ in range(3)], 0) for _ in range(2)], 1)
 
 
+@trap("CpuAcc", "both of its inputs")
+def gram_matrices(b):
+    x = b.input(3, 4, 2)
+    return b.emit(nn.BatchMatMulDescriptor(transpose_y=True), x, x)
+
+
+@trap("CpuAcc", "both of its inputs")
+def product_of_two_equal_reshapes(b):
+    x = b.input(3, 4)
+    shaped = nn.TensorInfo((3, 2, 2), x.data_type)
+    (left,), (right,) = (b.append(nn.ReshapeDescriptor(shaped.shape), [x], [shaped]) for _ in range(2))
+    return b.emit(nn.BatchMatMulDescriptor(), left, right)
+
+
 @trap("GpuAcc", "as if they were unsigned")
 def int8_rows_of_two_scales(b):
     x, y = (b.input(2, 3, 8, data_type=S8, quantization=scaled(scale, -9)) for scale in (0.025, 0.04))

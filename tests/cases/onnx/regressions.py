@@ -21,3 +21,15 @@ for bias, zero in ((u8([100, 150]), u8(128)), (i8([-100, 100]), i8(60))):
         weights = m.op("DequantizeLinear", u8([150, 90]).reshape(2, 1, 1, 1), 0.01, u8(128))
         y = m.op("Conv", x, weights, m.op("DequantizeLinear", bias, 0.006, zero))
         return m.op("QuantizeLinear", y, 0.011, u8(128))
+
+
+@graph("batch-of-squares-on-the-device")
+def _(m):
+    x = m.input("x", (3, 1, 4, 2, 2))
+    return m.op("MatMul", x, x)
+
+
+@graph("gram-matrices-on-the-device")
+def _(m):
+    x = m.op("Relu", m.input("x", (2, 5, 8)))
+    return m.op("MatMul", x, m.op("Transpose", x, perm=[0, 2, 1]))
