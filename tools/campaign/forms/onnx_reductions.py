@@ -1,18 +1,24 @@
 """ONNX: reductions, normalisations, matrix products and recurrent layers."""
 
+import math
+
 import numpy as np
 
 from tools.campaign.drawing import INTEGERS
 from tools.campaign.onnx_drawing import form
 
 RANKED = range(1, 7)
+# A longer product can overflow on its way, and then depends on the order of its factors.
+MOST_FACTORS = 64
 
 
 @form(2.5)
 def reduce(d):
     x = d.pick("real", *INTEGERS, ranks=RANKED)
     name = d.choose("Sum", "Max", "Min", *(("Mean", "Mean", "L2", "L1", "LogSumExp", "Prod") * d.is_real(x)))
-    d.with_axes(f"Reduce{name}", x, d.axes(x), keepdims=d.between(0, 1), exact=name in ("Max", "Min"))
+    axes = d.axes(x)
+    d.require(name != "Prod" or math.prod(x.shape[axis] for axis in axes) <= MOST_FACTORS)
+    d.with_axes(f"Reduce{name}", x, axes, keepdims=d.between(0, 1), exact=name in ("Max", "Min"))
 
 
 @form()
@@ -82,6 +88,14 @@ def matrix_product(d):
         d.op("MatMul", x, d.partner(x, [*batch, x.shape[-1], d.size()]))
     else:
         d.op("MatMul", d.partner(x, [*batch, d.size(), x.shape[-2]]), x)
+
+
+@form(0.4)
+def product_with_itself(d):
+    x = d.pick(ranks=range(2, 6))
+    order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+    sides = d.choose("nt", "tn", *(("nn", "tt") * (x.shape[-1] == x.shape[-2])))
+    d.op("MatMul", *(d.move("Transpose", x, perm=order) if side == "t" else x for side in sides))
 
 
 @form(0.7)
