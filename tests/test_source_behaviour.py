@@ -80,3 +80,10 @@ def test_a_long_float16_cache_is_written_at_the_right_position(tmp_path):
     mixed, keys, _ = converted(np.full(8, 4), np.ones((2100, 8)), 2051)
     assert keys[0, 0, 2049:2054, 0].tolist() == [1, 1, 4, 0, 0]
     np.testing.assert_allclose(mixed, 4, atol=0.01)
+
+
+def test_an_instance_norm_of_single_pixels_gives_its_bias_and_verifies(tmp_path):
+    bias = np.linspace(-0.1, 0.1, 32, dtype=np.float32)
+    model = Converted(tmp_path, onnx_node("InstanceNormalization", [(1, 32, 1, 1)], np.full(32, 3, "f4"), bias))
+    assert model.report.verified
+    np.testing.assert_allclose(model(np.arange(32))[0].ravel(), bias, atol=1e-7)

@@ -12,7 +12,12 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.graph import OnnxGraph
 from armnnc.parsers.onnx.reader import domain_of
 from armnnc.parsers.source import Node
-from armnnc.verification.onnx_rewrites import ask_for_full_accuracy, avoid_saturation, compute_in_float
+from armnnc.verification.onnx_rewrites import (
+    ask_for_full_accuracy,
+    avoid_saturation,
+    centre_instance_norms,
+    compute_in_float,
+)
 from armnnc.verification.source_process import SourceProcess
 
 # A newer IR version only adds element types, and ONNX Runtime refuses one that it has not heard of.
@@ -89,6 +94,7 @@ def onnx_job(
     if in_float:
         compute_in_float(proto, {key for node in in_float for key in node.writes})
     avoid_saturation(proto, graph.element_type)
+    centre_instance_norms(proto, graph.element_type)
     ask_for_full_accuracy(proto)
     _suit_imports(proto, process)
 

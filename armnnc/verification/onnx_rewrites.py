@@ -17,6 +17,7 @@ _INTEGER_PRODUCTS: dict[str, tuple[tuple[int, ...], list[tuple[int, int]]]] = {
     "DynamicQuantizeMatMul": ((), [(1, 3)]),
     "DynamicQuantizeLSTM": ((), [(1, 9), (2, 11)]),
 }
+_BROADCASTING_OPSET = 7
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -86,6 +87,17 @@ def ask_for_full_accuracy(model: onnx.ModelProto) -> None:
     for node in (node for graph in graphs_in(model.graph) for node in graph.node if node.op_type == "MatMulNBits"):
         for attribute in (attribute for attribute in node.attribute if attribute.name == "accuracy_level"):
             attribute.i = 0
+
+
+def centre_instance_norms(model: onnx.ModelProto, element_type: Callable[[str], int]) -> None:
+    """ONNX Runtime scales the input and its mean apart, and on a flat channel their difference is all rounding."""
+
+    def change(w: _Writer, node: onnx.NodeProto) -> None:
+        if node.op_type == "InstanceNormalization" and element_type(node.input[0]) == TensorProto.FLOAT:
+            node.input[0] = w.op("Sub", node.input[0], w.op("GlobalAveragePool", node.input[0]))
+
+    if any(entry.domain in ("", "ai.onnx") and entry.version >= _BROADCASTING_OPSET for entry in model.opset_import):
+        _rewrite(model, "armnnc/centred", change)
 
 
 def compute_in_float(model: onnx.ModelProto, results: Collection[str]) -> None:
