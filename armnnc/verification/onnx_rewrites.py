@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from armnnc.parsers.onnx.reader import domain_of
+
 # By operator, the positions of: the other factor and its zero point, then each weight and its zero point.
 _INTEGER_PRODUCTS: dict[str, tuple[tuple[int, ...], list[tuple[int, int]]]] = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), ((0, 2), [(3, 5)])),
@@ -96,7 +98,7 @@ def centre_instance_norms(model: onnx.ModelProto, element_type: Callable[[str], 
         if node.op_type == "InstanceNormalization" and element_type(node.input[0]) == TensorProto.FLOAT:
             node.input[0] = w.op("Sub", node.input[0], w.op("GlobalAveragePool", node.input[0]))
 
-    if any(entry.domain in ("", "ai.onnx") and entry.version >= _BROADCASTING_OPSET for entry in model.opset_import):
+    if any(domain_of(entry.domain) == "" and entry.version >= _BROADCASTING_OPSET for entry in model.opset_import):
         _rewrite(model, "armnnc/centred", change)
 
 
