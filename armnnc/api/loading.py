@@ -1,6 +1,5 @@
 """Opens the files that the commands work on."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,13 +46,20 @@ def opened_source(path: PathLike, report: Report, options: Options) -> Iterator[
         yield file
 
 
+def _digest_of(path: PathLike) -> str:
+    import hashlib
+
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def read_graph(file: InputFile, report: Report, options: Options, subgraph: int = 0) -> Lowerable:
     """Also records the files that hold the model's weights."""
     graph = read_source(file, options.signature, subgraph)
     for path in weight_files(graph, file.path):
         folder = Path(file.name).parent
         shown = folder / Path(path).relative_to(folder.resolve()) if folder.resolve() in Path(path).parents else path
-        with reading(path), open(path, "rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest() if options.provenance else None
+        with reading(path):
+            digest = _digest_of(path) if options.provenance else None
             report.external_files.append(FileRecord(os.fspath(shown), "weights", os.path.getsize(path), digest))
     return graph

@@ -1,16 +1,18 @@
 """The armnnc command."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from armnnc.cli import flags, parsing
-from armnnc.cli.commands import check, convert, diff, inspect, ops, profile, run, runner, verify
 from armnnc.cli.outcomes import run_command
 from armnnc.cli.terminal import results
 from armnnc.version import __version__
+
+_COMMANDS = ("convert", "verify", "check", "inspect", "diff", "run", "profile", "ops", "runner")
 
 
 def _examples(*lines: str) -> str:
@@ -48,20 +50,21 @@ def _common(
     """Holds the options that come before a command."""
 
 
-app.command(epilog=_examples(*convert.EXAMPLES))(convert.convert)
-app.command(epilog=_examples(*verify.EXAMPLES))(verify.verify)
-app.command(epilog=_examples(*check.EXAMPLES))(check.check)
-app.command(epilog=_examples(*inspect.EXAMPLES))(inspect.inspect)
-app.command(epilog=_examples(*diff.EXAMPLES))(diff.diff)
-app.command(epilog=_examples(*run.EXAMPLES))(run.run)
-app.command(epilog=_examples(*profile.EXAMPLES))(profile.profile)
-app.command()(ops.ops)
-app.add_typer(runner.app, name="runner")
+def _add_command(name: str) -> None:
+    module = import_module(f"armnnc.cli.commands.{name}")
+    if group := getattr(module, "app", None):
+        app.add_typer(group, name=name)
+    else:
+        examples = getattr(module, "EXAMPLES", ())
+        app.command(epilog=_examples(*examples) if examples else None)(getattr(module, name))
 
 
 def _run_app() -> None:
     # Typer expands wildcards on Windows only if it reads the arguments itself.
     sys.argv[1:] = parsing.with_optional_values(sys.argv[1:])
+    # Typer takes time to build each command, and only help and completion need them all.
+    for name in [word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS:
+        _add_command(name)
     app(prog_name="armnnc")
 
 

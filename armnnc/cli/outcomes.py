@@ -1,7 +1,5 @@
 """How a command ends: its messages, its reports and its exit code."""
 
-import atexit
-import gc
 import os
 import shlex
 import sys
@@ -13,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from armnnc.allocator import keep_freed_memory
 from armnnc.cli.debugging import is_debugging, show_traceback
 from armnnc.cli.interruption import INTERRUPTED, interrupt_on_stop_signals
+from armnnc.cli.start_up import collect_garbage_seldom, import_tflite_tables_singly
 from armnnc.cli.summaries import show_report
 from armnnc.cli.terminal import messages, results
 from armnnc.errors import ArmnncError, ClosedPipeError, InternalError, OutputError, UsageError, VerificationError
@@ -25,9 +24,8 @@ if TYPE_CHECKING:
 def run_command(command: Callable[[], object], *, failure_code: int | None = None) -> NoReturn:
     """Turns errors into one message and an exit code. `failure_code` replaces the error's own."""
     interrupt_on_stop_signals()
-    # Imports and graphs make many objects and little garbage; collecting so often costs a tenth of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
+    import_tflite_tables_singly()
     keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -2,10 +2,12 @@
 
 import re
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
-import tflite
+from tflite.BuiltinOptions import BuiltinOptions
+from tflite.BuiltinOptions2 import BuiltinOptions2
 
 _HELPERS = re.compile(r"^(Init|GetRootAs.*|.*BufferHasIdentifier)$")
 # A vtable without entries, and a table that points to it.
@@ -33,8 +35,14 @@ def _table_names(union: type) -> dict[int, str]:
 
 
 @cache
+def _generated(table: str, suffix: str = "") -> Any:
+    """A table's class, or one of its functions."""
+    return getattr(import_module(f"tflite.{table}"), table + suffix)
+
+
+@cache
 def _getters(name: str) -> dict[str, str]:
-    methods = [method for method in vars(getattr(tflite, name)) if method[0].isupper() and not _HELPERS.match(method)]
+    methods = [method for method in vars(_generated(name)) if method[0].isupper() and not _HELPERS.match(method)]
     vectors = [method.removesuffix("AsNumpy") for method in methods if method.endswith("AsNumpy")]
     scalars = [
         method
@@ -46,7 +54,7 @@ def _getters(name: str) -> dict[str, str]:
 
 
 def _values(name: str, content: Any, position: int) -> dict[str, Any]:
-    table = getattr(tflite, name)()
+    table = _generated(name)()
     table.Init(content, position)
     values = {}
     for field, method in _getters(name).items():
@@ -60,14 +68,14 @@ def _values(name: str, content: Any, position: int) -> dict[str, Any]:
 @cache
 def _defaults_and_slots(name: str) -> tuple[dict[str, Any], int]:
     counter = _SlotCounter()
-    getattr(tflite, f"{name}Start")(counter)
+    _generated(name, "Start")(counter)
     return _values(name, _EMPTY_TABLE, 4), counter.slots
 
 
 def read_options(operator: Any) -> Options:
     unions = (
-        (tflite.BuiltinOptions, operator.BuiltinOptionsType(), operator.BuiltinOptions),
-        (tflite.BuiltinOptions2, operator.BuiltinOptions2Type(), operator.BuiltinOptions2),
+        (BuiltinOptions, operator.BuiltinOptionsType(), operator.BuiltinOptions),
+        (BuiltinOptions2, operator.BuiltinOptions2Type(), operator.BuiltinOptions2),
     )
     for union, number, read_table in unions:
         if number and (table := read_table()):

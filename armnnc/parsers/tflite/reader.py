@@ -8,8 +8,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import tflite
 from flatbuffers.number_types import Int32Flags
+from tflite.BuiltinOperator import BuiltinOperator
+from tflite.Model import Model as ModelTable
+from tflite.TensorType import TensorType
 
 from armnnc.errors import InvalidModelError
 from armnnc.files import InputFile
@@ -24,8 +26,8 @@ def names_of(enumeration: type) -> dict[int, str]:
     return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
 
 
-_OPERATORS = {209: "STABLEHLO_CASE"} | names_of(tflite.BuiltinOperator)
-_TYPES = {18: "BFLOAT16", 19: "INT2", 20: "UINT4"} | names_of(tflite.TensorType)
+_OPERATORS = {209: "STABLEHLO_CASE"} | names_of(BuiltinOperator)
+_TYPES = {18: "BFLOAT16", 19: "INT2", 20: "UINT4"} | names_of(TensorType)
 # The bits of each number, in the types that hold several in a byte.
 PACKED_TYPES = {"INT2": 2, "INT4": 4, "UINT4": 4}
 DTYPES = {name: np.dtype(name.lower()) for name in "FLOAT16 FLOAT32 FLOAT64 INT8 UINT8 INT16 INT32 INT64 BOOL".split()}  # noqa: SIM905
@@ -118,7 +120,7 @@ class Model:
         self.file = file
         self._subgraphs: dict[int, Subgraph] = {}
         with self._reading():
-            self._root = root = tflite.Model.GetRootAs(file.content)
+            self._root = root = ModelTable.GetRootAs(file.content)
             self.subgraph_count: int = root.SubgraphsLength()
             self._buffer_count: int = root.BuffersLength()
             self._operators = [
@@ -139,7 +141,7 @@ class Model:
     def _operator(code: Any) -> tuple[str, bool]:
         # Old files have only the narrow field, and new codes fit only the wide one.
         number = max(code.DeprecatedBuiltinCode(), code.BuiltinCode())
-        if number == tflite.BuiltinOperator.CUSTOM:
+        if number == BuiltinOperator.CUSTOM:
             return _text(code.CustomCode()), True
         return _OPERATORS.get(number, f"BUILTIN_{number}"), False
 

@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import tflite
+from tflite.DimensionType import DimensionType
+from tflite.Int32Vector import Int32Vector
+from tflite.Uint8Vector import Uint8Vector
+from tflite.Uint16Vector import Uint16Vector
 
 from armnnc.limits import MAX_SOURCE_RANK, check_folded_size
 from armnnc.network.tensor import Array, Shape
 
-_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
+_VECTORS = {1: Int32Vector, 2: Uint16Vector, 3: Uint8Vector}
 
 
 class Level(NamedTuple):
@@ -38,7 +41,7 @@ def read_sparsity(raw: Any) -> Sparsity | None:
         raise ValueError("a sparse tensor has too many dimensions")
     levels = [
         Level(level.DenseSize())
-        if level.Format() == tflite.DimensionType.DENSE
+        if level.Format() == DimensionType.DENSE
         else Level(
             0,
             _vector(level.ArraySegmentsType(), level.ArraySegments()),
