@@ -7,7 +7,7 @@ import sys
 _IS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
 # mallopt's parameters.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 512 << 20
+KEPT_BYTES = 512 << 20
 # The most that glibc takes. Larger blocks still go back when they are freed.
 _KEPT_BLOCK_BYTES = 32 << 20
 
@@ -16,7 +16,7 @@ def keep_freed_memory() -> None:
     """Each sample needs the memory that the last one freed, and fresh pages are slow, above all in a VM."""
     # Alone, the second setting would give every tensor a mapping of its own.
     if _IS_GLIBC and ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES):
-        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def release_freed_memory() -> None:

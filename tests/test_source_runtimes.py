@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -10,7 +11,8 @@ import onnx
 import pytest
 
 import armnnc
-from armnnc.verification import source_process
+from armnnc.verification import source_process, source_runner
+from armnnc.verification.runners import ReferenceRunner
 from armnnc.verification.source_process import SourceProcess
 from tests.support.command import ONNX, TFLITE, command, relu_model, saved
 from tools.onnx_maker import OnnxMaker
@@ -61,11 +63,58 @@ def test_a_busy_worker_ends_when_its_parent_lets_go(tmp_path):
     try:
         process.warm_up("onnx")
         process.ask("load", "onnx", endless_model(tmp_path).read_bytes(), ".")
-        process.send("run", {"x": np.zeros((1, 4), "f4")})
+        process.begin_run({"x": np.zeros((1, 4), "f4")})
         process._process.stdin.close()  # as the system does for a parent that is killed
         assert process._process.wait(60) == 0
     finally:
         process.close()
+
+
+@pytest.mark.parametrize(("kept_bytes", "order"), [(1 << 20, "SS.S."), (0, "S.S.S")])
+def test_the_source_runs_ahead_unless_its_tensors_are_large(kept_bytes, order, tmp_path, monkeypatch):
+    events = []
+    begin_run, run = SourceProcess.begin_run, ReferenceRunner.run
+    monkeypatch.setattr(SourceProcess, "begin_run", lambda *given: (events.append("S"), begin_run(*given)))
+    monkeypatch.setattr(ReferenceRunner, "run", lambda *given: (events.append("."), run(*given)))
+    monkeypatch.setattr(source_runner, "KEPT_BYTES", kept_bytes)
+    assert armnnc.convert(ONNX, tmp_path / "m.armnn").verified
+    assert "".join(events) == order
+
+
+def test_a_sample_that_the_source_rejects_ahead_of_time_is_reported(tmp_path):
+    m = OnnxMaker()
+    source = saved(tmp_path, m.pack(m.op("Gather", np.arange(4, dtype="f4"), m.input("at", (1,), "int32"))))
+    np.save(tmp_path / "at.npy", np.int32([[1], [9]]))
+    report = armnnc.convert(source, tmp_path / "m.armnn", verification=armnnc.VerifyOptions(data=tmp_path / "at.npy"))
+    assert (report.verdict, "cannot run the source" in report.reason) == ("not verified", True)
+
+
+@pytest.mark.parametrize("unloaded", [False, True])
+def test_a_run_that_is_left_behind_neither_blocks_nor_answers_the_next(unloaded, tmp_path):
+    process = SourceProcess()
+    try:
+        process.warm_up("onnx")
+        process.ask("load", "onnx", endless_model(tmp_path).read_bytes(), ".")
+        process.begin_run({"x": np.zeros((1, 4), "f4")})
+        if unloaded:
+            process.unload()
+            process.restart_if_dead()
+        m = OnnxMaker()
+        process.ask("load", "onnx", m.pack(m.op("Neg", m.input("x", (2,)), out="y")), ".")
+        process.begin_run({"x": np.float32([1, 2])})
+        assert process.finish_run()["y"].tolist() == [-1, -2]
+    finally:
+        process.close()
+
+
+def test_a_default_time_out_for_sockets_does_not_reach_the_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(source_process, "_idle", started := [])
+    socket.setdefaulttimeout(0.001)
+    try:
+        assert armnnc.convert(ONNX, tmp_path / "m.armnn").verified
+    finally:
+        socket.setdefaulttimeout(None)
+        started.pop().close()
 
 
 @posix_only

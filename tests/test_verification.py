@@ -210,14 +210,14 @@ def test_a_real_runtime_in_place_of_the_reference_pass(flavour, backend, tmp_pat
 
 
 def test_a_samples_tensors_are_let_go_before_the_next(tmp_path, monkeypatch):
-    run, tensors, still_held = SourceProcess.run, [], []
+    finish_run, tensors, still_held = SourceProcess.finish_run, [], []
 
-    def watched(self, sample):
+    def watched(self):
         still_held.append(sum(tensor() is not None for tensor in tensors))
-        found = run(self, sample)
+        found = finish_run(self)
         tensors.extend(map(weakref.ref, found.values()))
         return found
 
-    monkeypatch.setattr(SourceProcess, "run", watched)
+    monkeypatch.setattr(SourceProcess, "finish_run", watched)
     armnnc.convert(ONNX, tmp_path / "model.armnn")
     assert set(still_held) == {0}

@@ -4,6 +4,7 @@ import atexit
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -21,8 +22,8 @@ RUNTIMES = {
 }
 # For one request: to load a model, or to run one sample.
 TIME_LIMIT_SECONDS = 600.0
-# The most that Linux gives any user. All tensors come through the pipe.
-_PIPE_BYTES = 1 << 20
+# The most that Linux gives any user for a pipe.
+_BUFFER_BYTES = 1 << 20
 
 
 class CannotRunError(Exception):
@@ -33,6 +34,17 @@ class TimeLimitError(CannotRunError):
     """Other inputs are not worth waiting for."""
 
 
+def _answer_channel() -> tuple[int, int]:
+    """The ends to read and to write. All tensors come through it, and a pipe takes twice as long as a socket pair."""
+    if sys.platform == "win32":
+        return os.pipe()  # a socket cannot be a standard stream there
+    reading, writing = socket.socketpair()
+    writing.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+    for end in (reading, writing):
+        end.setblocking(True)  # whatever default time-out the calling program has set
+    return reading.detach(), writing.detach()
+
+
 class SourceProcess:
     def __init__(self) -> None:
         self.owner = os.getpid()
@@ -40,14 +52,18 @@ class SourceProcess:
         self._start()
 
     def _start(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "armnnc.verification.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pipesize=_PIPE_BYTES,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-        )
+        self._is_running = False
+        reading, writing = _answer_channel()
+        self._answers = os.fdopen(reading, "rb")
+        with os.fdopen(writing, "wb") as workers_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "armnnc.verification.worker"],
+                stdin=subprocess.PIPE,
+                stdout=workers_end,
+                stderr=subprocess.DEVNULL,
+                pipesize=_BUFFER_BYTES,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            )
 
     def restart_if_dead(self) -> bool:
         if is_dead := self._process.poll() is not None:
@@ -59,6 +75,7 @@ class SourceProcess:
         self._process.kill()
         with suppress(OSError, ValueError):
             self._process.communicate()
+        self._answers.close()
 
     def send(self, method: str, *arguments: Any) -> None:
         """Does not wait, so that the worker gets on while the parent does."""
@@ -78,26 +95,35 @@ class SourceProcess:
 
     def unload(self) -> None:
         """Waits if a model was loaded, since Windows cannot remove a file that the worker still has open."""
-        if self._has_model:
+        if self._is_running:
+            self.close()
+        elif self._has_model:
             self._has_model = False
             with suppress(CannotRunError, ValueError):
                 self.ask("unload")
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        doing = "run" if method == "run" else "load"
+        if self._is_running:
+            self.close()
+            self._start()
         self._has_model |= method == "load"
-        with self._awaiting(doing):
+        with self._awaiting("load"):
             self.send(method, *arguments)
-            return self._answer(doing)
+            return self._answer("load")
 
-    def run(self, sample: dict[str, Array]) -> dict[str, Array]:
-        keys = self.ask("run", sample)
+    def begin_run(self, sample: dict[str, Array]) -> None:
+        """The parent may do other work before `finish_run`. Any other request in between ends the run."""
+        self._is_running = True
         with self._awaiting("run"):
-            return {key: self._answer("run") for key in keys}
+            self.send("run", sample)
+
+    def finish_run(self) -> dict[str, Array]:
+        self._is_running = False
+        with self._awaiting("run"):
+            return {key: self._answer("run") for key in self._answer("run")}
 
     def _answer(self, doing: str) -> Any:
-        assert self._process.stdout
-        error, result = pickle.load(self._process.stdout)
+        error, result = pickle.load(self._answers)
         if error is not None:
             name = RUNTIMES[self._format][0]
             raise CannotRunError(f"{name} cannot {doing} the source: {' '.join(error.split())[:400]}")

@@ -1,10 +1,12 @@
 """Runs the source in its own runtime, and gives the tensors that verification asks for."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from armnnc.allocator import KEPT_BYTES
 from armnnc.network.tensor import Array
 from armnnc.samples.arrays import Sample
 from armnnc.samples.pixels import pixel_inputs
@@ -26,6 +28,8 @@ class SourceRunner:
         self._pairing, self._process, self._wanted = pairing, process, wanted
         self._keep_state, self._in_float = keep_state, in_float
         self._outputs, self._loaded = list(pairing.outputs.values()), False
+        self._begun: SourceTensors | None = None
+        self._sample_bytes = 0
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
         converted, frames = dict(self._pairing.departures.fixed), pixel_inputs(self._pairing.network)
@@ -59,7 +63,11 @@ class SourceRunner:
         self._loaded = True
 
     def _run(self, given: SourceTensors) -> SourceTensors:
-        tensors = given | self._process.run(given)
+        if self._begun is None:
+            self._process.begin_run(given)
+        self._begun = None
+        tensors = given | self._process.finish_run()
+        self._sample_bytes = sum(array.nbytes for array in tensors.values())
         hidden = [key for key in self._wanted if key not in tensors and key not in self._outputs]
         if hidden and self._pairing.graph.format == "tflite":
             # Some operators exist only in a delegate, which shows nothing but a model's outputs.
@@ -68,13 +76,24 @@ class SourceRunner:
             return self._run(given)
         return tensors
 
+    def run_ahead(self, attempts: Iterator[Sample]) -> Iterator[Sample]:
+        """Has the source begin on the first attempt while the file is judged. The result is for `first_usable`.
+
+        The two processes then hold a sample each, so this is only for those whose memory they would keep anyway.
+        """
+        if not self._loaded or self._sample_bytes > KEPT_BYTES or (first := next(attempts, None)) is None:
+            return attempts
+        self._begun = self._as_the_source_takes(first)
+        self._process.begin_run(self._begun)
+        return chain([first], attempts)
+
     def first_usable(
         self, attempts: Iterable[Sample], is_good: Callable[[SourceTensors], bool]
     ) -> tuple[Sample, SourceTensors, bool]:
         """The first inputs on which the source's tensors are good, or else the first that it takes; and which it is."""
         taken, refusal = None, None
         for sample in attempts:
-            given = self._as_the_source_takes(sample)
+            given = self._begun or self._as_the_source_takes(sample)
             if not self._loaded:
                 self._load(given)
             try:

@@ -167,8 +167,11 @@ class _Verification:
         source = SourceRunner(
             self._pairing, self._process, self._wanted_keys(), keep_state=bool(state), in_float=in_float
         )
-        for index in range(len(self._samples)):
-            sample, tensors, _ = source.first_usable(self._samples.attempts(index), source.has_usable_outputs)
+        wide = self._samples.wide_attempts() if not state and in_float == self._dynamic else iter(())
+        attempts, count = self._samples.attempts(0), len(self._samples)
+        for index in range(count):
+            sample, tensors, _ = source.first_usable(attempts, source.has_usable_outputs)
+            attempts = source.run_ahead(self._samples.attempts(index + 1) if index + 1 < count else wide)
             if not in_float:
                 self._take_note(tensors)
             if index == 0:
@@ -182,8 +185,7 @@ class _Verification:
             # A real Arm NN can take minutes for a sample, and no later one changes this verdict.
             if self._options.runner and any(record.problem for record in self._records):
                 return
-        if not state and in_float == self._dynamic:
-            self._compare_wide(source, self._samples.wide_attempts(), masks)
+        self._compare_wide(source, attempts, masks)
         for record in self._records:
             record.judge_collected()
 
