@@ -65,7 +65,7 @@ def verifying() -> None:
     verified, run = measure(
         convert("detector.onnx", "--strict"),
         [ARMNNC, "run", WORK / "detector.armnn", "--data", WORK / "detector.npy", "-o", WORK / "out.npz"],
-        rounds=3,
+        rounds=9,
     )
     row("640x640 detector, verified / one armnnc run", verified.seconds, run.seconds, "s", 7)
     row("  their peak memory", verified.megabytes, run.megabytes, "MB", None)
