@@ -1,14 +1,18 @@
 """Holds the predicted answers of CpuAcc and GpuAcc against the real ones, and their results against the source's."""
 
 import os
+from itertools import product
 from zlib import crc32
 
+import numpy as np
 import pytest
 
 import armnnc
 from armnnc import network as nn
+from armnnc.network.descriptors.layout import join_shape
 from armnnc.runner import RejectedError
 from tests.cases import CASES
+from tests.passes.support import Sketch
 from tests.support.oracle import accepted_by
 from tests.support.three_ways import check_on_real, convert_case
 
@@ -86,3 +90,26 @@ def test_check_predicts_layers_that_armnnc_never_writes(backend, tmp_path):
         "Transpose",
         "the rank must be 4 or less",
     )
+
+
+def convolution_of_rows(kind, layout, batch, rows, filters, per_axis, stride, pad):
+    b, int8, steps = Sketch(), nn.DataType.QAsymmS8, nn.Quantization.per_tensor(0.1)
+    x = b.input(*join_shape(layout, batch, (rows, 4), 3), data_type=int8, quantization=steps)
+    scales = nn.Quantization.per_axis([0.1, 0.2][:filters], 0)
+    stored = (nn.DataType.QSymmS8, scales) if per_axis else (int8, steps)
+    weights = b.constant(np.ones(join_shape(layout, filters, (1, 2), 3)), *stored)
+    layer = kind(pad_left=pad, stride_x=stride, stride_y=1, data_layout=layout)
+    return b.giving(b.like(x, layer, x, weights)).network
+
+
+@pytest.mark.parametrize("backend", ["CpuAcc", "GpuAcc"])
+def test_check_predicts_convolutions_with_axes_of_1(backend, tmp_path):
+    kinds = nn.Convolution2dDescriptor, nn.TransposeConvolution2dDescriptor
+    layouts = nn.DataLayout.NHWC, nn.DataLayout.NCHW
+    forms = list(product(kinds, layouts, (1, 2), (1, 2), (1, 2), (False, True), (1, 2), (0, 1)))
+    files = [tmp_path / f"{position}.armnn" for position in range(len(forms))]
+    for file, form in zip(files, forms):
+        armnnc.save(convolution_of_rows(*form), file)
+    real = accepted_by(backend, files)
+    assert [form for form, file, taken in zip(forms, files, real) if predicted(backend, file) != taken] == []
+    assert set(real) == {True, False}

@@ -61,6 +61,13 @@ def _padded_volume(b: Builder, x: Value, pads: Sequence[tuple[int, int]]) -> Val
     return b.reshape(stacks, (*stacks.shape[:2], *planes.shape[1:]))
 
 
+def cropped_apart(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    conv = layer.descriptor
+    assert isinstance(conv, nn.TransposeConvolution2dDescriptor)
+    whole = b.like(layer.output, replace(conv, pad_left=0, pad_right=0, pad_top=0, pad_bottom=0), *inputs)
+    return _same(b, layer, [whole], nn.SliceDescriptor((0, conv.pad_top, conv.pad_left, 0), layer.output.shape))
+
+
 def pool_with_a_wider_window(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """Every window already reaches the right edge, so one more column adds only padding."""
     pool = layer.descriptor

@@ -18,6 +18,7 @@ _DETOURS: dict[WayRound, Callable[[Builder, Layer, list[Value]], Value]] = {
     WayRound.COPY_PARTS: detours.copying_concat,
     WayRound.JOIN_ROWS: detours.concat_of_rows,
     WayRound.PAD_APART: detours.padded_apart,
+    WayRound.CROP_APART: detours.cropped_apart,
     WayRound.WIDEN_WINDOW: detours.pool_with_a_wider_window,
     WayRound.SUM_OF_SLICES: detours.depthwise_by_slices,
     WayRound.MERGE_AXES: detours.mean_over_one_axis,

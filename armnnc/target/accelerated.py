@@ -5,6 +5,7 @@ from typing import Any
 
 from armnnc import network as nn
 from armnnc.network import ActivationFunction, DataType, Layer, PaddingMode, PoolingAlgorithm, Quantization
+from armnnc.network.descriptors.layout import split_shape
 from armnnc.target.core_faults import is_pointwise
 from armnnc.target.fault import WayRound
 from armnnc.target.rules import (
@@ -117,6 +118,19 @@ def _has_finite_parameters(descriptor: nn.Descriptor, layer: Layer) -> bool:
     return all(isfinite(number) for number in vars(descriptor).values() if isinstance(number, float))
 
 
+def _has_several_scales(weights: nn.Value) -> bool:
+    """Unlike CpuRef, these back ends take a list of one scale for per-tensor quantisation."""
+    return weights.quantization is not None and len(weights.quantization.scales) > 1
+
+
+def _crops_a_single_row(conv: nn.TransposeConvolution2dDescriptor, layer: Layer) -> bool:
+    """With a kernel of the stride's size, GpuAcc slices the pads off a tensor that has lost its leading axes of 1."""
+    batch, (rows, _), _ = split_shape(layer.inputs[0].info, conv.data_layout)
+    filters, kernel, _ = split_shape(layer.inputs[1].info, conv.data_layout)
+    slices = kernel == conv.strides and any(map(any, conv.pads)) and not _has_several_scales(layer.inputs[1])
+    return slices and batch == rows == kernel[0] == 1 and (conv.data_layout is nn.DataLayout.NHWC or filters == 1)
+
+
 def _shared_rules(backend: Backend) -> list[Rule]:
     return [
         Rule(
@@ -174,7 +188,9 @@ def _shared_rules(backend: Backend) -> list[Rule]:
         Rule(
             WEIGHTED_LAYERS,
             "per-tensor weights must have the input's type",
-            lambda _, layer: layer.inputs[1].info.is_per_axis or layer.inputs[1].data_type is layer.output.data_type,
+            lambda _, layer: (
+                _has_several_scales(layer.inputs[1]) or layer.inputs[1].data_type is layer.output.data_type
+            ),
             _FALL_BACK,
         ),
         Rule(
@@ -288,6 +304,13 @@ def _gpu_rules(backend: Backend) -> list[Rule]:
             lambda _, layer: layer.inputs[1].is_constant,
             _CONVERT_AGAIN,
             way_round=WayRound.SUM_OF_SLICES,
+        ),
+        Rule(
+            (nn.TransposeConvolution2dDescriptor,),
+            "with a kernel of the stride's size, an output of a single row must have no padding",
+            lambda d, layer: not _crops_a_single_row(d, layer),
+            _CONVERT_AGAIN,
+            way_round=WayRound.CROP_APART,
         ),
         Rule(
             (nn.ResizeDescriptor,),

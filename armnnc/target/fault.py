@@ -20,6 +20,7 @@ class WayRound(Enum):
     REQUANTIZE_PARTS = "requantises its inputs in layers of their own"
     JOIN_ROWS = "joins on the last axis, between Reshapes"
     PAD_APART = "pads in a layer of its own"
+    CROP_APART = "crops in a layer of its own"
     WIDEN_WINDOW = "widens the window into the padding"
     SUM_OF_SLICES = "adds up a product for each position in the kernel"
     MERGE_AXES = "merges the axes into one"

@@ -170,6 +170,20 @@ def depthwise_1x1_padded_at_the_end(b):
     return convolution.convolve(b, b.input(1, 4, 5, 3), b.constant(np.ones((6, 1, 1, 1))), None, window, groups=3)
 
 
+@trap("GpuAcc", "of a single row")
+def cropped_transposed_convolution_of_a_sequence(b):
+    weights, window = b.constant(np.linspace(-1, 1, 18).reshape(2, 3, 3)), Window((3,), ((2, 1),), (1,))
+    return convolution.convolve_transposed(b, b.input(1, 8, 3), weights, b.constant([1.0, 2]), window)
+
+
+@trap("GpuAcc", "of a single row")
+def cropped_int8_transposed_convolution_of_a_row(b):
+    x = b.input(1, 1, 8, 3, data_type=S8, quantization=scaled(0.02, -9))
+    weights = b.constant(np.arange(-60, 60, 10).reshape(2, 1, 2, 3), S8, scaled(0.01))
+    layer = nn.TransposeConvolution2dDescriptor(pad_right=1, stride_x=2, stride_y=1, data_layout=nn.DataLayout.NHWC)
+    return b.emit(layer, x, weights, data_type=S8, quantization=scaled(0.03, 5))
+
+
 def activation_after_an_int8_depthwise(function):
     def build(b):
         x = b.input(1, 4, 4, 16, data_type=S8, quantization=scaled(0.02))

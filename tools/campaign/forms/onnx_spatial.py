@@ -82,7 +82,11 @@ def transposed_convolution(d):
     x = d.pick(ranks=[3, 4])
     options = window(d, x)
     shape = [x.shape[1], d.size(), *options["kernel_shape"]]
-    extra = [d.between(0, stride - 1) for stride in options["strides"]]
+    # GpuAcc has another method for a kernel of the stride's size, which output padding would enlarge.
+    if d.chance(0.3):
+        options["strides"], extra = options["kernel_shape"], [0] * (x.rank - 2)
+    else:
+        extra = [d.between(0, stride - 1) for stride in options["strides"]]
     d.op("ConvTranspose", x, *d.parameters(x, shape, 1, math.prod(shape) // shape[1]), output_padding=extra, **options)
 
 
