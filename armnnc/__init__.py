@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from armnnc.api.networks import load, run, save
     from armnnc.api.profiling import profile
     from armnnc.api.public import check, convert, diff, inspect, read_reports, verify
+    from armnnc.options.verification import VerifyOptions
     from armnnc.reports.comparison import Comparison
     from armnnc.reports.documents import write_report
     from armnnc.reports.profile import Profile
     from armnnc.reports.report import Report
-    from armnnc.verification.options import VerifyOptions
 
 _MODULES = {
     **dict.fromkeys(("load", "run", "save"), "api.networks"),
@@ -37,7 +37,7 @@ _MODULES = {
     "write_report": "reports.documents",
     "Comparison": "reports.comparison",
     "Report": "reports.report",
-    "VerifyOptions": "verification.options",
+    "VerifyOptions": "options.verification",
 }
 
 __all__ = [

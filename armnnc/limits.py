@@ -17,7 +17,6 @@ MAX_SOURCE_RANK = 16
 # Sorting and suppression compare all pairs of their candidates. Past this, TopK takes layers for each result.
 MAX_COMPARED_PAIRS = 2**26
 MAX_TOP_K = 1024
-DEFAULT_CANDIDATES = 1024
 # Up to here, float32 divides a position into coordinates without fail.
 MAX_SELECTED_FROM = 2**21
 MAX_SCATTER_PAIRS = 2**26

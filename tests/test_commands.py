@@ -112,12 +112,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "onnx", "onnxruntime", "ai_edge_litert", "tflite"}
 
 
-def test_a_conversion_imports_only_its_own_command_and_tables(tmp_path):
+def test_a_conversion_imports_only_its_own_command(tmp_path):
     listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import armnnc.__main__"
     words = [sys.executable, "-c", listing, "convert", TFLITE, "-o", tmp_path / "m.armnn", "--no-verify"]
     imported = set(subprocess.check_output(words, text=True).split())
-    assert {"armnnc.cli.commands.convert", "tflite.Conv2DOptions"} <= imported
-    assert not imported & {"armnnc.cli.commands.profile", "tflite.LSTMOptions"}
+    assert "armnnc.cli.commands.convert" in imported
+    assert not imported & {"armnnc.cli.commands.profile", "onnx"}
 
 
 @pytest.mark.parametrize(

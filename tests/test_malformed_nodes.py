@@ -7,7 +7,8 @@ import armnnc
 from armnnc.api.inspection import inspect_file
 from armnnc.errors import InternalError
 from armnnc.files import opened
-from armnnc.parsers.driver import Driver, ParseOptions
+from armnnc.options.model import ParseOptions
+from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import read_source
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.scope import Scope

@@ -182,7 +182,7 @@ def test_rounding_inside_a_loop_is_measured(tmp_path):
 
 
 def test_a_loop_that_rounding_throws_off_is_not_verified(tmp_path):
-    report = armnnc.convert(saved(tmp_path, quantised_loop(4, 0.1, 30)), tmp_path / "m.armnn")
+    report = armnnc.convert(saved(tmp_path, quantised_loop(4, 0.1, 30)), tmp_path / "m.armnn", strict=False)
     assert (report.verdict, report.coverage.macs_judged) == ("not verified", 0)
     assert "cannot judge output 'y' of node 0 't2' (WHILE)" in report.reason
 
@@ -204,7 +204,7 @@ def test_a_quantised_file_whose_tensors_cannot_be_paired_is_not_verified(tmp_pat
 def test_an_output_with_no_finite_value_is_not_verified(tmp_path):
     m = OnnxMaker()
     source = saved(tmp_path, m.pack(m.op("Add", m.input("x", (3,)), [np.nan] * 3, out="y")))
-    report = armnnc.convert(source, tmp_path / "m.armnn")
+    report = armnnc.convert(source, tmp_path / "m.armnn", strict=False)
     assert (report.verdict, "output 'y'" in report.reason, "no finite value" in report.reason) == ("not verified", 1, 1)
 
 

@@ -109,7 +109,7 @@ def test_a_job_that_runs_out_of_time(run):
 def test_without_litert_a_tflite_model_is_converted_and_not_verified(run):
     """As on an Intel Mac."""
     hidden = "import sys; sys.modules['ai_edge_litert'] = None; from armnnc.cli.main import main; main()"
-    for flags in ([], ["--cut-output", "logits"]):
+    for flags in (["--no-strict"], ["--no-strict", "--cut-output", "logits"]):
         report = json.loads(run("convert", TFLITE, "-o", "m.armnn", "--json", *flags, program=("-c", hidden)).stdout)
         assert (report["verdict"], "not installed" in report["reason"]) == ("not verified", True)
         assert report["file"]["bytes"] == os.path.getsize("m.armnn")

@@ -139,8 +139,8 @@ def test_a_board_that_breaks_leaves_the_file_not_verified(ending, told, ssh, tmp
     remote = script(tmp_path, f"ulimit -c 0\n{GREETING}\nread request\necho 'out of memory' >&2\n{ending}")
     flags = ["--runner", f"{ssh} exec {shlex.quote(shlex.quote(str(remote)))}"]
     flags += ["--runner-timeout", 4] * ("answer" in told)
-    report = converted(tmp_path, *flags, model=saved(tmp_path, relu_model()))
-    assert report["verdict"] == "not verified" and (tmp_path / "m.armnn").exists()
+    report = converted(tmp_path, *flags, model=saved(tmp_path, relu_model()), status=1)
+    assert report["verdict"] == "not verified" and not (tmp_path / "m.armnn").exists()
     assert told in report["reason"] and "out of memory" in report["reason"]
 
 
@@ -154,12 +154,12 @@ def test_ssh_with_a_terminal_or_without_the_program_is_explained(ssh, tmp_path):
             process.load(content)
 
 
-def test_a_runner_that_only_takes_a_folder_still_verifies(tmp_path):
+def test_a_runner_that_only_takes_a_folder_must_be_built_again(tmp_path):
     """That is all that the armnn-run of armnnc 0.1 does."""
     usage = "echo 'usage: see the top of armnn_run.cpp' >&2; exit 1"
     older = script(tmp_path, f'[ "$1" = run ] || {{ {usage}; }}\nexec {shlex.quote(runner())} "$@"')
-    assert converted(tmp_path, "--runner", older, model=ONNX)["verdict"] == "verified"
-    assert "armnnc 0.1" in command("profile", tmp_path / "m.armnn", "--runner", older, status=1).errors
+    assert "build it again" in converted(tmp_path, "--runner", older, "--keep", model=ONNX, status=1)["reason"]
+    assert "build it again" in command("profile", tmp_path / "m.armnn", "--runner", older, status=1).errors
 
 
 def test_after_a_crash_of_arm_nn_the_next_file_gets_a_new_process(tmp_path):

@@ -12,10 +12,11 @@ from PIL import Image
 
 import armnnc
 from armnnc import network as nn
+from armnnc.options.verification import SampleOptions
 from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.files import FileSamples, data_files
-from armnnc.samples.options import SampleOptions
+from armnnc.samples.files import FileSamples
+from armnnc.samples.folders import data_files
 from armnnc.samples.peaks import measure_peaks
 from tests.support.command import TFLITE, command, relu_model, saved
 
@@ -101,18 +102,16 @@ def test_samples_are_read_as_they_are_needed_and_can_be_read_again(tmp_path):
     assert last() is None
 
 
-def test_frames_called_output_are_inputs_unless_they_lie_beside_some(tmp_path):
-    for name in ("output_001.png", "output_002.png", "._output_001.png", "output_0.pb"):
+def test_frames_called_output_are_inputs_but_onnxs_expected_results_are_not(tmp_path):
+    for name in ("output_001.png", "output_002.png", "._output_001.png", "input_0.pb", "output_0.pb"):
         (tmp_path / name).touch()
-    assert [file.name for file in data_files(tmp_path)] == ["output_001.png", "output_002.png"]
-    (tmp_path / "input_0.pb").touch()
-    assert data_files(tmp_path) == [tmp_path / "input_0.pb"]
+    assert [file.name for file in data_files(tmp_path)] == ["input_0.pb", "output_001.png", "output_002.png"]
 
 
 @pytest.mark.parametrize("std", [[0.0], [1, float("nan"), 1]])
 def test_a_standard_deviation_must_be_usable(std):
     with pytest.raises(armnnc.UsageError, match="standard deviation"):
-        FileSamples([], [], std=std)
+        armnnc.VerifyOptions(std=std)
 
 
 def test_peaks_are_measured_over_all_samples():

@@ -37,7 +37,7 @@ def test_opsets_that_are_newer_than_onnx_runtime(imports, tmp_path):
 
 def test_without_litert_a_tflite_model_is_not_verified(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
-    report = armnnc.convert(TFLITE, tmp_path / "m.armnn")
+    report = armnnc.convert(TFLITE, tmp_path / "m.armnn", strict=False)
     assert report.verdict == "not verified"
     assert "LiteRT, which runs the source, is not installed" in report.reason
 
@@ -85,7 +85,9 @@ def test_a_sample_that_the_source_rejects_ahead_of_time_is_reported(tmp_path):
     m = OnnxMaker()
     source = saved(tmp_path, m.pack(m.op("Gather", np.arange(4, dtype="f4"), m.input("at", (1,), "int32"))))
     np.save(tmp_path / "at.npy", np.int32([[1], [9]]))
-    report = armnnc.convert(source, tmp_path / "m.armnn", verification=armnnc.VerifyOptions(data=tmp_path / "at.npy"))
+    report = armnnc.convert(
+        source, tmp_path / "m.armnn", strict=False, verification=armnnc.VerifyOptions(data=tmp_path / "at.npy")
+    )
     assert (report.verdict, "cannot run the source" in report.reason) == ("not verified", True)
 
 
@@ -127,7 +129,7 @@ def test_a_crash_of_the_source_runtime_does_not_take_the_conversion_down(tmp_pat
         send(self, method, *arguments)
 
     monkeypatch.setattr(SourceProcess, "send", crash_on_load)
-    report = armnnc.convert(ONNX, tmp_path / "m.armnn")
+    report = armnnc.convert(ONNX, tmp_path / "m.armnn", strict=False)
     assert (report.verdict, "crashed" in report.reason, (tmp_path / "m.armnn").exists()) == ("not verified", True, True)
     monkeypatch.undo()
     assert armnnc.verify(ONNX, tmp_path / "m.armnn").verified

@@ -319,11 +319,11 @@ def svdf(m):
 @pytest.mark.parametrize(("build", "initial"), [(sequence_lstm, 0), (svdf, 0), (accumulator, [1, 2, 3])])
 def test_exposed_state_follows_litert_over_several_steps(build, initial, tmp_path):
     content = built(build)
-    assert "--expose-state" in Converted(tmp_path, content).notes("warning")
-    model, source = Converted(tmp_path, content, expose_state=True), litert(content)
+    assert "--expose-state" in Converted(tmp_path, content, reset_state=True).notes("warning")
+    model, source = Converted(tmp_path, content), litert(content)
     first, *exposed = model.network.inputs
     carried = [np.broadcast_to(initial, binding.info.shape) for binding in exposed]
-    assert exposed and not model.notes("warning")
+    assert exposed and not model.notes("warning") and "--reset-state" in model.notes("note")
     for _ in range(4):
         x = W(*first.info.shape)
         result, *carried = model(x, *carried)

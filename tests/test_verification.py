@@ -147,9 +147,13 @@ def test_a_check_that_cannot_run_is_never_a_pass(tmp_path):
     m.output(m.op("FLOOR", m.input(Spec((2,)))))
     m.raw_model.operatorCodes[0].version = 99
     source = saved(tmp_path, m.pack())
-    assert "not verified: LiteRT cannot" in command("convert", source).errors
-    command("verify", source, tmp_path / "model.armnn", status=1)
-    command("convert", source, "--strict", status=1)
+    file = tmp_path / "model.armnn"
+    file.write_bytes(b"the last good file")
+    for flags in ([], ["--strict"]):
+        assert "not verified: LiteRT cannot" in command("convert", source, *flags, status=1).errors
+        assert file.read_bytes() == b"the last good file"
+    assert "not verified: LiteRT cannot" in command("convert", source, "--no-strict").errors
+    command("verify", source, file, status=1)
 
 
 def test_figures(tmp_path):

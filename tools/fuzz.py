@@ -22,7 +22,7 @@ import numpy as np
 import armnnc
 from armnnc.api.inspection import inspect_file
 from armnnc.errors import InternalError
-from armnnc.parsers.driver import ParseOptions
+from armnnc.options.model import Sizes
 from armnnc.reports.report import to_json
 from tests.cases import CASES
 from tools.mutations import damaged_bytes, damaged_structure
@@ -52,7 +52,7 @@ def convert(path: Path, reader: str) -> None:
 
 def exercise(path: Path, reader: str) -> None:
     try:
-        to_json(inspect_file(path, ParseOptions()))
+        to_json(inspect_file(path, Sizes()))
     except armnnc.ArmnncError as error:
         if is_fault(error):
             raise
@@ -124,8 +124,9 @@ def main() -> int:
                 samples = sorted(SAMPLES.glob(f"*.{reader}"))
                 campaign.run(reader, {sample.name: sample.read_bytes() for sample in samples}, damaged_bytes, exercise)
                 for sample in samples:
-                    armnnc.convert(sample, campaign.path, verify=False)
-                    written[f"{sample.name}.armnn"] = campaign.path.read_bytes()
+                    file = Path(folder, f"{sample.name}.armnn")
+                    armnnc.convert(sample, file, verify=False)
+                    written[file.name] = file.read_bytes()
             campaign.run("armnn", written, damaged_bytes, exercise)
         cases = {case.name: case.make() for case in CASES if fnmatch(case.name, options.cases or "*")}
         campaign.rounds = range(5 * options.rounds)

@@ -1,17 +1,19 @@
 """From a source graph to the network that goes into the file."""
 
-from armnnc.api.options import Options
 from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
+from armnnc.network.conversion import amend_record
+from armnnc.options.conversion import Options
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.scope import Lowerable
+from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
+from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
 from armnnc.target.swallowing import swallowing_outputs
-from armnnc.verification.options import Progress
 
 
 def _peaks(network: Network, options: Options) -> dict[Value, float]:
@@ -22,18 +24,8 @@ def _peaks(network: Network, options: Options) -> dict[Value, float]:
 
 
 def _check_combination(options: Options) -> None:
-    if options.int8 and not options.verification.data:
-        raise UsageError("--int8 needs --data: some dozens of real inputs, such as a folder of photos, to calibrate on")
-    if options.int8 and options.fp16:
-        raise UsageError("choose one of --int8 and --fp16")
-    if options.int8 and options.expose_state:
-        raise UsageError("--int8 cannot calibrate a model whose state is exposed; leave out --expose-state")
-    if options.int8_bindings and not options.int8:
-        raise UsageError("--int8-bindings needs --int8")
     if options.min_snr is not None and not (options.int8 or options.fp16):
         raise UsageError("--min-snr needs --int8 or --fp16")
-    if options.min_snr is not None and not options.verify:
-        raise UsageError("--min-snr is checked by verification, so it cannot go with --no-verify")
 
 
 def _simplified(draft: Draft, settings: Settings, options: Options) -> Draft:
@@ -50,10 +42,12 @@ def _quantized(draft: Draft, settings: Settings, options: Options, progress: Pro
     from armnnc.samples.choice import samples_for
 
     refuse_if_quantized(draft)
+    if any(binding.name.endswith(STATE_IN) for binding in draft.network.inputs):
+        raise UsageError("--int8 cannot calibrate a model whose state is exposed; it needs --reset-state")
     samples = samples_for(draft.network, options.verification)
     # Images must be normalised for the file as they were for calibration.
     if (given := options.verification).mean or given.std:
-        draft.network.conversion |= {"mean": list(given.mean or [0.0]), "std": list(given.std or [1.0])}
+        amend_record(draft.network, mean=list(given.mean or [0.0]), std=list(given.std or [1.0]))
     with internal_errors("in the quantiser"):
         return quantize(
             draft,

@@ -3,14 +3,14 @@
 from armnnc.api.building import build
 from armnnc.api.costs import summarize
 from armnnc.api.loading import network_in, opened_source, read_graph
-from armnnc.api.options import Options
 from armnnc.api.recording import record_network, recording
 from armnnc.errors import UnsupportedModelError
 from armnnc.files import PathLike
+from armnnc.options.conversion import Options
+from armnnc.platforms import ACCELERATED
+from armnnc.progress import no_progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Report
-from armnnc.target import ACCELERATED
-from armnnc.verification.options import no_progress
 
 
 def check_file(path: PathLike, options: Options) -> Report:

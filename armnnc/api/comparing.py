@@ -10,14 +10,14 @@ from armnnc.errors import NetworkError, UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Binding, Network
 from armnnc.network.tensor import Array
+from armnnc.options.verification import SampleOptions
+from armnnc.progress import Progress, no_progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.comparison import Comparison, OutputGap
 from armnnc.reports.report import FileRecord
 from armnnc.samples.arrays import Samples, as_stored
 from armnnc.samples.choice import samples_for
-from armnnc.samples.options import SampleOptions
 from armnnc.verification.figures import Gap, Tally
-from armnnc.verification.options import Progress, no_progress
 
 
 class _CannotCompareError(Exception):

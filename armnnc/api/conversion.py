@@ -5,18 +5,18 @@ from contextlib import ExitStack
 
 from armnnc.api.building import build
 from armnnc.api.costs import summarize
-from armnnc.api.loading import opened_source, read_graph
-from armnnc.api.options import Options
+from armnnc.api.loading import opened_source, read_graph, refuse_to_replace_model
 from armnnc.api.recording import record_network, recording, refuse_declined
-from armnnc.api.verifying import started_runtime, verify_network
+from armnnc.api.verifying import check_runner, started_runtime, verify_network
 from armnnc.errors import VerificationError
 from armnnc.files import PathLike, StagedFile, map_file, refuse_to_overwrite, writing
+from armnnc.options.conversion import Options
+from armnnc.platforms import ACCELERATED
+from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Report
-from armnnc.samples.files import data_files
+from armnnc.samples.folders import data_files
 from armnnc.serializer.reader import read_network
 from armnnc.serializer.writer import write_network
-from armnnc.target import ACCELERATED
-from armnnc.verification.options import Progress, no_progress
 
 
 def convert_file(
@@ -27,6 +27,7 @@ def convert_file(
     *,
     temporary_name: str | None = None,
 ) -> Report:
+    check_runner(options)
     with recording("convert", source, options) as report, ExitStack() as stack:
         file = stack.enter_context(opened_source(source, report, options))
         # The runtime's imports take as long as a small conversion, so they go on alongside it.
@@ -34,6 +35,7 @@ def convert_file(
         graph = read_graph(file, report, options)
         refuse_to_overwrite(destination, [source, *graph.data_files()])
         refuse_to_overwrite(destination, (each for path in options.data_paths for each in data_files(path)))
+        refuse_to_replace_model(destination)
         staged = stack.enter_context(StagedFile(destination, temporary_name))
         network = build(graph, options, report, progress).network
         record_network(report, network, ACCELERATED)
@@ -50,10 +52,12 @@ def convert_file(
             report.summary = summarize(network) if options.provenance else None
         if process:
             verify_network(graph, network, staged.path, process, options, report, progress)
-        rejected = report.verdict == "failed" or (options.strict and not report.verified)
-        if report.verdict != "failed" or options.keep:
+        is_accepted = report.verified or (report.verdict == "not verified" and not options.is_strict)
+        if is_accepted or options.keep:
             staged.commit()
             report.file = FileRecord.of(os.fspath(destination), "armnn", written, digest=options.provenance)
-        if rejected:
+        if not is_accepted:
+            if report.verdict == "not verified" and not options.keep:
+                report.reason += "; --no-strict writes the file all the same"
             raise VerificationError(f"{report.verdict}: {report.reason}")
     return report

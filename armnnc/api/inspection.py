@@ -16,9 +16,9 @@ from armnnc.files import InputFile, PathLike, opened
 from armnnc.network import ConstTensor, TensorInfo, Value
 from armnnc.network.descriptor import Table
 from armnnc.network.work import multiply_accumulates
+from armnnc.options.model import ParseOptions, Sizes
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, read_source
-from armnnc.parsers.options import ParseOptions
 from armnnc.parsers.source import Graph, Node
 from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
 
@@ -86,10 +86,10 @@ def _source_totals(graph: Graph, values: Mapping[str, Value], counts: Counter[st
     }
 
 
-def _inspect_source(file: InputFile, options: ParseOptions, signature: str | None) -> dict[str, Any]:
+def _inspect_source(file: InputFile, sizes: Sizes) -> dict[str, Any]:
     """Shapes and counts come from lowering the model as far as that goes, and else from what it declares."""
-    graph = read_source(file, signature)
-    driver, complete = Driver(graph, options), True
+    graph = read_source(file, sizes.signature)
+    driver, complete = Driver(graph, ParseOptions(**vars(sizes))), True
     try:
         driver.run()
     except (UnsupportedModelError, NetworkError):
@@ -149,9 +149,9 @@ def _inspect_source(file: InputFile, options: ParseOptions, signature: str | Non
     }
 
 
-def inspect_file(path: PathLike, options: ParseOptions, signature: str | None = None) -> dict[str, Any]:
+def inspect_file(path: PathLike, sizes: Sizes) -> dict[str, Any]:
     with opened(path) as file:
-        found = _inspect_network(file) if format_of(file) == "armnn" else _inspect_source(file, options, signature)
+        found = _inspect_network(file) if format_of(file) == "armnn" else _inspect_source(file, sizes)
     counts = [layer["multiply_accumulates"] for layer in found["layers"]]
     return {
         "format_version": FORMAT_VERSION,

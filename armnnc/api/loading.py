@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from armnnc.api.options import Options
 from armnnc.api.survey import weight_files
-from armnnc.errors import InvalidModelError, NetworkError
-from armnnc.files import InputFile, PathLike, opened, reading
+from armnnc.errors import InvalidModelError, NetworkError, OutputError
+from armnnc.files import InputFile, PathLike, opened, reading, would_replace
 from armnnc.network import Network
+from armnnc.options.conversion import Options
 from armnnc.parsers.formats import format_of, read_source
 from armnnc.parsers.scope import Lowerable
 from armnnc.reports.report import FileRecord, Report
@@ -63,3 +63,13 @@ def read_graph(file: InputFile, report: Report, options: Options, subgraph: int 
             digest = _digest_of(path) if options.provenance else None
             report.external_files.append(FileRecord(os.fspath(shown), "weights", os.path.getsize(path), digest))
     return graph
+
+
+def refuse_to_replace_model(destination: PathLike) -> None:
+    """By its content, whatever its name. A slip such as `-o *.onnx` must not cost a source model."""
+    if not would_replace(destination):
+        return
+    with suppress(InvalidModelError), opened(destination) as file:
+        if (found := format_of(file)) != "armnn":
+            kind = "a TfLite" if found == "tflite" else "an ONNX"
+            raise OutputError(f"cannot write {os.fspath(destination)}: it is {kind} model")

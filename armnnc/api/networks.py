@@ -2,24 +2,25 @@
 
 import io
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from armnnc.api.loading import network_in
+from armnnc.api.loading import network_in, refuse_to_replace_model
 from armnnc.errors import UnsupportedModelError
 from armnnc.files import PathLike, StagedFile, opened, refuse_to_overwrite, write_file, writing
 from armnnc.network import Network
 from armnnc.network.tensor import Array
+from armnnc.options.verification import DataOptions, SampleOptions
+from armnnc.platforms import DEFAULT_RELEASE
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import describe_bindings
 from armnnc.samples.arrays import ArraySamples, Samples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.files import data_files
-from armnnc.samples.options import SampleOptions
+from armnnc.samples.folders import data_files
 from armnnc.serializer.writer import write_network
-from armnnc.target import DEFAULT_RELEASE, Target
+from armnnc.target import Target
 
 
 def load(path: PathLike) -> Network:
@@ -56,18 +57,11 @@ def run(model: Network | PathLike, inputs: Mapping[Any, Any]) -> dict[str, Array
     return _run_samples(network, ArraySamples(network.inputs, arrays))
 
 
-def run_file(
-    model: PathLike,
-    data: Sequence[PathLike],
-    destination: PathLike,
-    mean: Sequence[float] | None,
-    std: Sequence[float] | None,
-) -> dict[str, Array]:
-    refuse_to_overwrite(destination, [model, *(file for path in data for file in data_files(path))])
+def run_file(model: PathLike, given: DataOptions, destination: PathLike) -> dict[str, Array]:
+    refuse_to_overwrite(destination, [model, *(file for path in given.data for file in data_files(path))])
+    refuse_to_replace_model(destination)
     network = load(model)
-    samples = (
-        samples_for(network, SampleOptions(data=data, mean=mean, std=std)) if data else ArraySamples(network.inputs, {})
-    )
+    samples = samples_for(network, SampleOptions(**vars(given))) if given.data else ArraySamples(network.inputs, {})
     outputs, content = _run_samples(network, samples), io.BytesIO()
     # numpy.savez takes names as keyword arguments, so it cannot store an output called "file".
     with zipfile.ZipFile(content, "w") as archive:

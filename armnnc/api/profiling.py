@@ -9,6 +9,7 @@ from armnnc.api.loading import network_in
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Network
+from armnnc.options.verification import SampleOptions
 from armnnc.parsers.formats import read_source
 from armnnc.parsers.source import Node
 from armnnc.reports.profile import LayerCost, Profile
@@ -16,7 +17,6 @@ from armnnc.reports.report import FileRecord
 from armnnc.runner import RunnerOptions, check_command
 from armnnc.runner.measuring import Profiler, Workload
 from armnnc.samples.choice import samples_for
-from armnnc.samples.options import SampleOptions
 
 _NOTES = {
     "milliseconds": [],

@@ -1,152 +1,84 @@
-"""The public functions that work on files. Their keywords mirror the command's flags."""
+"""The public functions that work on files. Their keywords are the fields of the commands' groups of options."""
 
+import inspect as signatures
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import MISSING
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from armnnc.api.checking import check_file
 from armnnc.api.comparing import diff_files
 from armnnc.api.conversion import convert_file
 from armnnc.api.inspection import inspect_file
-from armnnc.api.options import Options
 from armnnc.api.verifying import verify_file
 from armnnc.errors import InvalidModelError
 from armnnc.files import PathLike, opened
-from armnnc.parsers.options import ParseOptions
+from armnnc.options.conversion import Options
+from armnnc.options.flags import Group, flags_of
+from armnnc.options.model import AccuracyFloor, Backend, Cuts, ParseOptions, Precision, Sizes
+from armnnc.options.verification import Acceptance, VerifyOptions
 from armnnc.reports.comparison import Comparison
 from armnnc.reports.report import Report
-from armnnc.target import DEFAULT_RELEASE
-from armnnc.verification.options import VerifyOptions
 
-Shapes = Mapping[Any, Sequence[int]]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+def _with_keywords(*groups: type[Group]) -> Callable[[F], F]:
+    """The function's `**keywords` are the fields of these groups, and no others. None stands for the default."""
+
+    def decorate(function: F) -> F:
+        *own, _ = signatures.signature(function).parameters.values()
+        added = [
+            signatures.Parameter(
+                field.name,
+                signatures.Parameter.KEYWORD_ONLY,
+                default=None if field.default is MISSING else field.default,
+                annotation=field.type,
+            )
+            for group in groups
+            for field, _ in flags_of(group)
+        ]
+        signature = signatures.signature(function).replace(parameters=[*own, *added])
+
+        @wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            signature.bind(*arguments, **keywords)
+            return function(*arguments, **{name: value for name, value in keywords.items() if value is not None})
+
+        checked.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(F, checked)
+
+    return decorate
 
 
+@_with_keywords(ParseOptions, Precision, Acceptance)
 def convert(
-    source: PathLike,
-    destination: PathLike,
-    *,
-    shapes: Shapes | None = None,
-    verify: bool = True,
-    dims: Mapping[str, int] | None = None,
-    cut_inputs: Sequence[str] = (),
-    cut_outputs: Sequence[str] = (),
-    signature: str | None = None,
-    expose_state: bool = False,
-    set_inputs: Mapping[Any, Any] | None = None,
-    max_rows: int | None = None,
-    max_candidates: int | None = None,
-    kv_cache: bool | Mapping[str, str] = False,
-    signature_names: bool = False,
-    target: str = DEFAULT_RELEASE,
-    backend: str | None = None,
-    fp16: bool = False,
-    int8: bool = False,
-    int8_bindings: bool = False,
-    min_snr: float | None = None,
-    pixels: str | Mapping[str, str] | None = None,
-    strict: bool = False,
-    keep: bool = False,
-    verification: VerifyOptions | None = None,
+    source: PathLike, destination: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any
 ) -> Report:
     """Converts a TfLite or ONNX model. The destination is replaced only on success.
 
     Raises UnsupportedModelError, InvalidModelError or VerificationError, each with the `report` so far.
     """
-    options = Options(
-        dict(shapes or {}),
-        dict(dims or {}),
-        _listed(cut_inputs),
-        _listed(cut_outputs),
-        expose_state,
-        target,
-        signature=signature,
-        set_inputs=dict(set_inputs or {}),
-        max_rows=max_rows,
-        max_candidates=max_candidates,
-        kv_cache=kv_cache,
-        signature_names=signature_names,
-        backend=backend,
-        fp16=fp16,
-        int8=int8,
-        int8_bindings=int8_bindings,
-        min_snr=min_snr,
-        pixels={"": pixels} if isinstance(pixels, str) else dict(pixels or {}),
-        verify=verify,
-        strict=strict,
-        keep=keep,
-        verification=verification or VerifyOptions(),
-    )
-    return convert_file(source, destination, options)
+    return convert_file(source, destination, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-def verify(
-    source: PathLike,
-    file: PathLike,
-    *,
-    backend: str | None = None,
-    verification: VerifyOptions | None = None,
-    cut_inputs: Sequence[str] = (),
-    cut_outputs: Sequence[str] = (),
-    min_snr: float | None = None,
-) -> Report:
+@_with_keywords(Backend, Cuts, AccuracyFloor)
+def verify(source: PathLike, file: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """Holds a .armnn file against its source. Raises VerificationError unless it is verified."""
-    options = Options(
-        cut_inputs=_listed(cut_inputs),
-        cut_outputs=_listed(cut_outputs),
-        backend=backend,
-        min_snr=min_snr,
-        verification=verification or VerifyOptions(),
-    )
-    return verify_file(source, file, options)
+    return verify_file(source, file, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-def check(
-    model: PathLike,
-    *,
-    backend: str | None = None,
-    shapes: Shapes | None = None,
-    dims: Mapping[str, int] | None = None,
-    cut_inputs: Sequence[str] = (),
-    cut_outputs: Sequence[str] = (),
-    signature: str | None = None,
-    expose_state: bool = False,
-    set_inputs: Mapping[Any, Any] | None = None,
-    max_rows: int | None = None,
-    max_candidates: int | None = None,
-    kv_cache: bool | Mapping[str, str] = False,
-    signature_names: bool = False,
-    target: str = DEFAULT_RELEASE,
-    fp16: bool = False,
-) -> Report:
+@_with_keywords(ParseOptions, Precision)
+def check(model: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """What blocks a model's conversion, and which layers of it, or of a .armnn file, a back end would decline."""
-    parsing = dict(shapes or {}), dict(dims or {}), _listed(cut_inputs), _listed(cut_outputs), expose_state, target
-    options = Options(
-        *parsing,
-        signature=signature,
-        set_inputs=dict(set_inputs or {}),
-        max_rows=max_rows,
-        max_candidates=max_candidates,
-        kv_cache=kv_cache,
-        signature_names=signature_names,
-        backend=backend,
-        fp16=fp16,
-    )
-    return check_file(model, options)
+    return check_file(model, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-def inspect(
-    model: PathLike,
-    *,
-    shapes: Shapes | None = None,
-    dims: Mapping[str, int] | None = None,
-    signature: str | None = None,
-) -> dict[str, Any]:
+@_with_keywords(Sizes)
+def inspect(model: PathLike, **keywords: Any) -> dict[str, Any]:
     """A TfLite, ONNX or .armnn file's bindings, layers, weights and costs, as `armnnc inspect --json` gives them."""
-    return inspect_file(model, ParseOptions(dict(shapes or {}), dict(dims or {})), signature)
+    return inspect_file(model, Sizes(**keywords))
 
 
 def diff(a: PathLike, b: PathLike, *, verification: VerifyOptions | None = None) -> Comparison:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ import numpy as np
 from armnnc.errors import ArmnncError, Blocker, InternalError, NetworkError, UnsupportedModelError, VerificationError
 from armnnc.files import PathLike
 from armnnc.network import Layer, Network
+from armnnc.options.conversion import Options
 from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe_bindings
+from armnnc.runner.command import program_of
 from armnnc.target import Target
 
 _LISTED_ELEMENTS = 64
@@ -27,12 +28,58 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if hasattr(value, "__len__") else value
 
 
-def new_report(command: str, source: PathLike, options: Any) -> Report:
-    return Report(command, FileRecord(os.fspath(source), "", 0, None), options=_plain(asdict(options)))
+def _recorded_options(options: Options) -> dict[str, Any]:
+    """The report's `options`. They are part of its format, so a new flag does not get there by itself."""
+    verifying = options.verification
+    recorded = {
+        "shapes": options.shapes,
+        "dims": options.dims,
+        "cut_inputs": options.cut_inputs,
+        "cut_outputs": options.cut_outputs,
+        "expose_state": options.exposes_state,
+        "target": options.target,
+        "backend": options.backend,
+        "set_inputs": options.set_inputs,
+        "max_rows": options.max_rows,
+        "max_candidates": options.max_candidates,
+        "kv_cache": options.kv_cache,
+        "signature_names": options.signature_names,
+        "signature": options.signature,
+        "fp16": options.fp16,
+        "int8": options.int8,
+        "int8_bindings": options.int8_bindings,
+        "min_snr": options.min_snr,
+        "pixels": options.pixels,
+        "verify": options.verify,
+        "strict": options.is_strict,
+        "keep": options.keep,
+        "provenance": options.provenance,
+        "verification": {
+            "data": verifying.data,
+            "mean": verifying.mean,
+            "std": verifying.std,
+            "samples": verifying.samples,
+            "seed": verifying.seed,
+            "ranges": verifying.ranges,
+            "atol": verifying.atol,
+            "rtol": verifying.rtol,
+            "steps": verifying.steps,
+            "runner": verifying.runner and program_of(verifying.runner),
+            "runner_backends": verifying.runner_backends,
+            "runner_fp16": verifying.runner_fp16,
+            "runner_fast_math": verifying.runner_fast_math,
+            "runner_timeout": verifying.runner_timeout,
+        },
+    }
+    return {name: _plain(value) for name, value in recorded.items()}
+
+
+def new_report(command: str, source: PathLike, options: Options) -> Report:
+    return Report(command, FileRecord(os.fspath(source), "", 0, None), options=_recorded_options(options))
 
 
 @contextmanager
-def recording(command: str, source: PathLike, options: Any) -> Iterator[Report]:
+def recording(command: str, source: PathLike, options: Options) -> Iterator[Report]:
     report = new_report(command, source, options)
     try:
         try:

@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING
 from armnnc.api.accuracy import record_accuracy
 from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, unchecked_network_in
-from armnnc.api.options import Options
 from armnnc.api.recording import record_bindings, recording, warn_of_faults
-from armnnc.errors import NetworkError, VerificationError
+from armnnc.errors import NetworkError, UsageError, VerificationError
 from armnnc.files import InputFile, PathLike, opened
 from armnnc.network import Network
+from armnnc.options.conversion import Options
 from armnnc.parsers.formats import source_format
 from armnnc.parsers.scope import Lowerable
+from armnnc.platforms import ACCELERATED
+from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Remark, Report
-from armnnc.target import ACCELERATED, Target
-from armnnc.verification.options import Progress, no_progress
+from armnnc.runner import check_command
+from armnnc.samples.folders import describe_folders
+from armnnc.target import Target
 
 if TYPE_CHECKING:
     from armnnc.verification.outcome import Outcome
@@ -42,6 +45,13 @@ def _record_outcome(report: Report, outcome: "Outcome", seed: int, *, with_versi
                 report.versions[package] = "not installed"
 
 
+def check_runner(options: Options) -> None:
+    """Before any work is done. Which build `auto` stands for depends on the back ends, and is known later."""
+    runner = options.verification.runner
+    if runner is not None and runner != "auto":
+        check_command(runner)
+
+
 def started_runtime(stack: ExitStack, file: InputFile) -> "SourceProcess":
     from armnnc.verification.source_process import source_process
 
@@ -63,10 +73,14 @@ def verify_network(
     cuts, backend = Cuts(options.cut_inputs, options.cut_outputs), options.backend or "CpuRef"
     outcome = verify(graph, network, path, process, options.verification, backend, cuts, progress)
     _record_outcome(report, outcome, options.verification.seed, with_versions=options.provenance)
+    report.notes += [Remark("note", text) for text in describe_folders(options.verification.data)]
     record_accuracy(report, outcome.accuracy, options.min_snr)
 
 
 def verify_file(source: PathLike, converted: PathLike, options: Options, progress: Progress = no_progress) -> Report:
+    if options.backend not in (None, "CpuRef") and options.verification.runner is None:
+        raise UsageError("--backend needs --runner, since the reference pass computes as CpuRef does")
+    check_runner(options)
     with recording("verify", source, options) as report, ExitStack() as stack:
         file = stack.enter_context(opened_source(source, report, options))
         process, written = started_runtime(stack, file), stack.enter_context(opened(converted))

@@ -9,14 +9,14 @@ import numpy as np
 
 from armnnc.builder import Builder, gathering, reductions, sorting
 from armnnc.builder.emitter import F32, I32
-from armnnc.limits import DEFAULT_CANDIDATES, MAX_COMPARED_PAIRS, check_unrolled_steps
+from armnnc.limits import MAX_COMPARED_PAIRS, check_unrolled_steps
 from armnnc.network import ReduceDescriptor, ReduceOperation, Value
 from armnnc.network.shapes import require
 
 # Scores are held within the first. Penalties for overlapping add up to less than that for having been picked.
 _HIGHEST, _OVERLAPPED, _PICKED = 2.0**70, -(2.0**80), -(2.0**95)
-# Up to so many rounds, each measures its own overlaps, which needs no table of all pairs and so no bound.
-_FEW_ROUNDS, _FEW_BOXES = 10, 256
+# A table of all pairs saves a dozen layers in each round. It pays for few boxes, and for more with many rounds.
+_FEW_BOXES, _MANY_ROUNDS, _BOXES_FOR_MANY_ROUNDS = 256, 10, 1025
 # With more rounds, sorting the picked boxes afresh takes fewer launches than joining the rounds' results.
 _MAX_JOINED = 32
 
@@ -44,14 +44,6 @@ def ordered_corners(b: Builder, boxes: Value) -> tuple[Value, Value]:
     """The low and the high corner of boxes that are given by any two opposite ones."""
     first, second = b.split(boxes, -1, 2)
     return b.minimum(first, second), b.maximum(first, second)
-
-
-def boxes_considered(scores: Value, rounds: int, rule: Rule, candidates: int | None) -> int:
-    """All, if that is cheap or if nothing tells the likely boxes of several classes from the others."""
-    _, classes, boxes = scores.shape
-    if candidates is None and (rounds <= _FEW_ROUNDS or (classes > 1 and rule.score is None)):
-        return boxes
-    return min(boxes, candidates or DEFAULT_CANDIDATES)
 
 
 def suppress(
@@ -84,7 +76,7 @@ def _rounds(b: Builder, corners: Value, scores: Value, rule: Rule, rounds: int) 
     threshold = b.clamp(rule.score, -2 * _HIGHEST, _HIGHEST) if rule.score else b.constant(-2 * _HIGHEST)
     first = b.broadcast_to(b.reshape(threshold, ()), (batch, classes, 1))
     alive = start = decayed = b.reshape(b.concat([first, scores], 2), (batch * classes, boxes + 1))
-    overlaps = _Overlaps(b, corners, rule, rounds)
+    overlaps = _Overlaps(b, corners, rule, rounds, classes)
     picks, picked_scores = [], []
     for _ in range(rounds):
         picks.append(reductions.arg_extreme(b, alive, 1, largest=True))
@@ -111,7 +103,7 @@ def _rounds(b: Builder, corners: Value, scores: Value, rule: Rule, rounds: int) 
 class _Overlaps:
     """What picking a box does to the scores of all: from a table of all pairs, or worked out when it is picked."""
 
-    def __init__(self, b: Builder, corners: Value, rule: Rule, rounds: int) -> None:
+    def __init__(self, b: Builder, corners: Value, rule: Rule, rounds: int, classes: int) -> None:
         self._b, self._rule = b, rule
         corners = b.pad_axis(corners, 1, 1, 0)
         self._batch, self._size = batch, size = corners.shape[:2]
@@ -122,7 +114,8 @@ class _Overlaps:
         # The empty first box has a number that matches none, as it must survive being picked.
         numbers = b.broadcast_to(b.constant(np.r_[-1, 1:size].reshape(1, size, 1), F32), (batch, size, 1))
         self._rows = b.concat([corners, area, numbers], 2)
-        tabulates = batch * size**2 <= MAX_COMPARED_PAIRS // 2 and (rounds > _FEW_ROUNDS or size <= _FEW_BOXES)
+        pays = size <= max(rounds * classes, _BOXES_FOR_MANY_ROUNDS if rounds > _MANY_ROUNDS else _FEW_BOXES)
+        tabulates = pays and batch * size**2 <= MAX_COMPARED_PAIRS // 2
         self._tables = self._effects(self._rows) if tabulates else None
 
     def with_boxes(self, picked: Value) -> tuple[Value, Value | None]:

@@ -8,11 +8,11 @@ from typing import NoReturn
 
 from armnnc.cli.debugging import set_debugging
 from armnnc.cli.outcomes import refuse_terminal, require_piped, run_command
-from armnnc.cli.parsing import parse_shape
 from armnnc.cli.summaries import show_report
 from armnnc.cli.terminal import messages
 from armnnc.errors import UsageError
 from armnnc.files import opened
+from armnnc.options.text import parse_shape
 
 
 class _Parser(argparse.ArgumentParser):
@@ -88,7 +88,7 @@ def _convert() -> None:
     arguments = _arguments()
     set_debugging(arguments.debug)
     from armnnc.api.conversion import convert_file
-    from armnnc.api.options import Options
+    from armnnc.options.conversion import Options
     from armnnc.parsers.bindings import unique_names
     from armnnc.parsers.formats import read_source
 
@@ -101,7 +101,7 @@ def _convert() -> None:
         )
         names = _names(arguments.input_name, inputs, "input")
         _names(arguments.output_name, outputs, "output")
-        options = Options(_shapes(arguments.input_tensor_shape, names, inputs), provenance=False)
+        options = Options(shapes=_shapes(arguments.input_tensor_shape, names, inputs), provenance=False)
         source = file.path if file.from_stream else file.name
         show_report(messages(), convert_file(source, arguments.output_path, options), 0)
 

@@ -9,11 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from armnnc.api.conversion import convert_file
-from armnnc.api.options import Options
 from armnnc.api.recording import new_report
 from armnnc.api.survey import Survey, survey
 from armnnc.cli.debugging import show_traceback
-from armnnc.cli.outcomes import Delivery
+from armnnc.cli.delivery import Delivery
 from armnnc.cli.pool import Lost, Pool
 from armnnc.cli.sizes import Attempt, attempts_for_each
 from armnnc.errors import ArmnncError, InternalError, OutputError, UnsupportedModelError, UsageError
@@ -26,6 +25,7 @@ from armnnc.files import (
     would_replace,
     writing,
 )
+from armnnc.options.conversion import Options
 from armnnc.reports.report import Remark, Report
 
 

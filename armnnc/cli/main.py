@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from armnnc.cli import flags, parsing
+from armnnc.cli import flags
 from armnnc.cli.outcomes import run_command
 from armnnc.cli.terminal import results
+from armnnc.options.text import with_optional_values
 from armnnc.version import __version__
 
 _COMMANDS = ("convert", "verify", "check", "inspect", "diff", "run", "profile", "ops", "runner")
@@ -56,12 +57,12 @@ def _add_command(name: str) -> None:
         app.add_typer(group, name=name)
     else:
         examples = getattr(module, "EXAMPLES", ())
-        app.command(epilog=_examples(*examples) if examples else None)(getattr(module, name))
+        app.command(epilog=_examples(*examples) if examples else None)(flags.with_flags(getattr(module, name)))
 
 
 def _run_app() -> None:
     # Typer expands wildcards on Windows only if it reads the arguments itself.
-    sys.argv[1:] = parsing.with_optional_values(sys.argv[1:])
+    sys.argv[1:] = with_optional_values(sys.argv[1:])
     # Typer takes time to build each command, and only help and completion need them all.
     for name in [word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS:
         _add_command(name)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from armnnc.api.options import Options
 from armnnc.api.survey import Survey
+from armnnc.options.conversion import Options
 
 
 class Attempt(NamedTuple):

@@ -1,7 +1,7 @@
 """A network: an ordered list of layers over values with static shapes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -184,7 +184,7 @@ class Network:
         self.inputs: list[Binding] = []
         self.layers: list[Layer] = []
         self.outputs: list[Binding] = []
-        # How the network was made from its source, as JSON values. The file keeps it where Arm NN does not look.
+        # A ConversionRecord, as JSON values. The file keeps it where Arm NN does not look.
         self.conversion: dict[str, Any] = {}
 
     def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> Value:
@@ -249,3 +249,14 @@ class Network:
             yield from layer.inputs
         for binding in self.outputs:
             yield binding.value
+
+
+def ancestors(values: Iterable[Value]) -> set[Value]:
+    """These values, and all that they are computed from."""
+    found = set(values)
+    waiting = list(found)
+    while waiting:
+        new = set(waiting.pop().operands) - found
+        found |= new
+        waiting += new
+    return found

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armnnc import network as nn
 from armnnc.network import BinaryOperation, Trait, UnaryOperation, Value
 
 _MAX_TRACED = 64
-_MAX_DEPTH = 12
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
@@ -48,48 +46,3 @@ def may_be_nan(x: Value) -> bool:
         if operation is BinaryOperation.Div and not value.operands[1].is_constant:
             return True
     return may_be_infinite(x)
-
-
-def lower_bound(x: Value, depth: int = _MAX_DEPTH) -> float:
-    """A number that no element of `x` is below, whatever the inputs."""
-    if x.is_constant and not x.quantization:
-        return float(x.data.min())
-    if x.quantization and not x.info.is_per_axis:
-        return float(np.iinfo(x.data_type.dtype).min - x.quantization.offset) * x.quantization.scale
-    if not (x.producer and depth):
-        return -np.inf
-    lows = (lower_bound(operand, depth - 1) for operand in x.operands)
-    match x.made_by:
-        case nn.ActivationDescriptor(function=nn.ActivationFunction.Linear, a=scale, b=shift) if scale > 0:
-            return scale * next(lows) + shift
-        case nn.ActivationDescriptor(function=nn.ActivationFunction.BoundedReLu, b=low):
-            return low
-        case nn.ActivationDescriptor(
-            function=nn.ActivationFunction.ReLu | nn.ActivationFunction.Sigmoid | nn.ActivationFunction.Square
-        ):
-            return 0.0
-        case (
-            nn.ElementwiseUnaryDescriptor(operation=UnaryOperation.Abs | UnaryOperation.Exp | UnaryOperation.Sqrt)
-            | nn.SoftmaxDescriptor()
-        ):
-            return 0.0
-        case nn.ElementwiseBinaryDescriptor(operation=BinaryOperation.Add):
-            return sum(lows)
-        case nn.ElementwiseBinaryDescriptor(operation=BinaryOperation.Maximum):
-            return max(lows)
-        case nn.ElementwiseBinaryDescriptor(operation=BinaryOperation.Minimum) | nn.ConcatDescriptor():
-            return min(lows)
-        case nn.ElementwiseBinaryDescriptor(operation=BinaryOperation.SqDiff):
-            return 0.0
-        case nn.ElementwiseBinaryDescriptor(operation=BinaryOperation.Mul) if x.operands[0] is x.operands[1]:
-            return 0.0
-        case nn.ReduceDescriptor(operation=nn.ReduceOperation.Sum):
-            return low if (low := next(lows)) >= 0 else -np.inf
-        case nn.MeanDescriptor() | nn.DequantizeDescriptor():
-            return next(lows)
-    if x.made_by_traits & Trait.MOVES_DATA:
-        return next(lows)
-    multiplies = Trait.MULTIPLIES in x.made_by_traits or x.made_by == nn.ElementwiseBinaryDescriptor(
-        BinaryOperation.Mul
-    )
-    return 0.0 if multiplies and all(low >= 0 for low in lows) else -np.inf

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from armnnc import network as nn
 from armnnc.network import Binding, Trait, Value
+from armnnc.network.graph import ancestors
 from armnnc.parsers.padded.values import Padded, Sizes
 from armnnc.parsers.source import Node
 
@@ -13,18 +14,8 @@ _SMALL = 16
 _CONVERSIONS = (nn.CastDescriptor, nn.QuantizeDescriptor, nn.DequantizeDescriptor)
 
 
-def _ancestors(values: Iterable[Value]) -> set[Value]:
-    found = set(values)
-    waiting = list(found)
-    while waiting:
-        new = set(waiting.pop().operands) - found
-        found |= new
-        waiting += new
-    return found
-
-
 def inputs_behind(values: Iterable[Value], inputs: Sequence[Binding]) -> list[Binding]:
-    sources = _ancestors(values)
+    sources = ancestors(values)
     return [binding for binding in inputs if binding.value in sources]
 
 
@@ -40,7 +31,7 @@ def _computes(values: Iterable[Value]) -> bool:
     """Whether more than casts and moves lead to them."""
     return any(
         value.made_by and Trait.MOVES_DATA not in value.made_by_traits and not isinstance(value.made_by, _CONVERSIONS)
-        for value in _ancestors(values)
+        for value in ancestors(values)
     )
 
 

@@ -12,13 +12,7 @@ from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Graph
 from armnnc.samples.names import find_by_name
 
-# The key in a network's `conversion` for the input that each cache output is fed to.
-KV_CACHE = "kv_cache"
 _CACHE = re.compile(r"past|cache|kv", re.I)
-_HELPING_INPUTS = {
-    "mask": "a mask, so the model attends to a cache's unfilled positions too",
-    "pos": "position ids; unless the model derives them from its mask, it counts a cache's unfilled positions too",
-}
 _IN_PLACE = "GroupQueryAttention fills its cache from the start, so make the mask as long as the past"
 _ROLE_WORDS = {"past", "present", "presents", "new", "next", "updated", "in", "out", "input", "output"}
 
@@ -111,9 +105,6 @@ def caches_to_shorten(
             f"{len(pairs)} of the outputs can be fed back, such as {present!r} to {past!r}: the newest positions are "
             "last, so start from zeros, and mask the unfilled positions at the front",
         )
-        for word, lack in _HELPING_INPUTS.items():
-            if not any(word in name.lower() for name in inputs):
-                draft.note("note", f"no input looks like {lack}")
     return pairs
 
 

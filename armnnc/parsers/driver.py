@@ -9,11 +9,11 @@ from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageErr
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
 from armnnc.network.graph import Origin
+from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
 from armnnc.parsers.bindings import static_shapes
 from armnnc.parsers.ends import Ends, unique_ids
 from armnnc.parsers.ends import find_tensor as find_tensor
-from armnnc.parsers.options import ParseOptions as ParseOptions
 from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.padded.selection import Place, Selection
 from armnnc.parsers.registry import NotConstantError
@@ -27,7 +27,6 @@ class Driver:
     """One conversion."""
 
     def __init__(self, graph: Lowerable, options: ParseOptions) -> None:
-        options.check_bounds()
         self.graph, self.options, self._ends = graph, options, Ends(graph, options)
         self._shapes = self._ends.by_input(options.shapes)
         self._fixed = {
@@ -40,8 +39,8 @@ class Driver:
         return self._attempt(needed) if needed else draft
 
     def _attempt(self, rows_needed: dict[Place, float] | None) -> Draft:
-        options, b = self.options, Builder(Draft(Target(self.options.target)))
-        self.state = State(options.expose_state)
+        options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
+        self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
         self.scope = Scope(Conversion(b, self.state, selection, options.backend), self.graph)
         if not self._ends.outputs:
@@ -61,7 +60,7 @@ class Driver:
             raise UnsupportedModelError(self._blockers, self._advice())
         add_outputs(self.scope, self._ends.outputs, options)
         self.state.finish(b)
-        self._ends.record(b.draft.network.conversion, [name for name in self._ends.inputs if name not in self._fixed])
+        self._ends.record(b.draft.network, [name for name in self._ends.inputs if name not in self._fixed])
         return b.draft
 
     def _cut_port(self, key: str) -> Port:
@@ -120,7 +119,7 @@ class Driver:
 
     def _fixed_value(self, name: str, info: TensorInfo) -> Value:
         b, array = self.scope.b, fixed_inputs.fitted(name, info, self._fixed[name])
-        fixed_inputs.record(b.draft.network.conversion, self._ends.inputs[name], array)
+        fixed_inputs.record(b.draft.network, self._ends.inputs[name], array)
         shown = f"{array.flat[0]!s}" if self._fixed[name].size == 1 else f"the given {list(array.shape)} values"
         b.draft.note("note", f"input {name!r} is fixed at {shown}, and is no input of the file")
         return b.constant(array, info.data_type, info.quantization)

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armnnc.errors import UsageError
+from armnnc.network import Network
+from armnnc.network.conversion import ByBinding, amend_record
+from armnnc.options.model import ParseOptions
 from armnnc.parsers.bindings import unique_names
-from armnnc.parsers.options import ParseOptions
 from armnnc.parsers.scope import needed_nodes
 from armnnc.parsers.source import Graph
 from armnnc.samples.names import find_by_name, suggestion
-
-# Keys in a network's `conversion`. Each has a mapping by binding name for the "inputs" and one for the "outputs".
-SIGNATURE_NAMES, BOUND_TENSORS = "signature_names", "tensors"
 
 
 def find_tensor(graph: Graph, name: str, ends: Sequence[str]) -> str:
@@ -76,19 +75,20 @@ class Ends:
                 found[names[find_by_name(known, names, "input")]] = value
         return found
 
-    def record(self, conversion: dict[str, Any], bound_inputs: Sequence[str]) -> None:
-        if self._options.cut_inputs:
-            conversion["cut_inputs"] = self._cuts
-        if self._options.cut_outputs:
-            conversion["cut_outputs"] = self._cut_outputs
-        ends = {"inputs": {name: self.inputs[name] for name in bound_inputs}, "outputs": self.outputs}
-        if self._options.signature_names:
-            conversion[BOUND_TENSORS] = ends
-        if any(self._graph.signature()):
-            conversion[SIGNATURE_NAMES] = {
-                role: _aliases(keys, signature)
-                for (role, keys), signature in zip(ends.items(), self._graph.signature())
-            }
+    def record(self, network: Network, bound_inputs: Sequence[str]) -> None:
+        inputs, (input_aliases, output_aliases) = (
+            {name: self.inputs[name] for name in bound_inputs},
+            self._graph.signature(),
+        )
+        scales = {name: scale for name, key in inputs.items() if (scale := self._graph.picture_scale(key))}
+        amend_record(
+            network,
+            cut_inputs=self._cuts,
+            cut_outputs=self._cut_outputs if self._options.cut_outputs else [],
+            tensors=ByBinding(inputs, self.outputs) if self._options.signature_names else ByBinding(),
+            signature_names=ByBinding(_aliases(inputs, input_aliases), _aliases(self.outputs, output_aliases)),
+            picture_scales=scales,
+        )
 
 
 def _aliases(keys: Mapping[str, str], signature: Mapping[str, str]) -> dict[str, str]:

@@ -1,21 +1,17 @@
 """Inputs that the user has fixed at a value. The file keeps the values, so that verification can feed the source."""
 
-import base64
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from armnnc.errors import InvalidModelError, UsageError
-from armnnc.network import Binding, TensorInfo, Value
+from armnnc.network import Binding, Network, TensorInfo, Value
+from armnnc.network.conversion import ConversionRecord, StoredArray, amend_record
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.source import Port
 from armnnc.samples.arrays import as_stored
-
-# Keys in a network's `conversion`: the values by tensor, and the tensors that random operators make.
-SET_INPUTS, RANDOM_INPUTS = "set_inputs", "random_inputs"
 
 
 def _parsed(text: str) -> Any:
@@ -68,16 +64,5 @@ def fitted(name: str, info: TensorInfo, array: Array) -> Array:
     return stored.reshape(info.shape)
 
 
-def record(conversion: dict[str, Any], key: str, array: Array) -> None:
-    is_filled = not any(array.strides)
-    content = (array.flat[:1] if is_filled else array).tobytes()
-    entry = {"type": array.dtype.str, "shape": list(array.shape), "base64": base64.b64encode(content).decode()}
-    conversion.setdefault(SET_INPUTS, {})[key] = entry
-
-
-def recorded(conversion: Mapping[str, Any]) -> dict[str, Array]:
-    """By the source's tensor."""
-    return {
-        key: np.resize(np.frombuffer(base64.b64decode(entry["base64"]), entry["type"]), entry["shape"])
-        for key, entry in conversion.get(SET_INPUTS, {}).items()
-    }
+def record(network: Network, key: str, array: Array) -> None:
+    amend_record(network, set_inputs=ConversionRecord.of(network).set_inputs | {key: StoredArray.of(array)})

@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from armnnc.builder import Builder, compaction
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.network import Value
+from armnnc.network.conversion import amend_record
 from armnnc.network.graph import Origin
+from armnnc.options.model import ParseOptions
 from armnnc.parsers import caches
 from armnnc.parsers.bindings import unique_names
 from armnnc.parsers.ends import unique_ids
-from armnnc.parsers.options import ParseOptions
 from armnnc.parsers.padded.lengths import computed, highest, smaller
 from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.scope import Scope
 
-# The key in a network's `conversion` for the open axis of each padded output, and the name of its count.
-PADDED_OUTPUTS = "padded_outputs"
 _USUAL_ROWS = 100
 
 
@@ -35,7 +34,6 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
             raise UnsupportedModelError([Blocker(f"output {name!r}", f"Arm NN has no {port.type_name} tensors")])
         with b.lowering(Origin(f"output {name!r}", key)):
             if name in padded and options.max_rows:
-                network.conversion.setdefault(PADDED_OUTPUTS, {})[name] = [*open_axes(value), count_names[name]]
                 value, count = _padded(b, name, value, options.max_rows)
                 counts.append(count)
             value = caches.newest_positions(b, value, inputs[pairs[name]]) if name in pairs else plain(b, value)
@@ -44,8 +42,8 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
         network.add_output(name, value, binding_id)
     for name, count, binding_id in zip(count_names.values(), counts, ids[len(keys) :]):
         network.add_output(name, count, binding_id)
-    if pairs:
-        network.conversion[caches.KV_CACHE] = pairs
+    padded_outputs = {name: (*open_axes(values[name]), count_names[name]) for name in padded}
+    amend_record(network, padded_outputs=padded_outputs, kv_cache=pairs)
 
 
 def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> None:

@@ -107,6 +107,10 @@ class Graph(ABC):
         """The keys of the inputs, then of the outputs, by the names that the graph's signature gives them."""
         return {}, {}
 
+    def picture_scale(self, key: str) -> tuple[list[float], list[float]] | None:
+        """The mean and the deviation that an input's pictures are normalised by, if the model states them."""
+        return None
+
     def remarks(self) -> list[str]:
         """What a user should know about the model as a whole."""
         return []

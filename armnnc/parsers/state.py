@@ -46,14 +46,15 @@ class State:
         if self._inputs:
             b.draft.note(
                 "note",
-                f"the state ({names}) is exposed: feed each {STATE_IN} input its initial value in the first run, "
-                f"and then the last run's {STATE_OUT} output",
+                f"the state ({names}) is exposed, as a stream needs: feed each {STATE_IN} input its initial value in "
+                f"the first run, and then the last run's {STATE_OUT} output. If the model was trained on whole "
+                "sequences, and each run is one, choose --reset-state",
             )
         elif names and not self.exposed:
             b.draft.note(
                 "warning",
-                f"the source keeps state between runs ({names}), but a .armnn file cannot: every run starts from the "
-                "initial state. Use --expose-state to carry it through extra inputs and outputs",
+                f"every run starts from the initial state ({names}), which is right only for a model that takes a "
+                "whole sequence in one run. For a stream of frames, choose --expose-state",
             )
 
     def initial_inputs(self) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32, SMALL_BYTES
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
-from armnnc.network.ranges import lower_bound
+from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
 from armnnc.passes import subpixel
 from armnnc.passes.matching import operand_pairs
@@ -99,7 +99,7 @@ def _leaky_relu(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
 def _is_root_of_positive(value: Value, root: nn.Descriptor) -> bool:
     if value.made_by != root or value.data_type is not F32 or value.is_pinned:
         return False
-    return any(operand_pairs(value.operands[0], BinaryOperation.Add)) and lower_bound(value.operands[0]) > 0
+    return any(operand_pairs(value.operands[0], BinaryOperation.Add)) and bounds(value.operands[0]).low > 0
 
 
 def _fusable_root(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:

@@ -23,7 +23,7 @@ from armnnc.network.descriptor import DESCRIPTORS_BY_TAG
 from armnnc.network.descriptors.superseded import Superseded
 from armnnc.network.shapes import around_axis, with_size
 from armnnc.passes.rewriter import Rewriter
-from armnnc.target import OLDEST_RELEASE
+from armnnc.platforms import OLDEST_RELEASE
 
 _PREDECESSORS: dict[nn.Descriptor, nn.Descriptor] = {
     kind.successor: kind()

@@ -6,7 +6,7 @@ from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
-from armnnc.network.ranges import lower_bound
+from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
 
 _SMALLEST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
@@ -52,11 +52,11 @@ def _log(b: Builder, x: Value) -> Value:
 
 def _power(b: Builder, x: Value, y: Value) -> Value:
     if y.is_constant and (y.data != np.floor(y.data)).all():
-        return b.exp(b.mul(_log(b, x) if lower_bound(x) <= 0 else b.log(x), y))
+        return b.exp(b.mul(_log(b, x) if bounds(x).low <= 0 else b.log(x), y))
     # Anything to the power of 0 is 1, so the logarithm is kept finite.
     logarithm = b.maximum(b.minimum(_log(b, b.abs(x)), 1e30), -1e30)
     size = b.exp(b.mul(logarithm, y))
-    if lower_bound(x) >= 0:
+    if bounds(x).low >= 0:
         return size
     negative = b.relu(b.neg(b.sign(x)))
     odd = b.sub(y, b.linear(b.floor(b.linear(y, 0.5)), 2))

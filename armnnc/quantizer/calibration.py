@@ -10,6 +10,7 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Trait, Value
+from armnnc.network.conversion import Equalized
 from armnnc.network.tensor import Array
 from armnnc.quantizer.equalization import Equalize, channel_exponents
 from armnnc.quantizer.placement import Placement
@@ -29,8 +30,7 @@ class Calibrated:
 
     placement: Placement
     calibration: Calibration
-    # As in Int8Record.
-    equalized: dict[str, list[list[int]]]
+    equalized: Equalized
 
 
 def _stream(draft: Draft, samples: Samples, see: Callable[[Value, Array], None], step: Callable[[int], None]) -> None:

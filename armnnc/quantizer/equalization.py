@@ -13,6 +13,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Tensor, Trait, Value
+from armnnc.network.conversion import Equalized
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
@@ -173,13 +174,13 @@ class Equalize(Rewriter):
         super().__init__(old)
         self._exponents = exponents
 
-    def record(self) -> dict[str, list[list[int]]]:
+    def record(self) -> Equalized:
         """The scaled source tensors, as Int8Record has them. Takes the marks off those it cannot describe."""
-        found: dict[str, list[list[int]]] = {}
+        found: Equalized = {}
         for value, exponents in self._exponents.items():
             for key, view in self.old.marks.get(value, {}).items():
                 if _is_per_channel(exponents):
-                    found.setdefault(key, [list(view.shape), list(view.order), exponents.ravel().tolist()])
+                    found.setdefault(key, (list(view.shape), list(view.order), exponents.ravel().tolist()))
         scaled = {key for value in self._exponents for key in self.old.marks.get(value, ())}
         for marks in self.b.draft.marks.values():
             for key in scaled.intersection(marks) - found.keys():

@@ -1,7 +1,7 @@
 """Makes image inputs take uint8 NHWC frames, and folds the way from there into the first convolutions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Binding, DataType, Layer, Quantization, TensorInfo, Value
+from armnnc.network.conversion import ConversionRecord, Pixels, amend_record
 from armnnc.network.graph import Origin
 from armnnc.network.tensor import UNSCALED, Array
+from armnnc.options.verification import SampleOptions
 from armnnc.passes.fusion import scale_and_shift
 from armnnc.passes.rewriter import Rewriter
 from armnnc.samples.names import find_by_name
-from armnnc.samples.options import SampleOptions
-from armnnc.samples.pixels import ORDERS, Pixels, in_levels, pixel_inputs
+from armnnc.samples.pixels import in_levels
 
 _CHANNEL_COUNTS = (1, 3)
 
@@ -30,7 +31,7 @@ def _is_image(binding: Binding) -> bool:
 
 def _pixels_for(binding: Binding, order: str, options: SampleOptions) -> Pixels:
     shape, data_type = binding.info.shape, binding.info.data_type
-    if order not in ORDERS:
+    if order not in ("rgb", "bgr"):
         raise UsageError(f"the order of a pixel's channels must be rgb or bgr, not {order!r}")
     if not _is_image(binding):
         raise UsageError(f"input {binding.name!r} is {binding.info}, which is no image with 1 or 3 channels")
@@ -52,7 +53,7 @@ def take_pixels(draft: Draft, orders: Mapping[str, str], options: SampleOptions)
         name = images[0] if name == "" and len(images) == 1 else name
         binding = inputs[find_by_name(name, [binding.name for binding in inputs], "input")]
         chosen[binding.name] = _pixels_for(binding, order, options)
-    draft.network.conversion["pixels"] = {name: asdict(pixels) for name, pixels in chosen.items()}
+    amend_record(draft.network, pixels=chosen)
     return _TakePixels(draft, chosen).run()
 
 
@@ -117,7 +118,8 @@ class FoldPixels(Rewriter):
     def __init__(self, old: Draft, *, for_int8: bool) -> None:
         super().__init__(old)
         self._for_int8 = for_int8
-        self._frames = {value for name, _, value in old.network.inputs if name in pixel_inputs(old.network)}
+        pixels = ConversionRecord.of(old.network).pixels
+        self._frames = {value for name, _, value in old.network.inputs if name in pixels}
         self._known: dict[Value, _FromLevels] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -12,12 +12,13 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Layer, Quantization, Trait, Value
+from armnnc.network.conversion import Int8Record, amend_record
 from armnnc.passes.matching import before_moves
 from armnnc.quantizer.calibration import Calibrated, calibrate
 from armnnc.quantizer.channel_scales import with_scales_as_weights
 from armnnc.quantizer.insertion import InsertQuantization
 from armnnc.quantizer.placement import FIXED_SCALES, Placement, function_of, is_clamp, rearranges
-from armnnc.quantizer.record import Int8Record, fingerprint, held_out
+from armnnc.quantizer.record import fingerprint, held_out
 from armnnc.quantizer.running import DraftRunner, energy, error_energies
 from armnnc.quantizer.scheme import Plan, Scheme
 from armnnc.quantizer.sensitivity import Sensitivity
@@ -104,8 +105,7 @@ class _Quantizer:
         draft, by_origin = self._options.finish(draft), plan.corrections()
         weighted = (layer for layer in draft.network.layers if Trait.WEIGHTED in layer.traits)
         corrections = {layer.name: by_origin[layer.origin] for layer in weighted if layer.origin in by_origin}
-        record = Int8Record(self._data, self._calibrated.equalized, corrections)
-        draft.network.conversion = draft.network.conversion | {"int8": asdict(record)}
+        amend_record(draft.network, int8=Int8Record(self._data, self._calibrated.equalized, corrections))
         return draft
 
     def _binding_scales(self, plan: Plan) -> dict[Value, Quantization]:

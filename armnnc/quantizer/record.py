@@ -1,12 +1,10 @@
 """What an int8 file remembers of its making, so that verification can hold it against the float source."""
 
 import zlib
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from armnnc.errors import InvalidModelError
-from armnnc.network import Network
+from armnnc.network.conversion import Int8Record
 from armnnc.network.names import View
 from armnnc.network.shapes import inverse_order
 from armnnc.network.tensor import Array
@@ -32,32 +30,11 @@ def factors_of(exponents: Array) -> Array:
     return np.asarray(np.exp2(exponents / STEPS_PER_OCTAVE), np.float32)
 
 
-@dataclass(frozen=True)
-class Int8Record:
-    data: list[int] = field(default_factory=list)
-    # By source tensor: a view's shape and order, and the exponents of the factors along that view's last axis.
-    equalized: dict[str, list[list[int]]] = field(default_factory=dict)
-    # By the name of a layer: the most that its bias was corrected by.
-    corrections: dict[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, network: Network) -> "Int8Record | None":
-        if (fields := network.conversion.get("int8")) is None:
-            return None
-        try:
-            return cls(
-                [int(number) for number in fields["data"]],
-                {key: [[*map(int, part)] for part in parts] for key, parts in fields["equalized"].items()},
-                {key: float(steps) for key, steps in fields["corrections"].items()},
-            )
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InvalidModelError("the file's record of its quantisation is damaged") from error
-
-    def as_equalized(self, key: str, source: Array) -> Array:
-        """The source's tensor with its channels scaled as the file has them."""
-        if key not in self.equalized:
-            return source
-        shape, order, exponents = self.equalized[key]
-        viewed = View(tuple(shape), tuple(order)).apply(source)
-        scaled = (viewed.reshape(-1, len(exponents)) * factors_of(np.array(exponents))).reshape(viewed.shape)
-        return (scaled.transpose(inverse_order(tuple(order))) if order else scaled).reshape(source.shape)
+def as_equalized(record: Int8Record, key: str, source: Array) -> Array:
+    """The source's tensor with its channels scaled as the file has them."""
+    if key not in record.equalized:
+        return source
+    shape, order, exponents = record.equalized[key]
+    viewed = View(tuple(shape), tuple(order)).apply(source)
+    scaled = (viewed.reshape(-1, len(exponents)) * factors_of(np.array(exponents))).reshape(viewed.shape)
+    return (scaled.transpose(inverse_order(tuple(order))) if order else scaled).reshape(source.shape)

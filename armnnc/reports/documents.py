@@ -9,7 +9,7 @@ from armnnc.errors import UsageError
 from armnnc.files import PathLike, make_folder_for, refuse_to_overwrite, write_file
 from armnnc.reports import charts, wording
 from armnnc.reports.report import FORMAT_VERSION, Report, to_json
-from armnnc.samples.files import data_files
+from armnnc.samples.folders import data_files
 
 _TEMPLATES = {".html": "report.html.jinja", ".md": "report.md.jinja", ".xml": "junit.xml.jinja"}
 

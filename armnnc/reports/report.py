@@ -3,9 +3,11 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, Self
 
 from armnnc.network import Network, TensorInfo
+from armnnc.network.conversion import ConversionRecord, Pixels
+from armnnc.typed_json import from_json
 from armnnc.verification.accuracy_results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
 from armnnc.version import __version__
@@ -38,6 +40,8 @@ class BindingRecord:
     shape: list[int]
     quantization: dict[str, Any] | None
     signature_name: str | None = None
+    # For an input that takes frames: their channel `order`, and the `mean` and `std` that the file applies.
+    pixels: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,24 @@ def describe_tensor(info: TensorInfo) -> dict[str, Any]:
 
 
 def describe_bindings(network: Network, role: Literal["inputs", "outputs"]) -> list[BindingRecord]:
-    signature = network.conversion.get("signature_names", {}).get(role, {})
+    record = ConversionRecord.of(network)
+    signature = getattr(record.signature_names, role)
+    pixels = record.pixels if role == "inputs" else {}
     return [
-        BindingRecord(position, end.name, end.id, **describe_tensor(end.info), signature_name=signature.get(end.name))
+        BindingRecord(
+            position,
+            end.name,
+            end.id,
+            **describe_tensor(end.info),
+            signature_name=signature.get(end.name),
+            pixels=_describe_pixels(pixels.get(end.name)),
+        )
         for position, end in enumerate(getattr(network, role))
     ]
+
+
+def _describe_pixels(pixels: Pixels | None) -> dict[str, Any] | None:
+    return {"order": pixels.order, "mean": pixels.mean, "std": pixels.std} if pixels else None
 
 
 @dataclass
@@ -142,23 +159,8 @@ class Report:
     def from_dict(cls, data: dict[str, Any]) -> "Report":
         if data.get("format_version") != FORMAT_VERSION:
             raise ValueError(f"this release reads reports of format version {FORMAT_VERSION}")
-        report: Report = _built(cls, data)
+        report: Report = from_json(cls, data)
         return report
-
-
-def _built(annotation: Any, data: Any) -> Any:
-    if data is None:
-        return None
-    if get_origin(annotation) is list:
-        return [_built(get_args(annotation)[0], item) for item in data]
-    if get_origin(annotation) is dict:
-        return {key: _built(get_args(annotation)[1], item) for key, item in data.items()}
-    record: Any = next(filter(dataclasses.is_dataclass, (annotation, *get_args(annotation))), None)
-    if record is None:
-        return data
-    return record(
-        **{each.name: _built(each.type, data[each.name]) for each in dataclasses.fields(record) if each.name in data}
-    )
 
 
 def to_json(data: Any) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import signal
 import tempfile
 import threading
@@ -48,7 +47,7 @@ class Connection:
     """A running armnn-run. After a RunnerError it is closed."""
 
     def __init__(self, command: Sequence[str], verb: str, timeout: float) -> None:
-        self._name, self._timeout = shlex.join(command), timeout
+        self._name, self._timeout = command[0], timeout
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         try:
             self._process = Popen([*command, verb], stdin=PIPE, stdout=PIPE, stderr=self._log)

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnnc.errors import UsageError
+from armnnc.options.verification import RunnerModes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +17,15 @@ class RunnerOptions:
     fp16: bool = False
     fast_math: bool = False
     timeout: float = 600.0
+
+    @classmethod
+    def of(cls, backends: Sequence[str], modes: RunnerModes) -> "RunnerOptions":
+        return cls(
+            backends=tuple(backends),
+            fp16=modes.runner_fp16,
+            fast_math=modes.runner_fast_math,
+            timeout=modes.runner_timeout,
+        )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "backends", tuple(self.backends))

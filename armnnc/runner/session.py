@@ -10,15 +10,16 @@ from armnnc.files import PathLike
 from armnnc.network import Network
 from armnnc.network.graph import Binding
 from armnnc.network.tensor import Array
-from armnnc.runner.command import command_line
+from armnnc.runner.command import command_line, program_of
 from armnnc.runner.connection import Connection, EndedError, Greeting, Part
 from armnnc.runner.errors import RejectedError, RunnerError
 from armnnc.runner.options import RunnerOptions
-from armnnc.runner.shared_folder import USAGE, run_through_folder
 from armnnc.serializer.reader import read_network
 
 # Arm NN knows only its library's version.
 _RELEASES = {"22.0.0": "20.08", "33.0.0": "23.08"}
+# What the armnn-run of armnnc 0.1 says to a verb that it does not know.
+_OLD_USAGE = "usage: see the top of armnn_run.cpp"
 _DEVICES = {"emulated": " (emulated)", "software": " (software GPU)"}
 
 
@@ -47,12 +48,10 @@ class Runner:
 
     def __init__(self, command: PathLike, options: RunnerOptions | None = None) -> None:
         self.command, self.options = command, options or RunnerOptions()
+        self.name = program_of(command)
         self.greeting: Greeting | None = None
         self._connection: Connection | None = None
         self._network: Network | None = None
-        # For a program that does not serve requests: its path, whether it is 0.1's armnn-run, and the file.
-        self._older: tuple[str, bool] | None = None
-        self._content: Part = b""
 
     def __enter__(self) -> Self:
         return self
@@ -85,26 +84,19 @@ class Runner:
             np.asarray(array, end.info.data_type.dtype).tobytes()
             for array, end in zip(inputs, network.inputs, strict=True)
         ]
-        if self._older:
-            program, known = self._older
-            results = run_through_folder(program, self.options, self._content, network, raw, known=known)
-        else:
-            results = self._ask("run", raw)
+        results = self._ask("run", raw)
         try:
             return [_array(result, end) for result, end in zip(results, network.outputs, strict=True)]
         except ValueError as error:
-            raise RunnerError(f"{self.command} wrote no usable outputs; is it armnn-run?") from error
+            raise RunnerError(f"{self.name} wrote no usable outputs; is it armnn-run?") from error
 
     def _load(self, content: Part, network: Network) -> list[bytearray]:
-        self._network, answer, options = None, [], self.options
-        if not (self._connection or self._older):
+        self._network, options = None, self.options
+        if not self._connection:
             self._start()
-        if self._older:
-            self._content = content
-        else:
-            limit = min(math.ceil(options.timeout) + 5, 2**31)
-            settings = f"{limit} {','.join(options.backends)} {options.fp16:d} {options.fast_math:d}".encode()
-            answer = self._ask("load", [settings, content, *_keys(b"i", network.inputs), *_keys(b"o", network.outputs)])
+        limit = min(math.ceil(options.timeout) + 5, 2**31)
+        settings = f"{limit} {','.join(options.backends)} {options.fp16:d} {options.fast_math:d}".encode()
+        answer = self._ask("load", [settings, content, *_keys(b"i", network.inputs), *_keys(b"o", network.outputs)])
         self._network = network
         return answer
 
@@ -113,21 +105,17 @@ class Runner:
         try:
             connection = Connection(command, self._verb, self.options.timeout)
         except EndedError as error:
-            known = USAGE in str(error)
-            if len(command) == 1 and self._verb == "serve":
-                self._older = command[0], known
-                return
-            if known:
+            if _OLD_USAGE in str(error):
                 raise RunnerError(
-                    f"{self.command} is the armnn-run of armnnc 0.1, which only verifies, and only by its path; "
-                    "`armnnc runner build` or `armnnc runner source` gives a newer one"
+                    f"{self.name} belongs to an older release of armnnc; build it again, "
+                    "with `armnnc runner build` or from `armnnc runner source`"
                 ) from error
             raise
         self.greeting = connection.greeting
         if missing := [name for name in self.options.backends if name not in self.greeting.backends]:
             connection.close()
             raise RunnerError(
-                f"{self.command} has no {' or '.join(missing)}; its back ends are {', '.join(self.greeting.backends)}"
+                f"{self.name} has no {' or '.join(missing)}; its back ends are {', '.join(self.greeting.backends)}"
             )
         self._connection = connection
 

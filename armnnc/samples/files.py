@@ -8,21 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armnnc.errors import InvalidModelError, UsageError
-from armnnc.files import PathLike, opened, reading
+from armnnc.files import PathLike, opened
 from armnnc.network import Binding
+from armnnc.network.conversion import Pixels
 from armnnc.network.tensor import Array
 from armnnc.samples import images
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
+from armnnc.samples.folders import data_files
 from armnnc.samples.names import find_by_name
-from armnnc.samples.options import check_normalization
-from armnnc.samples.pixels import Pixels
+from armnnc.samples.pixels import in_frame_order
 
-_KINDS = dict.fromkeys(images.SUFFIXES, "image") | {".pb": "ONNX tensor"}
-_SUFFIXES = (".npz", ".npy", *_KINDS)
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 # The files that together hold all the inputs.
 Group = list[PathLike]
@@ -30,17 +32,6 @@ Group = list[PathLike]
 
 def _suffix(path: PathLike) -> str:
     return Path(path).suffix.lower()
-
-
-def data_files(path: PathLike) -> list[PathLike]:
-    """The files that a path stands for: itself, or those in a folder that hold inputs."""
-    if not os.path.isdir(path):
-        return [path]
-    with reading(path):
-        usable = sorted(file for file in Path(path).rglob("[!.]*") if _suffix(file) in _SUFFIXES and file.is_file())
-    # ONNX's test data has its expected results under this prefix, but so are a video's frames often named.
-    inputs: list[PathLike] = [file for file in usable if not file.name.startswith("output_")]
-    return inputs or [file for file in usable if _suffix(file) in images.SUFFIXES]
 
 
 def _groups(path: PathLike, input_count: int) -> list[Group]:
@@ -75,7 +66,6 @@ class FileSamples(Samples):
         frames: Mapping[str, Pixels] | None = None,
     ) -> None:
         """`aliases` has further names for inputs, and None for the names of arrays to leave out."""
-        check_normalization(mean, std)
         self._aliases, self._frames = aliases or {}, frames or {}
         self._inputs, self._mean, self._std = inputs, mean, std
         self._names = [binding.name for binding in inputs]
@@ -88,7 +78,7 @@ class FileSamples(Samples):
         return self._starts[-1]
 
     def _count(self, group: Group) -> int:
-        if any(_suffix(file) in images.SUFFIXES for file in group):
+        if any(map(images.is_picture, group)):
             return 1
         with _naming(group):
             return len(self._loaded(group))
@@ -116,19 +106,20 @@ class FileSamples(Samples):
     def _arrays(self, path: PathLike) -> dict[str, Array]:
         stem, suffix = Path(path).stem, _suffix(path)
         is_mapped = suffix == ".npy" and os.path.isfile(path) and os.access(path, os.R_OK)
+        is_picture = images.is_picture(path)
         name, content = (path, b"") if is_mapped else self._content(path)
         try:
             with warnings.catch_warnings(action="ignore"):
                 if suffix == ".pb":
                     return self._tensor_proto(content, stem)
-                if suffix in images.SUFFIXES:
-                    return {stem: self._image(content, self._aliases.get(stem) or stem)}
+                if is_picture:
+                    return {stem: self._image(images.open_picture(content, suffix), self._aliases.get(stem) or stem)}
                 loaded = np.load(path, "r") if is_mapped else np.load(io.BytesIO(content))
                 return {stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
         except (UsageError, ImportError):
             raise
         except Exception as error:  # on damaged bytes, the decoders raise anything from SyntaxError to MemoryError
-            kind = _KINDS.get(suffix, ".npz or .npy file of numbers")
+            kind = "image" if is_picture else "ONNX tensor" if suffix == ".pb" else ".npz or .npy file of numbers"
             is_plain = isinstance(error, NotImplementedError) or type(error).__name__ == "DecompressionBombError"
             detail = f": {error}" if is_plain else ""
             raise InvalidModelError(f"{name} is not a readable {kind}{detail}") from error
@@ -141,11 +132,8 @@ class FileSamples(Samples):
             raise NotImplementedError("its data is in another file")
         return {tensor.name if tensor.name in self._names else stem: onnx.numpy_helper.to_array(tensor)}
 
-    def _image(self, content: bytes, stem: str) -> Array:
-        from PIL import Image
-
+    def _image(self, image: "Image", stem: str) -> Array:
         binding = self._inputs[find_by_name(stem if len(self._names) > 1 else "", self._names, "input")]
-        image = Image.open(io.BytesIO(content))
         if pixels := self._frames.get(binding.name):  # the file itself applies the mean and the deviation
-            return pixels.in_frame_order(images.image_input(image, binding, None, None))
+            return in_frame_order(pixels, images.image_input(image, binding, None, None))
         return images.image_input(image, binding, self._mean, self._std)

@@ -8,10 +8,10 @@ from armnnc import network as nn
 from armnnc.errors import UsageError
 from armnnc.network import Binding, Network, Value
 from armnnc.network.tensor import Array, Shape
+from armnnc.options.verification import Range, SampleOptions
 from armnnc.reference.numbers import encode
 from armnnc.samples.arrays import Sample, Samples
 from armnnc.samples.names import find_by_name
-from armnnc.samples.options import Range, SampleOptions
 
 # For floats and for integers: what to fall back on where the source rejects its inputs or makes NaN of them.
 _NARROWER: list[tuple[Range, Range]] = [((0.05, 1), (1, 8)), ((0.05, 1), (0, 1)), ((1, 2), (1, 1)), ((0.05, 1), (0, 0))]

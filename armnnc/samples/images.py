@@ -1,11 +1,16 @@
 """From an image to an input: resized, normalised, and in the input's layout."""
 
+import io
+import os
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armnnc.errors import UsageError
+from armnnc.files import PathLike
 from armnnc.network import Binding
 from armnnc.network.tensor import Array
 from armnnc.samples.pixels import in_levels
@@ -13,7 +18,47 @@ from armnnc.samples.pixels import in_levels
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+# Pillow knows these formats by name, but needs another program to decode them. None is a camera's.
+_NOT_DECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+# Pictures that Pillow does not read, or of which it reads only a thumbnail.
+_UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
+_ARRAYS = (".npy", ".npz")
+
+
+def is_picture(path: PathLike) -> bool:
+    """By its suffix, so that a damaged picture is reported and not passed over; or else by its content."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _ARRAYS:
+        return False
+    from PIL import Image
+
+    named = Image.registered_extensions().get(suffix)
+    if suffix in _UNREADABLE or (named in Image.OPEN and named not in _NOT_DECODED):
+        return True
+    if not os.path.isfile(path):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return image.format not in _NOT_DECODED
+    except Exception:  # on other files, the decoders raise anything
+        return False
+
+
+def open_picture(content: bytes, suffix: str) -> "Image":
+    from PIL import Image
+
+    if suffix in _UNREADABLE:
+        raise NotImplementedError(f"Pillow does not read {suffix[1:].upper()}; save it as JPEG or PNG")
+    return Image.open(io.BytesIO(content))
+
+
+def _on_white(image: "Image") -> "Image":
+    """What lies under transparent pixels is arbitrary, and often black."""
+    from PIL import Image
+
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
 def _white(image: "Image") -> float | None:
@@ -39,7 +84,7 @@ def _pixels(image: "Image", height: int, width: int, channels: int) -> Array:
     if white:
         image = Image.fromarray((np.asarray(image, np.float64) * 255 / white).astype(np.float32))
     else:
-        image = image.convert("RGB" if channels == 3 else "L")
+        image = _on_white(image).convert("RGB" if channels == 3 else "L")
     resized = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
     return np.broadcast_to(resized.reshape(height, width, -1), (height, width, channels))
 

@@ -17,6 +17,7 @@ from armnnc.network import (
     SliceDescriptor,
     Value,
 )
+from armnnc.network.conversion import check_record
 from armnnc.network.names import origin_by_name
 from armnnc.network.shapes import require
 from armnnc.serializer.decoder import Decoder
@@ -27,10 +28,15 @@ from armnnc.serializer.weight_schemes import extract_weights
 def read_network(content: memoryview, name: str = "the file") -> Network:
     """The layers' shapes are as the file states them; `Network.validate` holds them against inference."""
     try:
-        return _assemble(Decoder(content).read())
+        network = _assemble(Decoder(content).read())
     except (ValueError, TypeError, LookupError, OverflowError, struct.error) as error:
         cause = "an offset is out of range" if isinstance(error, struct.error | TypeError | LookupError) else error
         raise InvalidModelError(f"{name} is a truncated or damaged .armnn file: {cause}") from error
+    try:
+        check_record(network)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InvalidModelError(f"{name} has a damaged or unknown record of its conversion: {error}") from error
+    return network
 
 
 def _running_order(records: list[Record]) -> list[int]:

@@ -17,10 +17,11 @@ from armnnc.network import (
     Value,
 )
 from armnnc.network.shapes import require
+from armnnc.platforms import DEFAULT_RELEASE
 from armnnc.serializer.encoder import Encoder
 from armnnc.serializer.records import Connection, Contents, Record, Schemes, boolean_as_bytes
 from armnnc.serializer.weight_schemes import embed_weights
-from armnnc.target import DEFAULT_RELEASE, Target
+from armnnc.target import Target
 
 
 def write_network(network: Network, stream: BinaryIO, release: str = DEFAULT_RELEASE) -> None:

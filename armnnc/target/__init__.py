@@ -6,18 +6,16 @@ from typing import NamedTuple
 
 from armnnc.errors import UnsupportedModelError, UsageError
 from armnnc.network import DataType, Descriptor, Layer, Network, TensorInfo
+from armnnc.platforms import DEFAULT_RELEASE, OLDEST_RELEASE, RELEASES
 from armnnc.target.accelerated import CPU_ACC, GPU_ACC
 from armnnc.target.cautions import float16_build, host_float16
 from armnnc.target.cpu_ref import CPU_REF
 from armnnc.target.fault import Fault, WayRound
 from armnnc.target.faults import faults_of
-from armnnc.target.releases import DEFAULT_RELEASE, OLDEST_RELEASE, RELEASES, missing_in
+from armnnc.target.releases import missing_in
 from armnnc.target.rules import Rule
 
 BACKENDS = {"CpuRef": CPU_REF, "CpuAcc": CPU_ACC, "GpuAcc": GPU_ACC}
-ACCELERATED = ("CpuAcc", "GpuAcc")
-
-__all__ = ["ACCELERATED", "BACKENDS", "DEFAULT_RELEASE", "OLDEST_RELEASE", "Declined", "Target"]
 
 
 class Declined(NamedTuple):
@@ -31,20 +29,19 @@ class Target:
 
     release: str = DEFAULT_RELEASE
     backends: tuple[str, ...] = tuple(BACKENDS)
+    # The one to be fastest on, where a form that suits one costs another.
+    preferred: str | None = None
 
     def __post_init__(self) -> None:
         if self.release not in RELEASES:
             raise UsageError(f"the target must be one of {', '.join(RELEASES)}, not {self.release!r}")
-        for name in self.backends:
-            if name not in BACKENDS:
-                raise UsageError(f"the back end must be one of {', '.join(BACKENDS)}, not {name!r}")
 
     @property
     def is_oldest(self) -> bool:
         return self.release == OLDEST_RELEASE
 
     def on(self, *backends: str) -> "Target":
-        return Target(self.release, backends)
+        return Target(self.release, backends, self.preferred)
 
     def loads(self, layer: Descriptor, outputs: Sequence[TensorInfo]) -> bool:
         return missing_in(self.release, layer, outputs) is None

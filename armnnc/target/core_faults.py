@@ -6,7 +6,8 @@ from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
 from armnnc.network.ranges import may_be_infinite
-from armnnc.target.fault import EVERY_BACKEND, Fault, WayRound
+from armnnc.platforms import EVERY_BACKEND
+from armnnc.target.fault import Fault, WayRound
 
 UINT8_SOFTMAX_QUANTIZATION = Quantization.per_tensor(1 / 256)
 

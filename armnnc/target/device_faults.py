@@ -7,7 +7,8 @@ from armnnc import network as nn
 from armnnc.network import Descriptor, Layer, Value
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
-from armnnc.network.ranges import lower_bound, may_be_nan
+from armnnc.network.intervals import bounds
+from armnnc.network.ranges import may_be_nan
 from armnnc.target.accumulators import may_overflow
 from armnnc.target.core_faults import is_folded_as_zeros, is_pointwise
 from armnnc.target.fault import Fault, WayRound
@@ -164,8 +165,8 @@ def _may_meet_zero(layer: Layer, readers: Readers) -> bool:
     if operation is nn.UnaryOperation.Rsqrt:
         adds = x.made_by_traits & nn.Trait.WEIGHTED or getattr(x.made_by, "operation", None) is nn.BinaryOperation.Add
         has_epsilon = (adds and x.operands[-1].is_constant) or getattr(x.made_by, "b", 0) > 0
-        return not has_epsilon and lower_bound(x) <= 0
-    return operation is nn.UnaryOperation.Log and lower_bound(x) <= 0
+        return not has_epsilon and bounds(x).low <= 0
+    return operation is nn.UnaryOperation.Log and bounds(x).low <= 0
 
 
 def _rounds_between_axes(layer: Layer, readers: Readers) -> bool:

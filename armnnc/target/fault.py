@@ -7,8 +7,6 @@ from typing import NamedTuple
 from armnnc.network import Descriptor, Layer
 from armnnc.network.graph import Readers
 
-EVERY_BACKEND = ("CpuRef", "CpuAcc", "GpuAcc")
-
 
 class WayRound(Enum):
     """What conversion does about a fault or a broken rule. passes/traps.py has the functions."""

@@ -4,7 +4,8 @@ from armnnc import network as nn
 from armnnc.network import BinaryOperation, Layer, Value
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
-from armnnc.target.fault import EVERY_BACKEND, Fault, WayRound
+from armnnc.platforms import EVERY_BACKEND
+from armnnc.target.fault import Fault, WayRound
 
 
 def _bounded_value(layer: Layer | None, operation: BinaryOperation) -> Value | None:

@@ -11,10 +11,7 @@ from armnnc.network import (
     SoftmaxDescriptor,
     TensorInfo,
 )
-
-OLDEST_RELEASE = "20.08"
-DEFAULT_RELEASE = "23.08"
-RELEASES = (OLDEST_RELEASE, DEFAULT_RELEASE, "24.05")
+from armnnc.platforms import OLDEST_RELEASE
 
 VALUES_SINCE = {
     "ActivationFunction.Gelu": "23.11",

@@ -7,14 +7,15 @@ import numpy as np
 
 from armnnc.builder.draft import Note
 from armnnc.network import Binding, Value
+from armnnc.network.conversion import Int8Record
 from armnnc.network.tensor import Array
+from armnnc.progress import Progress
 from armnnc.quantizer.placement import rearranges
-from armnnc.quantizer.record import Int8Record
+from armnnc.quantizer.record import as_equalized
 from armnnc.quantizer.running import energy, error_energies, onward_efforts
 from armnnc.samples.arrays import Sample
 from armnnc.target.swallowing import rounding_behind, swallowing_warning
 from armnnc.verification.accuracy_results import CostlyLayer, OutputAccuracy
-from armnnc.verification.options import Progress
 from armnnc.verification.pairing import Pairing
 from armnnc.verification.records import Record
 from armnnc.verification.source_runner import SourceTensors
@@ -44,7 +45,7 @@ def source_values(records: Sequence[Record], tensors: SourceTensors, quantized: 
     for record in records:
         (key, view, *_), value = record.probe, record.value
         if key in tensors and (held := record.probe.part_of(tensors[key])).size == value.size:
-            want = view.apply(quantized.as_equalized(key, held)).reshape(value.shape)
+            want = view.apply(as_equalized(quantized, key, held)).reshape(value.shape)
             want = as_real(value, want) if want.dtype == value.data_type.dtype else want
             found[record] = want.astype(real_info(value).data_type.dtype, copy=False)
     return found

@@ -185,7 +185,7 @@ class Comparison:
         floats = tolerance_for(np.dtype(np.float32), region, self._standards, self._check)
         decision = Decision(self._pairing.graph, node, decided, got, tolerances, floats.atol + floats.rtol)
         problem = RULES[node.operator](decision)
-        cause = problem and selections.exceeded_bound(decision, self._pairing.network.conversion)
+        cause = problem and selections.exceeded_bound(decision, self._pairing.departures.record.max_candidates)
         # The bound is stated, and is not meant for inputs so far out.
         return "" if cause and self._check is Check.WIDE else problem + cause
 

@@ -6,13 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.builder.draft import Note
-from armnnc.errors import InvalidModelError
 from armnnc.network import Network, Value
+from armnnc.network.conversion import ConversionRecord
 from armnnc.network.tensor import Array, Shape
-from armnnc.parsers import fixed_inputs
-from armnnc.parsers.caches import KV_CACHE
-from armnnc.parsers.ends import BOUND_TENSORS
-from armnnc.parsers.outputs import PADDED_OUTPUTS
 from armnnc.parsers.source import Node
 
 
@@ -59,22 +55,16 @@ class Departures:
     """`fixed` has values by tensor, `fits` goes by output name, and `counts` gives the output that each count is of."""
 
     def __init__(self, network: Network) -> None:
-        try:
-            self._read(network)
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise InvalidModelError("the file's record of its conversion is damaged, or is another file's") from error
-
-    def _read(self, network: Network) -> None:
-        recorded = network.conversion
+        self.record = record = ConversionRecord.of(network)
         inputs, outputs = ({end.name: end.value for end in ends} for ends in (network.inputs, network.outputs))
-        self.fixed = fixed_inputs.recorded(recorded)
-        self.random = [str(key) for key in recorded.get(fixed_inputs.RANDOM_INPUTS, ())]
-        self.tensors = {role: dict(recorded.get(BOUND_TENSORS, {}).get(role + "s", {})) for role in ("input", "output")}
+        self.fixed = {key: stored.array() for key, stored in record.set_inputs.items()}
+        self.random = record.random_inputs
+        self.tensors = {"input": record.tensors.inputs, "output": record.tensors.outputs}
         self.fits: dict[str, Fit] = {}
         self.counts: dict[str, str] = {}
-        for present, past in recorded.get(KV_CACHE, {}).items():
+        for present, past in record.kv_cache.items():
             self.fits[present] = NewestPositions(inputs[past].shape)
-        for name, (axis, count) in recorded.get(PADDED_OUTPUTS, {}).items():
+        for name, (axis, count) in record.padded_outputs.items():
             value = outputs[name]
             self.fits[name] = Padding(axis, value.shape[axis], value.quantization.offset if value.quantization else 0)
             self.fits[count], self.counts[count] = RowCount(axis, value.shape[axis]), name

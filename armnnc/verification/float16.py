@@ -3,12 +3,13 @@
 from itertools import takewhile
 
 from armnnc.network import DataType
+from armnnc.network.conversion import Int8Record
+from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Precision
-from armnnc.quantizer.record import Int8Record
+from armnnc.progress import Progress
 from armnnc.samples.choice import samples_for
 from armnnc.verification.accuracy import LayerCosts, source_values
 from armnnc.verification.accuracy_results import Accuracy, OutputAccuracy
-from armnnc.verification.options import Progress, VerifyOptions
 from armnnc.verification.outcome import Outcome
 from armnnc.verification.pairing import Pairing
 from armnnc.verification.records import records_of

@@ -7,20 +7,21 @@ import numpy as np
 
 from armnnc.builder.draft import Note
 from armnnc.network import Network, TensorInfo, Trait, Value
+from armnnc.network.conversion import ConversionRecord, Int8Record
 from armnnc.network.names import layer_name, read_name
 from armnnc.network.tensor import Array
+from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Graph
-from armnnc.quantizer.record import Int8Record, fingerprint, held_out
+from armnnc.progress import Progress
+from armnnc.quantizer.record import fingerprint, held_out
 from armnnc.samples.arrays import Samples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.pixels import pixel_inputs
 from armnnc.verification.accuracy import LayerCosts, OutputTally, source_values
 from armnnc.verification.accuracy_results import Accuracy
 from armnnc.verification.comparison import RULES
 from armnnc.verification.dynamic import dynamic_nodes, has_float_form
 from armnnc.verification.figures import Gap, Tally
 from armnnc.verification.int8_layers import LayerJudge
-from armnnc.verification.options import Progress, VerifyOptions
 from armnnc.verification.outcome import Outcome, conclude
 from armnnc.verification.pairing import Pairing
 from armnnc.verification.records import Record, records_of
@@ -39,7 +40,7 @@ _TIMES_THE_NOISE, _SHARE_OF_THE_SIGNAL = 30, 0.1
 
 def quantizes_float_source(graph: Graph, network: Network) -> bool:
     """Whether the file is the work of a quantiser, ours or another, on this source."""
-    if "int8" in network.conversion:
+    if ConversionRecord.of(network).int8:
         return True
     multiplies_bytes = any(
         Trait.MULTIPLIES in layer.traits and layer.inputs[0].info.is_scaled for layer in network.layers
@@ -64,7 +65,7 @@ def adopt_source_names(graph: Graph, network: Network) -> None:
 
 def _samples_as_the_source_takes(pairing: Pairing, options: VerifyOptions) -> Samples:
     """Real values for an input that only the file has quantised, so that their rounding counts as a loss."""
-    frames, inputs = pixel_inputs(pairing.network), []
+    frames, inputs = ConversionRecord.of(pairing.network).pixels, []
     for binding in pairing.network.inputs:
         data_type = pairing.graph.port(pairing.inputs[binding.name]).data_type
         is_real = data_type is not None and data_type.is_float and binding.info.is_scaled and binding.name not in frames
@@ -86,7 +87,7 @@ class Int8Verification:
         self, pairing: Pairing, process: SourceProcess, runner: FileRunner, options: VerifyOptions, progress: Progress
     ) -> None:
         self._pairing, self._network, self._runner, self._progress = pairing, pairing.network, runner, progress
-        self._record = Int8Record.of(self._network) or Int8Record()
+        self._record = ConversionRecord.of(self._network).int8 or Int8Record()
         self._records = records_of(pairing)
         self._samples = _samples_as_the_source_takes(pairing, options)
         self._indices, self._origin = _unseen(self._samples, self._record, options)

@@ -6,13 +6,13 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import Value
+from armnnc.network.conversion import Int8Record
 from armnnc.network.tensor import Array
-from armnnc.quantizer.record import Int8Record
+from armnnc.options.verification import VerifyOptions
 from armnnc.quantizer.running import energy
 from armnnc.verification.comparison import Comparison, Expected
 from armnnc.verification.figures import Gap
 from armnnc.verification.judge import Tolerance
-from armnnc.verification.options import VerifyOptions
 from armnnc.verification.pairing import Pairing
 from armnnc.verification.records import Record
 from armnnc.verification.regions import regions_of

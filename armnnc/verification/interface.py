@@ -11,7 +11,6 @@ from armnnc.network.tensor import UNSCALED
 from armnnc.parsers.driver import find_tensor
 from armnnc.parsers.source import Graph
 from armnnc.parsers.state import STATE_IN, STATE_OUT
-from armnnc.samples.pixels import pixel_inputs
 from armnnc.verification.pairing import MismatchError, Pairing
 
 
@@ -24,11 +23,11 @@ class Cuts(NamedTuple):
 
 def cuts_of(pairing: Pairing, stated: Cuts) -> Cuts:
     """As the user states them, or as the file records them, or as far as an older file shows them."""
-    graph, recorded = pairing.graph, pairing.network.conversion
-    inputs = [find_tensor(graph, name, graph.inputs) for name in stated.inputs] or recorded.get("cut_inputs")
-    outputs = [find_tensor(graph, name, graph.outputs) for name in stated.outputs] or recorded.get("cut_outputs")
+    graph, recorded = pairing.graph, pairing.departures.record
+    inputs = [find_tensor(graph, name, graph.inputs) for name in stated.inputs] or recorded.cut_inputs
+    outputs = [find_tensor(graph, name, graph.outputs) for name in stated.outputs] or recorded.cut_outputs
     if inputs or outputs:
-        return Cuts(list(dict.fromkeys(inputs or ())), list(outputs or ()))
+        return Cuts(list(dict.fromkeys(inputs)), outputs)
     given = [key for key in pairing.inputs.values() if key not in pairing.departures.random]
     made = list(pairing.outputs.values())
     last_cut = max((position for position, key in enumerate(given) if key not in graph.inputs), default=-1)
@@ -95,7 +94,7 @@ def check_interface(pairing: Pairing, cuts: Cuts, *, requantized: bool = False) 
     """
     graph, network, notes = pairing.graph, pairing.network, []
     is_ours = not network.layers or any(map(read_name, network.layers))
-    is_ours = is_ours and (not requantized or "int8" in network.conversion)
+    is_ours = is_ours and (not requantized or pairing.departures.record.int8 is not None)
     outputs, inputs = list(cuts.outputs or graph.outputs), list(dict.fromkeys([*cuts.inputs, *graph.inputs]))
     if cuts.inputs or cuts.outputs:
         read = {*outputs, *(key for node in pairing.nodes for key in node.reads)}
@@ -113,7 +112,7 @@ def check_interface(pairing: Pairing, cuts: Cuts, *, requantized: bool = False) 
                 raise MismatchError(problem)
             notes.append(Note("warning", f"{problem}; bind by name"))
         for binding, key in zip(paired, found):
-            takes_frames = role == "input" and binding.name in pixel_inputs(network)
+            takes_frames = role == "input" and binding.name in pairing.departures.record.pixels
             is_narrowed = requantized and binding.info.quantization and not graph.port(key).quantization
             if not (takes_frames or is_narrowed):
                 _check_type(graph, role, binding, key)

@@ -10,12 +10,12 @@ from armnnc.errors import NetworkError
 from armnnc.files import map_file
 from armnnc.network import Network, Value
 from armnnc.network.tensor import Array
+from armnnc.options.verification import VerifyOptions
+from armnnc.platforms import OLDEST_RELEASE, RELEASES
 from armnnc.reference.interpreter import Interpreter
 from armnnc.runner import Runner, RunnerError, RunnerOptions, check_command
 from armnnc.serializer.decoder import Decoder
 from armnnc.serializer.writer import write_network
-from armnnc.target.releases import OLDEST_RELEASE, RELEASES
-from armnnc.verification.options import VerifyOptions
 from armnnc.verification.probe import ProbeNetwork, probes_for_2008
 
 Tensors = Mapping[Value, Array]

@@ -1,12 +1,11 @@
 """Rules for sorting and suppression, where equal scores may come in either order and change all that follows."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from armnnc.network.tensor import Array
-from armnnc.parsers.padded.selection import MAX_CANDIDATES
 from armnnc.verification.decisions import Decision, candidates_of
 from armnnc.verification.detections import overlaps_of
 
@@ -124,10 +123,10 @@ RULES: dict[str, Callable[[Decision], str]] = {
 }
 
 
-def exceeded_bound(decision: Decision, conversion: dict[str, Any]) -> str:
+def exceeded_bound(decision: Decision, bound: int | None) -> str:
     """Says so if more boxes pass a suppression's score threshold than the file looks at."""
-    node, bound = decision.node, conversion.get(MAX_CANDIDATES)
-    if not isinstance(bound, int) or node.operator not in _SUPPRESSIONS:
+    node = decision.node
+    if bound is None or node.operator not in _SUPPRESSIONS:
         return ""
     scores = decision.real(node.reads[1])
     if node.operator == _DETECTION:

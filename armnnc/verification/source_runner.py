@@ -9,7 +9,7 @@ import numpy as np
 from armnnc.allocator import KEPT_BYTES
 from armnnc.network.tensor import Array
 from armnnc.samples.arrays import Sample
-from armnnc.samples.pixels import pixel_inputs
+from armnnc.samples.pixels import as_the_source_takes
 from armnnc.verification.dynamic import dynamic_nodes
 from armnnc.verification.pairing import Pairing
 from armnnc.verification.source_process import CannotRunError, SourceProcess, TimeLimitError
@@ -32,12 +32,12 @@ class SourceRunner:
         self._sample_bytes = 0
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
-        converted, frames = dict(self._pairing.departures.fixed), pixel_inputs(self._pairing.network)
+        converted, frames = dict(self._pairing.departures.fixed), self._pairing.departures.record.pixels
         for name, key in self._pairing.inputs.items():
             port = self._pairing.graph.port(key)
             array = sample[name]
             if name in frames:
-                array = frames[name].as_the_source_takes(array, port.data_type, port.quantization)
+                array = as_the_source_takes(frames[name], array, port.data_type, port.quantization)
             array = array if port.data_type is None else array.astype(port.data_type.dtype, copy=False)
             converted[key] = array.reshape(()) if port.shape == () and array.shape == (1,) else array
         return converted

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Precision
 from armnnc.verification.judge import Tolerance
-from armnnc.verification.options import VerifyOptions
 from armnnc.verification.regions import Region
 
 # By the bytes of an element: for plain layers, and for functions that the source approximates.

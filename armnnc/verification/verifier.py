@@ -13,9 +13,12 @@ from armnnc.errors import NetworkError
 from armnnc.network import DataType, Network, Value
 from armnnc.network.graph import LayerError
 from armnnc.network.tensor import Array
-from armnnc.parsers.driver import Driver, ParseOptions
+from armnnc.options.model import ParseOptions
+from armnnc.options.verification import VerifyOptions
+from armnnc.parsers.driver import Driver
 from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.state import STATE_IN, STATE_OUT
+from armnnc.progress import Progress
 from armnnc.runner import RunnerError
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
@@ -24,7 +27,6 @@ from armnnc.verification.comparison import RULES, Comparison, Expected
 from armnnc.verification.dynamic import dynamic_nodes, has_float_form
 from armnnc.verification.float16 import float16_accuracy
 from armnnc.verification.interface import Cuts, check_interface, cuts_of
-from armnnc.verification.options import Progress, VerifyOptions
 from armnnc.verification.outcome import Outcome, conclude
 from armnnc.verification.pairing import MismatchError, Pairing
 from armnnc.verification.records import records_of
@@ -86,7 +88,8 @@ def _initial_state(graph: Lowerable, pairing: Pairing, cuts: Cuts) -> Sample:
     }
     fixed: dict[str | int, Any] = {graph.port(key).name: array for key, array in pairing.departures.fixed.items()}
     driver = Driver(
-        graph, ParseOptions(shapes, {}, cuts.inputs, cuts.outputs, expose_state=True, set_inputs=fixed, max_rows=1)
+        graph,
+        ParseOptions(shapes=shapes, cut_inputs=cuts.inputs, cut_outputs=cuts.outputs, set_inputs=fixed, max_rows=1),
     )
     driver.run()
     initial, state = driver.state.initial_inputs(), {}

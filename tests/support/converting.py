@@ -10,7 +10,7 @@ from tests.support.oracle import run_real
 class Converted:
     def __init__(self, folder, content, **options):
         self.source, self.file = saved(folder, content), folder / "model.armnn"
-        self.report = armnnc.convert(self.source, self.file, **{"strict": options.get("verify", True), **options})
+        self.report = armnnc.convert(self.source, self.file, **options)
         self.network = armnnc.load(self.file)
         self.kinds = [layer.kind for layer in self.network.layers]
         self.shapes = [list(binding.info.shape) for binding in self.network.outputs]

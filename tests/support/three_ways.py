@@ -60,7 +60,7 @@ def assert_close(got, want, binding, *, steps=1, noise=0.0, tolerance=2e-5):
 def convert_case(case, folder, **options):
     source, file = folder / "source", folder / "model.armnn"
     source.write_bytes(case.make())
-    armnnc.convert(source, file, verify=False, **options)
+    armnnc.convert(source, file, verify=False, reset_state=True, **options)
     return source, file
 
 

@@ -3,12 +3,12 @@
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from armnnc.cli import flags
-from armnnc.cli.choices import verify_options
-from armnnc.cli.outcomes import Delivery, require_piped
+from armnnc.cli.delivery import Messages
+from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import Terminal, messages, results
+from armnnc.options.verification import SampleOptions
 from armnnc.reports.wording import number_text
 
 if TYPE_CHECKING:
@@ -68,31 +68,21 @@ def _show_verdict(out: Terminal, found: "Comparison") -> None:
 def diff(
     first: Annotated[str, Argument(metavar="A.armnn", help="The file to compare with; the samples are made for it.")],
     second: Annotated[str, Argument(metavar="B.armnn", help="The other file.")],
-    data: flags.Data = None,
-    mean: flags.Mean = None,
-    std: flags.Std = None,
-    samples: flags.Samples = 2,
-    seed: flags.Seed = 0,
-    ranges: flags.Range = None,
-    as_json: flags.Json = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print nothing; the exit code tells.")] = False,
-    verbose: Annotated[bool, Option("--verbose", "-v", help="List every difference.")] = False,
-    debug: flags.Debug = False,
+    samples: SampleOptions,
+    told: Messages,
 ) -> None:
     """Name what differs between two .armnn files, and how far their outputs differ. Exits with 1 unless equal."""
     from armnnc.api.comparing import diff_files
     from armnnc.reports.report import to_json
 
-    Delivery((), as_json, quiet, verbose).check()
-    require_piped(first, second, *(data or ()))
-    options = verify_options(data, mean, std, ranges, samples=samples, seed=seed)
-    with messages().progress(not quiet) as progress:
-        found = diff_files(first, second, options, progress)
+    require_piped(first, second, *samples.data)
+    with messages().progress(not told.quiet) as progress:
+        found = diff_files(first, second, samples, progress)
     out = results()
-    if as_json:
+    if told.as_json:
         out.write(to_json(found.to_dict()))
-    elif not quiet:
-        _show_changes(out, found, None if verbose else _SHOWN_OF_A_KIND)
+    elif not told.quiet:
+        _show_changes(out, found, None if told.verbose else _SHOWN_OF_A_KIND)
         _show_outputs(out, found)
         _show_verdict(out, found)
     sys.exit(0 if found.equal else 1)

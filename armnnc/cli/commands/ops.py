@@ -4,15 +4,15 @@ from typing import Annotated
 
 from typer import Argument
 
-from armnnc.cli import flags
+from armnnc.cli.delivery import AsJson
 from armnnc.cli.terminal import results
 from armnnc.errors import UsageError
 
 
 def ops(
     source_format: Annotated[str | None, Argument(metavar="[tflite|onnx]", help="Only this format's.")] = None,
-    as_json: flags.Json = False,
-    debug: flags.Debug = False,
+    *,
+    told: AsJson,
 ) -> None:
     """List the supported operators and their limits."""
     from armnnc.parsers.formats import operator_tables
@@ -21,7 +21,7 @@ def ops(
     tables = {name: table for name, table in operator_tables().items() if source_format in (None, name)}
     if not tables:
         raise UsageError(f"the format must be tflite or onnx, not {source_format!r}")
-    if as_json:
+    if told.as_json:
         results().write(to_json(tables))
     else:
         results().table(

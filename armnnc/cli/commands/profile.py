@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from armnnc.cli import flags, parsing
-from armnnc.cli.outcomes import Delivery, require_piped
+from armnnc.cli.delivery import Delivery
+from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import Terminal, messages, results
 from armnnc.files import write_file
+from armnnc.options.model import Signature
+from armnnc.options.text import parse_names
+from armnnc.options.verification import RunnerModes, SampleOptions
 
 if TYPE_CHECKING:
     from armnnc.reports.profile import Profile
@@ -50,41 +53,28 @@ def profile(
     source: Annotated[
         str | None, Option("--source", metavar="MODEL", help="The source model, to name each layer's node.")
     ] = None,
-    signature: flags.Signature = None,
-    runner_fp16: flags.RunnerFp16 = False,
-    runner_fast_math: flags.RunnerFastMath = False,
-    runner_timeout: flags.RunnerTimeout = 600.0,
-    data: flags.Data = None,
-    mean: flags.Mean = None,
-    std: flags.Std = None,
-    ranges: flags.Range = None,
-    reports: Annotated[
-        list[str] | None, Option("--report", metavar="FILE", help="Write a report: .html, .md or .json.")
-    ] = None,
-    as_json: flags.Json = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only errors.")] = False,
-    verbose: Annotated[bool, Option("--verbose", "-v", help="List every layer.")] = False,
-    debug: flags.Debug = False,
+    *,
+    signature: Signature,
+    modes: RunnerModes,
+    samples: SampleOptions,
+    delivery: Delivery,
 ) -> None:
     """Measure a .armnn file on a real Arm NN: load time, latency, memory and the costliest layers."""
     from armnnc.api.profiling import profile_file
-    from armnnc.cli.choices import verify_options
     from armnnc.reports.profile import profile_format
     from armnnc.runner import RunnerOptions
 
     models = [file, *([source] if source else [])]
-    formats = {path: profile_format(path) for path in reports or ()}
-    Delivery(list(formats), as_json, quiet, verbose).check(*models, data=data or ())
-    require_piped(*models, *(data or ()))
-    backends = tuple(parsing.parse_names(backend))
-    options = RunnerOptions(backends=backends, fp16=runner_fp16, fast_math=runner_fast_math, timeout=runner_timeout)
-    inputs = verify_options(data, mean, std, ranges)
-    with messages().progress(not quiet) as progress:
+    formats = {path: profile_format(path) for path in delivery.paths}
+    delivery.check(*models, data=samples.data)
+    require_piped(*models, *samples.data)
+    options = RunnerOptions.of(parse_names(backend), modes)
+    with messages().progress(not delivery.quiet) as progress:
         progress("measuring", 0, 0)
-        found = profile_file(file, runner, options, inputs, runs=runs, source=source, signature=signature)
+        found = profile_file(file, runner, options, samples, runs=runs, source=source, signature=signature.signature)
     for path, suffix in formats.items():
         write_file(path, found.render(suffix).encode())
-    if as_json:
+    if delivery.as_json:
         results().write(found.render(".json"))
-    elif not quiet:
-        _show(results(), found, None if verbose else _LAYERS_SHOWN)
+    elif not delivery.quiet:
+        _show(results(), found, None if delivery.verbose else _LAYERS_SHOWN)

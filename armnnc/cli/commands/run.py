@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from armnnc.cli import flags, parsing
+from armnnc.cli.delivery import Quiet
 from armnnc.cli.outcomes import refuse_terminal, require_piped
 from armnnc.cli.terminal import messages
+from armnnc.options.verification import DataOptions
 
 EXAMPLES = ("armnnc run model.armnn --data inputs.npz -o outputs.npz",)
 
@@ -16,22 +17,19 @@ def run(
     output: Annotated[
         str, Option("--output", "-o", metavar="OUT.npz", help="Where the outputs go; - is standard output.")
     ],
-    data: Annotated[
-        list[str] | None,
-        Option("--data", metavar="PATH", help="Inputs: .npz, .npy, ONNX .pb, an image, or a folder of them."),
-    ] = None,
-    mean: flags.Mean = None,
-    std: flags.Std = None,
-    quiet: flags.Quiet = False,
-    debug: flags.Debug = False,
+    data: DataOptions,
+    told: Quiet,
 ) -> None:
     """Run a .armnn file in the CPU reference pass."""
     from armnnc.api.networks import run_file
+    from armnnc.samples.folders import describe_folders
 
     refuse_terminal(output)
-    require_piped(file, *(data or ()))
-    outputs = run_file(file, data or (), output, parsing.parse_numbers(mean), parsing.parse_numbers(std))
-    if not quiet:
+    require_piped(file, *data.data)
+    outputs = run_file(file, data, output)
+    if not told.quiet:
+        for text in describe_folders(data.data):
+            messages().line(text, "note", "dim")
         messages().table(
             ("output", "type", "shape"), ((name, array.dtype, list(array.shape)) for name, array in outputs.items())
         )

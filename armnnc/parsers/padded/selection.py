@@ -9,12 +9,11 @@ from math import inf
 from armnnc.builder import Builder, suppression
 from armnnc.builder.emitter import F32
 from armnnc.network import Value
+from armnnc.network.conversion import amend_record
 from armnnc.network.shapes import require
 from armnnc.parsers.padded.lengths import Count, Length, Size
 from armnnc.parsers.source import Node
 
-# The key in a network's `conversion` for the bound that some suppression has.
-MAX_CANDIDATES = "max_candidates"
 _WORTH_A_TRIAL = 10
 
 Place = tuple[str, str]
@@ -56,13 +55,13 @@ class Selection:
     ) -> suppression.Picks:
         b, boxes = self._b, scores.shape[2]
         require(low.data_type is scores.data_type is F32, "the boxes and the scores must be floats")
-        kept = suppression.boxes_considered(scores, rounds, rule, self._candidates)
+        kept = min(boxes, self._candidates or boxes)
         if kept < boxes:
-            b.draft.network.conversion[MAX_CANDIDATES] = kept
+            amend_record(b.draft.network, max_candidates=kept)
             b.draft.note(
                 "approximation",
                 f"{b.origin.location} looks at the best {kept:,} of up to {boxes:,} boxes: if more pass the score "
-                "threshold, the weakest detections can be missing; --max-candidates sets the number",
+                "threshold, the weakest detections can be missing; without --max-candidates it looks at all",
             )
         picks = suppression.suppress(b, low, high, scores, rule, min(rounds, kept), kept, real)
         return suppression.Picks(*(b.pad_axis(each, 2, 0, rounds - each.shape[2]) for each in picks))

@@ -16,7 +16,7 @@ from armnnc.parsers.padded.selection import Selection
 from armnnc.parsers.registry import known
 from armnnc.parsers.source import Node
 from armnnc.parsers.tflite.context import Context, tflite_op
-from armnnc.target import ACCELERATED
+from armnnc.platforms import ACCELERATED
 
 _FIELDS = {
     "max_detections": "max_detections",

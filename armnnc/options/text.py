@@ -28,18 +28,18 @@ def parse_shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def parse_shapes(texts: Sequence[str] | None) -> dict[str | int, Sequence[int]]:
+def parse_shapes(texts: list[str] | None) -> dict[str | int, Sequence[int]]:
     return {name: parse_shape(value) for name, value in _unique(list(map(_named, texts or ())), "--shape").items()}
 
 
-def parse_dims(texts: Sequence[str] | None) -> dict[str, int]:
+def parse_dims(texts: list[str] | None) -> dict[str, int]:
     dims = _unique(list(map(_named, texts or ())), "--dim")
     if not all(name and re.fullmatch(r"\s*[0-9]{1,10}\s*", size) for name, size in dims.items()):
         raise UsageError("--dim takes a symbol and a size, as in batch=1")
     return {name: int(size) for name, size in dims.items()}
 
 
-def parse_settings(texts: Sequence[str] | None) -> dict[str, str]:
+def parse_settings(texts: list[str] | None) -> dict[str, str]:
     """Here the value, which may be a path, is the likelier to hold an equals sign."""
     if not all("=" in text for text in texts or ()):
         raise UsageError("--set takes an input and a value, as in use_cache=1")
@@ -56,14 +56,14 @@ def with_optional_values(words: Sequence[str]) -> list[str]:
     return [f"{word}=" if word == "--kv-cache" and not is_pair(after) else word for word, after in followed]
 
 
-def parse_caches(texts: Sequence[str] | None) -> bool | dict[str, str]:
+def parse_caches(texts: list[str] | None) -> bool | dict[str, str]:
     pairs = [_named(part.strip()) for text in texts or () for part in text.split(",") if part.strip()]
     if not all(output and given for output, given in pairs):
         raise UsageError("--kv-cache takes nothing, or an output and its input, as in present=past")
     return _unique(pairs, "--kv-cache") or bool(texts)
 
 
-def parse_pixels(texts: Sequence[str] | None) -> dict[str, str]:
+def parse_pixels(texts: list[str] | None) -> dict[str, str]:
     return _unique(list(map(_named, texts or ())), "--pixels")
 
 
@@ -80,10 +80,18 @@ def parse_numbers(text: str | None) -> tuple[float, ...] | None:
         raise UsageError(f"{text!r} is not a list of numbers, such as 0.5,0.5,0.5") from None
 
 
-def parse_ranges(texts: Sequence[str] | None) -> dict[str, tuple[float, float]]:
+def parse_ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:
     ranges = {
         name: parse_numbers(value) or () for name, value in _unique(list(map(_named, texts or ())), "--range").items()
     }
     if any(len(ends) != 2 for ends in ranges.values()):
         raise UsageError("--range takes a name and two numbers, as in input=0,255")
     return {name: (ends[0], ends[1]) for name, ends in ranges.items()}
+
+
+def listed(texts: list[str] | None) -> tuple[str, ...]:
+    return tuple(texts or ())
+
+
+def as_typed(text: str | None) -> str | None:
+    return text

@@ -1,0 +1,140 @@
+"""What a file records of how it was made from its source. Stored files depend on this format.
+
+`Network.conversion` holds the record as JSON values. Only this module reads and writes them.
+"""
+
+import base64
+import json
+from dataclasses import asdict, dataclass, field, replace
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from armnnc.network.graph import Network
+from armnnc.network.shapes import require
+from armnnc.network.tensor import Array
+from armnnc.typed_json import from_json
+
+# A record states its version only from 2 on.
+NEWEST_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ByBinding:
+    """A name for some of the inputs and outputs."""
+
+    inputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """One element stands for an array that is filled with it."""
+
+    type: str
+    shape: list[int]
+    base64: str
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        is_filled = not any(array.strides)
+        content = (array.flat[:1] if is_filled else array).tobytes()
+        return cls(array.dtype.str, list(array.shape), base64.b64encode(content).decode())
+
+    def array(self) -> Array:
+        flat = np.frombuffer(base64.b64decode(self.base64), self.type)
+        return np.broadcast_to(flat.reshape(self.shape if flat.size > 1 else ()), self.shape)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """The source takes (level - mean) / std, in RGB. `order` is that of the frames, which are uint8 and NHWC."""
+
+    order: str
+    mean: list[float]
+    std: list[float]
+    channels_first: bool
+
+
+# By source tensor: a view's shape and order, and the exponents of the factors along that view's last axis.
+Equalized = dict[str, tuple[list[int], list[int], list[int]]]
+
+
+@dataclass(frozen=True)
+class Int8Record:
+    # The number of calibration samples, and a checksum of them.
+    data: list[int] = field(default_factory=list)
+    equalized: Equalized = field(default_factory=dict)
+    # By the name of a layer: the most that its bias was corrected by.
+    corrections: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ConversionRecord:
+    """Tensors go by the source's keys, and inputs and outputs by the names of the file's bindings."""
+
+    version: int = 1
+    # The values of the tensors that --set has fixed.
+    set_inputs: dict[str, StoredArray] = field(default_factory=dict)
+    # The tensors that random operators make in the source.
+    random_inputs: list[str] = field(default_factory=list)
+    # How many boxes some suppression looks at, if not all.
+    max_candidates: int | None = None
+    # For each padded output: its open axis, and the output that counts its rows.
+    padded_outputs: dict[str, tuple[int, str]] = field(default_factory=dict)
+    # For each cache output, the input that it is fed to.
+    kv_cache: dict[str, str] = field(default_factory=dict)
+    cut_inputs: list[str] = field(default_factory=list)
+    cut_outputs: list[str] = field(default_factory=list)
+    # The tensor behind each binding, where the bindings have a signature's names.
+    tensors: ByBinding = ByBinding()
+    signature_names: ByBinding = ByBinding()
+    pixels: dict[str, Pixels] = field(default_factory=dict)
+    # As the user stated them for the pictures that an int8 or float16 file was measured on.
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    int8: Int8Record | None = None
+    # For each input, the mean and the deviation that the source's metadata states, in levels of 0 to 255.
+    picture_scales: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
+    # The ranges of inputs that the user stated, and that the file relies on.
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The accuracy that the user asked for in place of the usual one.
+    min_snr: float | None = None
+
+    @classmethod
+    def of(cls, network: Network) -> "ConversionRecord":
+        record: ConversionRecord = from_json(cls, network.conversion)
+        return record
+
+
+def amend_record(network: Network, **changes: Any) -> None:
+    """Fields at their defaults are left out, so most files have no record."""
+    record, defaults = replace(ConversionRecord.of(network), **changes), asdict(ConversionRecord())
+    stated = {name: value for name, value in asdict(record).items() if value != defaults[name]}
+    network.conversion = json.loads(json.dumps(stated))
+
+
+def check_record(network: Network) -> None:
+    """Raises ValueError or TypeError unless it is sound, and fits the network's bindings."""
+    version = network.conversion.get("version", 1)
+    require(version in range(1, NEWEST_VERSION + 1), f"it has version {version!r:.20}, which needs a later armnnc")
+    record = ConversionRecord.of(network)
+    inputs, outputs = ({end.name: end.value for end in ends} for ends in (network.inputs, network.outputs))
+    for stored in record.set_inputs.values():
+        require(stored.array().dtype.kind in "fiub", "a fixed input holds no numbers")
+    for name, (axis, count) in record.padded_outputs.items():
+        require({name, count} <= outputs.keys() and 0 <= axis < outputs[name].rank, f"{name!r} is no padded output")
+    for present, past in record.kv_cache.items():
+        require(present in outputs and past in inputs, f"{present!r} and {past!r} are no output and input")
+    for name, pixels in record.pixels.items():
+        fits = name in inputs and inputs[name].shape[-1:] == (len(pixels.mean),) == (len(pixels.std),)
+        require(fits and pixels.order in ("rgb", "bgr") and all(pixels.std), f"{name!r} is no input that takes pixels")
+    for key, (shape, order, exponents) in (record.int8 or Int8Record()).equalized.items():
+        is_view = sorted(order) == list(range(len(shape))) and min(shape, default=1) > 0
+        require(
+            is_view and exponents and prod(shape or [len(exponents)]) % len(exponents) == 0, f"{key!r} has no factors"
+        )
+    deviations = [*(record.std or ()), *(each for _, std in record.picture_scales.values() for each in std)]
+    require(all(deviations), "a deviation is 0")
+    require(all(-np.inf < low <= high < np.inf for low, high in record.ranges.values()), "a range is not finite")

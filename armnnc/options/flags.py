@@ -1,0 +1,49 @@
+"""How a flag is declared: as a field of a group, which is a dataclass that checks its own combinations."""
+
+from collections.abc import Callable
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
+
+G = TypeVar("G", bound="Group")
+
+
+class Flag(NamedTuple):
+    """`parse` makes the field's value of what was typed; its parameter's type says whether the flag may repeat."""
+
+    names: tuple[str, ...]
+    metavar: str | None
+    help: str
+    parse: Callable[[Any], Any] | None
+    panel: str | None
+
+
+def flag(
+    default: Any, usage: str, help: str, parse: Callable[[Any], Any] | None = None, panel: str | None = None
+) -> Any:
+    """`usage` is the flag's names, and then what it takes: "--shape -s NAME=1,3,224,224"."""
+    *names, last = usage.split()
+    declared = (
+        Flag((*names, last), None, help, parse, panel)
+        if "-" in last[:2]
+        else Flag(tuple(names), last, help, parse, panel)
+    )
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata={"flag": declared})
+    return field(default=default, metadata={"flag": declared})
+
+
+class Group:
+    def __post_init__(self) -> None:
+        """Each group first calls this on its bases, so one that joins several makes all their checks."""
+
+    def _replace(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def group(cls: type[G]) -> type[G]:
+    return dataclass(frozen=True, kw_only=True)(cls)
+
+
+def flags_of(cls: Any) -> list[tuple[Field[Any], Flag]]:
+    return [(each, each.metadata["flag"]) for each in fields(cls) if "flag" in each.metadata]

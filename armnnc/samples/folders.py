@@ -1,0 +1,58 @@
+"""Which files a `--data` path stands for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from armnnc.files import PathLike, reading
+from armnnc.samples.images import is_picture
+
+TENSOR_SUFFIXES = (".npz", ".npy", ".pb")
+
+
+class _Folder(NamedTuple):
+    used: list[Path]
+    skipped: list[Path]
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Follows links, and enters each folder once."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    entered = set()
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        if os.path.realpath(parent) in entered:
+            folders.clear()
+            continue
+        entered.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in files if not name.startswith("."))
+
+
+def _holds_inputs(file: Path) -> bool:
+    if file.suffix.lower() in TENSOR_SUFFIXES:
+        return not file.name.startswith("output_")  # ONNX's test data has its expected results under this prefix
+    return is_picture(file)
+
+
+def _read_folder(path: PathLike) -> _Folder:
+    folder = _Folder([], [])
+    with reading(path):
+        for file in sorted(_visible_files(Path(path))):
+            (folder.used if _holds_inputs(file) else folder.skipped).append(file)
+    return folder
+
+
+def data_files(path: PathLike) -> Sequence[PathLike]:
+    """The path itself, or the files in that folder that hold inputs."""
+    return _read_folder(path).used if os.path.isdir(path) else [path]
+
+
+def describe_folders(paths: Sequence[PathLike]) -> Iterator[str]:
+    for path in filter(os.path.isdir, paths):
+        used, skipped = _read_folder(path)
+        text = f"{os.fspath(path)}: used {len(used):,} of its files, and skipped {len(skipped):,}"
+        yield f"{text}, such as {skipped[0].name}" if skipped else text
