@@ -8,31 +8,31 @@ from typing import NamedTuple
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.errors import NetworkError, internal_errors
-from armnnc.passes.affine import MergeAffine, has_affine_work
-from armnnc.passes.attention import MoveAttentionScale, has_scaled_scores
-from armnnc.passes.constants import ShrinkConstants, has_large_constants
-from armnnc.passes.data_types import LegalTypes, has_plain_integers
-from armnnc.passes.dynamic_quantization import DropDynamicQuantization, has_dynamic_quantization
-from armnnc.passes.float16 import Narrow
-from armnnc.passes.float16_choice import Peaks, narrowable_layers
-from armnnc.passes.fusion import FuseIntoWeights
-from armnnc.passes.gelu import RebuildGelu, spelled_out_gelus
-from armnnc.passes.kernels import ExchangeKernels, has_slow_kernels
-from armnnc.passes.layout import SinkLayoutChanges
-from armnnc.passes.long_rows import LengthenRows, on_short_rows
+from armnnc.passes.legalize.broadcast_constants import ShrinkConstants, has_large_constants
+from armnnc.passes.legalize.data_types import LegalTypes, has_plain_integers
+from armnnc.passes.legalize.float16 import Narrow
+from armnnc.passes.legalize.float16_choice import Peaks, narrowable_layers
+from armnnc.passes.legalize.quantization import StayQuantized
+from armnnc.passes.legalize.ranks import LegalRanks, has_other_ranks
+from armnnc.passes.legalize.release_2008 import ExpressIn2008, NameAs2008
+from armnnc.passes.legalize.unused_inputs import TieUnusedInputs, unused_inputs
 from armnnc.passes.marks import name_layers, prune
-from armnnc.passes.moves import MergeMoves, has_slow_moves
-from armnnc.passes.normalization import SimplifyNormalizations, has_normalizations
-from armnnc.passes.pieces import SharePieces, has_pieces
-from armnnc.passes.quantization import StayQuantized
-from armnnc.passes.ranks import LegalRanks, has_other_ranks
-from armnnc.passes.release_2008 import ExpressIn2008, NameAs2008
 from armnnc.passes.rewriter import Rewriter
-from armnnc.passes.rows import ShareRowShapes, better_shapes
-from armnnc.passes.stems import WidenStems, stems
-from armnnc.passes.tied_weights import TieWeights, tied_weights
-from armnnc.passes.traps import AvoidTraps, has_traps
-from armnnc.passes.unused_inputs import TieUnusedInputs, unused_inputs
+from armnnc.passes.simplify.affine import MergeAffine, has_affine_work
+from armnnc.passes.simplify.attention import MoveAttentionScale, has_scaled_scores
+from armnnc.passes.simplify.dynamic_quantization import DropDynamicQuantization, has_dynamic_quantization
+from armnnc.passes.simplify.fusion import FuseIntoWeights
+from armnnc.passes.simplify.gelu import RebuildGelu, spelled_out_gelus
+from armnnc.passes.simplify.layout import SinkLayoutChanges
+from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_normalizations
+from armnnc.passes.simplify.tied_weights import TieWeights, tied_weights
+from armnnc.passes.tune.data_movement import MergeMoves, has_slow_moves
+from armnnc.passes.tune.first_convolution import WidenStems, stems
+from armnnc.passes.tune.long_rows import LengthenRows, on_short_rows
+from armnnc.passes.tune.shared_shapes import ShareRowShapes, better_shapes
+from armnnc.passes.tune.slow_kernels import ExchangeKernels, has_slow_kernels
+from armnnc.passes.tune.split_and_stack import SharePieces, has_pieces
+from armnnc.passes.workarounds.applying import AvoidTraps, has_traps
 
 # While this logger traces, as under --debug and in the tests, the graph is also validated after each pass.
 _log = logging.getLogger("armnnc.passes")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Layer, Value
-from armnnc.passes.fusion import FuseIntoWeights
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.simplify.fusion import FuseIntoWeights
 from armnnc.quantizer.placement import Placement
 
 _MUL = nn.ElementwiseBinaryDescriptor(nn.BinaryOperation.Mul)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Binding, ConstTensor, DataType, Layer, Quantization, Trait, Value
-from armnnc.passes.quantized_detours import for_uint8
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.workarounds.quantized import for_uint8
 from armnnc.quantizer.placement import INT8
 from armnnc.quantizer.scheme import Plan
 

@@ -15,8 +15,8 @@ from armnnc.network.conversion import ConversionRecord, Pixels, amend_record
 from armnnc.network.graph import Origin
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.options.verification import SampleOptions
-from armnnc.passes.fusion import scale_and_shift
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.simplify.fusion import scale_and_shift
 from armnnc.samples.names import find_by_name
 from armnnc.samples.pixels import in_levels
 

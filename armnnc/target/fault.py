@@ -9,7 +9,7 @@ from armnnc.network.graph import Readers
 
 
 class WayRound(Enum):
-    """What conversion does about a fault or a broken rule. passes/traps.py has the functions."""
+    """What conversion does about a fault or a broken rule. passes/workarounds has the functions."""
 
     NEVER_EMITTED = "never writes this form"
     COPY_INPUT = "puts a copy before the layer"

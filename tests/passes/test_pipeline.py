@@ -11,8 +11,8 @@ from armnnc.builder.draft import Draft
 from armnnc.errors import InternalError
 from armnnc.network.graph import Origin
 from armnnc.passes import optimize
-from armnnc.passes.layout import SinkLayoutChanges
 from armnnc.passes.pipeline import PIPELINE
+from armnnc.passes.simplify.layout import SinkLayoutChanges
 from tests.passes.support import Sketch, variants
 from tests.support.command import ONNX
 

@@ -16,9 +16,9 @@ from armnnc.builder.emitter import F32, SMALL_BYTES
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
 from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
-from armnnc.passes import subpixel
 from armnnc.passes.matching import operand_pairs
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.tune import subpixel
 
 Exchange = Callable[[Builder, Layer, Sequence[Value]], Value]
 

@@ -6,7 +6,7 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
 from armnnc.network import Binding, Layer, Value
-from armnnc.passes.float16_choice import changes_width
+from armnnc.passes.legalize.float16_choice import changes_width
 from armnnc.passes.rewriter import Rewriter
 
 

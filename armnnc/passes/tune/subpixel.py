@@ -15,7 +15,7 @@ from armnnc.builder import Builder
 from armnnc.builder.convolution import Window
 from armnnc.network import DataLayout, Layer, Value
 from armnnc.network.tensor import Array
-from armnnc.passes.filters import repeated_bias, repeated_info
+from armnnc.passes.tune.repeated_filters import repeated_bias, repeated_info
 
 # The filters are filled up with zeros to one size.
 _MAX_ADDED_BYTES = 1 << 20

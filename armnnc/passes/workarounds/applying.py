@@ -6,27 +6,27 @@ from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.errors import InternalError
 from armnnc.network import Layer, Value
-from armnnc.passes import detours, quantized_detours, special_values
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.workarounds import layers, quantized, special_values
 from armnnc.target.fault import WayRound
 
 # Each takes the layer and its inputs in the new draft, and gives what stands for its output.
 _DETOURS: dict[WayRound, Callable[[Builder, Layer, list[Value]], Value]] = {
-    WayRound.COPY_INPUT: detours.after_a_copy,
-    WayRound.SEPARATE: detours.after_a_reshape,
-    WayRound.SWAP: detours.swapped,
-    WayRound.COPY_PARTS: detours.copying_concat,
-    WayRound.JOIN_ROWS: detours.concat_of_rows,
-    WayRound.PAD_APART: detours.padded_apart,
-    WayRound.CROP_APART: detours.cropped_apart,
-    WayRound.WIDEN_WINDOW: detours.pool_with_a_wider_window,
-    WayRound.SUM_OF_SLICES: detours.depthwise_by_slices,
-    WayRound.MERGE_AXES: detours.mean_over_one_axis,
-    WayRound.REQUANTIZE_PARTS: quantized_detours.concat_of_requantized,
-    WayRound.UNSIGNED: quantized_detours.in_uint8,
-    WayRound.TABLE: quantized_detours.quantized_by_table,
-    WayRound.MEASURE_ZERO: quantized_detours.dequantized_beside_zero,
-    WayRound.RESCALE: quantized_detours.within_int32,
+    WayRound.COPY_INPUT: layers.after_a_copy,
+    WayRound.SEPARATE: layers.after_a_reshape,
+    WayRound.SWAP: layers.swapped,
+    WayRound.COPY_PARTS: layers.copying_concat,
+    WayRound.JOIN_ROWS: layers.concat_of_rows,
+    WayRound.PAD_APART: layers.padded_apart,
+    WayRound.CROP_APART: layers.cropped_apart,
+    WayRound.WIDEN_WINDOW: layers.pool_with_a_wider_window,
+    WayRound.SUM_OF_SLICES: layers.depthwise_by_slices,
+    WayRound.MERGE_AXES: layers.mean_over_one_axis,
+    WayRound.REQUANTIZE_PARTS: quantized.concat_of_requantized,
+    WayRound.UNSIGNED: quantized.in_uint8,
+    WayRound.TABLE: quantized.quantized_by_table,
+    WayRound.MEASURE_ZERO: quantized.dequantized_beside_zero,
+    WayRound.RESCALE: quantized.within_int32,
     WayRound.CONSTANT_TENSOR: special_values.with_constant_tensors,
     WayRound.GUARD: special_values.guarded,
 }

@@ -14,9 +14,9 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Layer, Value
 from armnnc.network.tensor import Array
-from armnnc.passes.filters import repeated_bias, repeated_info
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.tune.repeated_filters import repeated_bias, repeated_info
 
 _MAX_CHANNELS, _MIN_PIXELS = 8, 256
 _PER_KERNEL_ROW = 110

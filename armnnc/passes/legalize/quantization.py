@@ -15,7 +15,7 @@ from armnnc.builder.emitter import I32
 from armnnc.network import ActivationFunction, DataType, Descriptor, Layer, Quantization, TensorInfo, Trait, Value
 from armnnc.network.graph import infer_outputs
 from armnnc.network.tensor import UNSCALED
-from armnnc.passes.fallbacks import note_float_fallbacks
+from armnnc.passes.legalize.float_fallbacks import note_float_fallbacks
 from armnnc.passes.matching import clamp_bounds, stored_form
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.numbers import encode

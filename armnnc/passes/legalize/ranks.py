@@ -11,8 +11,8 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import Binding, Descriptor, Layer, Trait, Value
 from armnnc.network.shapes import around_axis, with_size
 from armnnc.network.tensor import Shape
-from armnnc.passes.detours import mean_over_one_axis
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.workarounds.layers import mean_over_one_axis
 
 _MAX_RANK = 4
 _MAX_BINDING_RANK = 5

@@ -8,9 +8,9 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import BinaryOperation, Layer, Value
-from armnnc.passes.affine import affine_form
 from armnnc.passes.matching import operand_pairs, weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.simplify.affine import affine_form
 
 _MAX_DEPTH = 8
 _SCALES = (1e-3, 1e3)

@@ -1,0 +1,1 @@
+"""Brings types, ranks and bindings within what the target release and its back ends take."""

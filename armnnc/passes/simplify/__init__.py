@@ -1,0 +1,1 @@
+"""Rewrites of real arithmetic into fewer layers. `--int8` quantises their result."""
