@@ -6,15 +6,15 @@ import pytest
 from armnnc import VerifyOptions
 from armnnc.network import Quantization
 from armnnc.parsers.source import Precision
-from armnnc.verification.clamps import unreached
-from armnnc.verification.decisions import only_near_ties
-from armnnc.verification.detections import Candidates, judge_detections
-from armnnc.verification.figures import Gap, Tally
-from armnnc.verification.judge import Tolerance, judge
-from armnnc.verification.regions import Region
-from armnnc.verification.spread import Spread
-from armnnc.verification.systematic import Bias, judge_bias
-from armnnc.verification.tolerance import Check, Standards, tolerance_for
+from armnnc.verification.checks.spread import Spread
+from armnnc.verification.judges.closeness import Tolerance, judge
+from armnnc.verification.judges.decisions import only_near_ties
+from armnnc.verification.judges.detections import Candidates, judge_detections
+from armnnc.verification.judges.figures import Gap, Tally
+from armnnc.verification.judges.systematic import Bias, judge_bias
+from armnnc.verification.judges.tolerance import Check, Standards, tolerance_for
+from armnnc.verification.pairing.clamps import unreached
+from armnnc.verification.pairing.regions import Region
 
 STEPS = Quantization.per_tensor(0.5, 3)
 

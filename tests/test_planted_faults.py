@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 import armnnc
 from armnnc import network as nn
-from armnnc.verification import runners
+from armnnc.verification.execution import executors as runners
 from tests.cases.tflite.control import ANCHORS, detection_options
 from tests.cases.tflite.recurrent import lstm_inputs
 from tests.cases.tflite.rows import S8, TANH, W8, B, F, N, bias, state, window

@@ -11,9 +11,10 @@ import onnx
 import pytest
 
 import armnnc
-from armnnc.verification import source_process, source_runner
-from armnnc.verification.runners import ReferenceRunner
-from armnnc.verification.source_process import SourceProcess
+from armnnc.verification.execution.executors import ReferenceRunner
+from armnnc.verification.source import process as source_process
+from armnnc.verification.source import runner as source_runner
+from armnnc.verification.source.process import SourceProcess
 from tests.support.command import ONNX, TFLITE, command, relu_model, saved
 from tools.onnx_maker import OnnxMaker
 

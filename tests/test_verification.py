@@ -9,7 +9,7 @@ import pytest
 
 import armnnc
 from armnnc import network as nn
-from armnnc.verification.source_process import SourceProcess
+from armnnc.verification.source.process import SourceProcess
 from tests.support.command import ONNX, ONNX_INT8, TFLITE, TFLITE_INT8, command, relu_model, saved
 from tests.support.oracle import EMULATED, convert_with_arm, runner
 from tools.networks import mobilenet_like

@@ -2,7 +2,7 @@
 
 from armnnc.reports.report import Remark, Report
 from armnnc.target.swallowing import SWALLOWS
-from armnnc.verification.accuracy_results import Accuracy
+from armnnc.verification.accuracy.results import Accuracy
 
 
 def _ratios(report: Report) -> dict[str, float]:

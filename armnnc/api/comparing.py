@@ -17,7 +17,7 @@ from armnnc.reports.comparison import Comparison, OutputGap
 from armnnc.reports.report import FileRecord
 from armnnc.samples.arrays import Samples, as_stored
 from armnnc.samples.choice import samples_for
-from armnnc.verification.figures import Gap, Tally
+from armnnc.verification.judges.figures import Gap, Tally
 
 
 class _CannotCompareError(Exception):

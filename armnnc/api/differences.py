@@ -10,7 +10,7 @@ from armnnc.api.matching import Matching, Side, settings_of
 from armnnc.network import Binding, ConstTensor, Layer, Network, TensorInfo, Value
 from armnnc.network.tensor import Array
 from armnnc.reports.comparison import Change, WeightChange
-from armnnc.verification.figures import Gap
+from armnnc.verification.judges.figures import Gap
 
 
 def paired_bindings(a: Sequence[Binding], b: Sequence[Binding]) -> dict[int, int]:

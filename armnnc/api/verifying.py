@@ -24,7 +24,7 @@ from armnnc.target import Target
 
 if TYPE_CHECKING:
     from armnnc.verification.outcome import Outcome
-    from armnnc.verification.source_process import SourceProcess
+    from armnnc.verification.source.process import SourceProcess
 
 
 _RUNTIME_PACKAGES = {"tflite": "ai-edge-litert", "onnx": "onnxruntime"}
@@ -53,7 +53,7 @@ def check_runner(options: Options) -> None:
 
 
 def started_runtime(stack: ExitStack, file: InputFile) -> "SourceProcess":
-    from armnnc.verification.source_process import source_process
+    from armnnc.verification.source.process import source_process
 
     return stack.enter_context(source_process(source_format(file)))
 
@@ -67,7 +67,7 @@ def verify_network(
     report: Report,
     progress: Progress,
 ) -> None:
-    from armnnc.verification.interface import Cuts
+    from armnnc.verification.pairing.interface import Cuts
     from armnnc.verification.verifier import verify
 
     cuts, backend = Cuts(options.cut_inputs, options.cut_outputs), options.backend or "CpuRef"

@@ -15,7 +15,7 @@ from armnnc.reports.wording import (
 
 if TYPE_CHECKING:
     from armnnc.reports.report import Report
-    from armnnc.verification.accuracy_results import Accuracy
+    from armnnc.verification.accuracy.results import Accuracy
 
 _STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "bold yellow"}
 _NOTES_OF_A_KIND, _COSTLY_LAYERS = 4, 3

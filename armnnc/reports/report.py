@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from armnnc.network import Network, TensorInfo
 from armnnc.network.conversion import ConversionRecord, Pixels
 from armnnc.typed_json import from_json
-from armnnc.verification.accuracy_results import Accuracy
+from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
 from armnnc.version import __version__
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from armnnc.network import Value
 from armnnc.network.work import multiply_accumulates
-from armnnc.verification.clamps import unreached
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.clamps import unreached
+from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.records import Record
 from armnnc.verification.results import Coverage
 

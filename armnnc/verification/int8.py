@@ -16,19 +16,19 @@ from armnnc.progress import Progress
 from armnnc.quantizer.record import fingerprint, held_out
 from armnnc.samples.arrays import Samples
 from armnnc.samples.choice import samples_for
-from armnnc.verification.accuracy import LayerCosts, OutputTally, source_values
-from armnnc.verification.accuracy_results import Accuracy
-from armnnc.verification.comparison import RULES
-from armnnc.verification.dynamic import dynamic_nodes, has_float_form
-from armnnc.verification.figures import Gap, Tally
-from armnnc.verification.int8_layers import LayerJudge
+from armnnc.verification.accuracy.account import LayerCosts, OutputTally, source_values
+from armnnc.verification.accuracy.results import Accuracy
+from armnnc.verification.accuracy.unrounded import UnroundedRunner, as_real, as_stored
+from armnnc.verification.checks.int8_layers import LayerJudge
+from armnnc.verification.checks.layers import RULES
+from armnnc.verification.execution.executors import FileRunner, NoProbeError, ReferenceRunner
+from armnnc.verification.judges.figures import Gap, Tally
 from armnnc.verification.outcome import Outcome, conclude
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.dynamic import dynamic_nodes, has_float_form
+from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.records import Record, records_of
-from armnnc.verification.runners import FileRunner, NoProbeError, ReferenceRunner
-from armnnc.verification.source_process import SourceProcess
-from armnnc.verification.source_runner import SourceRunner
-from armnnc.verification.unrounded import UnroundedRunner, as_real, as_stored
+from armnnc.verification.source.process import SourceProcess
+from armnnc.verification.source.runner import SourceRunner
 
 # What ONNX Runtime's and TensorFlow's quantisers append to a float tensor's name.
 _QUANTIZERS_SUFFIX = re.compile(r"_(?:(?:Quantize|Dequantize)Linear_(?:Output|Input)(?:_\d+)?|quantized|int8)$")

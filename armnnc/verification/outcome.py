@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from armnnc.builder.draft import Note
-from armnnc.verification.accuracy_results import Accuracy
+from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.coverage import coverage_of, share_judged
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.records import Record
 from armnnc.verification.results import Coverage, TensorResult
 

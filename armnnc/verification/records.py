@@ -8,10 +8,10 @@ import numpy as np
 from armnnc.network import Value
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.parsers.source import Node
-from armnnc.verification.figures import Gap, Tally
-from armnnc.verification.pairing import Pairing, Probe
+from armnnc.verification.judges.figures import Gap, Tally
+from armnnc.verification.judges.systematic import Bias, judge_bias
+from armnnc.verification.pairing.pairs import Pairing, Probe
 from armnnc.verification.results import TensorResult
-from armnnc.verification.systematic import Bias, judge_bias
 
 _PLOTTED = 200
 # For the judging of systematic errors: the elements taken from each sample, and the rows that are judged together.

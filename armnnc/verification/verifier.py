@@ -22,20 +22,28 @@ from armnnc.progress import Progress
 from armnnc.runner import RunnerError
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
-from armnnc.verification import clamps, int8
-from armnnc.verification.comparison import RULES, Comparison, Expected
-from armnnc.verification.dynamic import dynamic_nodes, has_float_form
-from armnnc.verification.float16 import float16_accuracy
-from armnnc.verification.interface import Cuts, check_interface, cuts_of
+from armnnc.verification import int8
+from armnnc.verification.accuracy.float16 import float16_accuracy
+from armnnc.verification.checks.layers import RULES, Comparison, Expected
+from armnnc.verification.checks.whole_file import WholeFile
+from armnnc.verification.execution.executors import (
+    ArmnnRunner,
+    FileRunner,
+    NoProbeError,
+    ReferenceRunner,
+    Tensors,
+    Viewer,
+)
+from armnnc.verification.judges.tolerance import Check, Standards
 from armnnc.verification.outcome import Outcome, conclude
-from armnnc.verification.pairing import MismatchError, Pairing
+from armnnc.verification.pairing import clamps
+from armnnc.verification.pairing.dynamic import dynamic_nodes, has_float_form
+from armnnc.verification.pairing.interface import Cuts, check_interface, cuts_of
+from armnnc.verification.pairing.pairs import MismatchError, Pairing
+from armnnc.verification.pairing.regions import Region, regions_of
 from armnnc.verification.records import records_of
-from armnnc.verification.regions import Region, regions_of
-from armnnc.verification.runners import ArmnnRunner, FileRunner, NoProbeError, ReferenceRunner, Tensors, Viewer
-from armnnc.verification.source_process import CannotRunError, SourceProcess
-from armnnc.verification.source_runner import SourceRunner, SourceTensors
-from armnnc.verification.tolerance import Check, Standards
-from armnnc.verification.whole_file import WholeFile
+from armnnc.verification.source.process import CannotRunError, SourceProcess
+from armnnc.verification.source.runner import SourceRunner, SourceTensors
 
 
 def verify(

@@ -10,8 +10,8 @@ import pytest
 
 import armnnc
 from armnnc.network import ConstTensor, Quantization, Value
-from armnnc.verification import int8_layers
-from armnnc.verification.runners import ArmnnRunner
+from armnnc.verification.checks import int8_layers
+from armnnc.verification.execution.executors import ArmnnRunner
 from tests.quantizer.support import SHAPE, Net, classifier, on, quantized, samples, snr, weighted
 from tests.support.command import ONNX, ONNX_INT8, SAMPLES, TFLITE, TFLITE_INT8, command, saved
 from tests.support.converting import Converted

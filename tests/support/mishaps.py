@@ -7,7 +7,7 @@ from pathlib import Path
 _SITE = """
 import os, resource, signal, sys, time
 
-if "armnnc.verification.worker" not in sys.orig_argv:
+if "armnnc.verification.source.worker" not in sys.orig_argv:
     from armnnc.api import checking, conversion
 
     def build(graph, *arguments, real=conversion.build):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.network.tensor import Array
-from armnnc.verification.decisions import Decision, candidates_of
-from armnnc.verification.detections import overlaps_of
+from armnnc.verification.judges.decisions import Decision, candidates_of
+from armnnc.verification.judges.detections import overlaps_of
 
 _DETECTION = "TFLite_Detection_PostProcess"
 _SUPPRESSIONS = ("NonMaxSuppression", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", _DETECTION)

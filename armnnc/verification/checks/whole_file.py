@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from armnnc.builder.draft import Note
 from armnnc.network import Value
 from armnnc.network.tensor import Array
-from armnnc.verification.comparison import Comparison, Expected
-from armnnc.verification.judge import Finding, Tolerance, judge
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.checks.layers import Comparison, Expected
+from armnnc.verification.checks.spread import measure_spreads
+from armnnc.verification.execution.executors import FileRunner, Tensors
+from armnnc.verification.judges.closeness import Finding, Tolerance, judge
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.regions import Region
 from armnnc.verification.records import Record
-from armnnc.verification.regions import Region
-from armnnc.verification.runners import FileRunner, Tensors
-from armnnc.verification.spread import measure_spreads
 
 
 class WholeFile:

@@ -14,7 +14,7 @@ from armnnc.parsers.scope import Lowerable, needed_nodes
 from armnnc.parsers.source import Graph, Node
 from armnnc.parsers.state import STATE_IN, STATE_OUT
 from armnnc.samples.names import suggestion
-from armnnc.verification.departures import Departures, Fit, inner_fit
+from armnnc.verification.pairing.departures import Departures, Fit, inner_fit
 
 # Arm's converter names a layer, and its helpers, after its subgraph and operator: Conv2D:0:12.
 _ARMS_NAME = re.compile(r"[A-Za-z]\d*:(\d+):(\d+)")

@@ -8,14 +8,14 @@ from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Precision
 from armnnc.progress import Progress
 from armnnc.samples.choice import samples_for
-from armnnc.verification.accuracy import LayerCosts, source_values
-from armnnc.verification.accuracy_results import Accuracy, OutputAccuracy
+from armnnc.verification.accuracy.account import LayerCosts, source_values
+from armnnc.verification.accuracy.results import Accuracy, OutputAccuracy
+from armnnc.verification.accuracy.unrounded import UnroundedRunner, as_real
 from armnnc.verification.outcome import Outcome
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.records import records_of
-from armnnc.verification.source_process import SourceProcess
-from armnnc.verification.source_runner import SourceRunner
-from armnnc.verification.unrounded import UnroundedRunner, as_real
+from armnnc.verification.source.process import SourceProcess
+from armnnc.verification.source.runner import SourceRunner
 
 
 def _is_narrower_than_its_source(pairing: Pairing) -> bool:

@@ -8,8 +8,8 @@ from armnnc import network as nn
 from armnnc.network import Layer, Trait, Value
 from armnnc.network.tensor import UNSCALED
 from armnnc.parsers.source import Graph, Node, Precision
-from armnnc.verification.dynamic import INTEGER_PRODUCTS, QUANTIZER, dynamic_nodes, has_float_form
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.dynamic import INTEGER_PRODUCTS, QUANTIZER, dynamic_nodes, has_float_form
+from armnnc.verification.pairing.pairs import Pairing
 
 # TfLite's integer resize steps through the image in this share of a pixel.
 _RESIZE_RESOLUTION = 1024

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc.network import Quantization
 from armnnc.network.tensor import Array
-from armnnc.verification.figures import Gap
+from armnnc.verification.judges.figures import Gap
 
 # With fewer elements, errors at random could pass for a gain or a shift.
 _ENOUGH_FOR_A_MEAN = 256

@@ -11,7 +11,7 @@ from armnnc.network.tensor import UNSCALED
 from armnnc.parsers.driver import find_tensor
 from armnnc.parsers.source import Graph
 from armnnc.parsers.state import STATE_IN, STATE_OUT
-from armnnc.verification.pairing import MismatchError, Pairing
+from armnnc.verification.pairing.pairs import MismatchError, Pairing
 
 
 class Cuts(NamedTuple):

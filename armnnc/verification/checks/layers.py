@@ -8,18 +8,18 @@ import numpy as np
 from armnnc.network import DataType, Value
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.reference.numbers import FLOAT16_MAX
-from armnnc.verification import decisions, selections
-from armnnc.verification.decisions import Decision
-from armnnc.verification.figures import Gap
-from armnnc.verification.judge import Finding, Tolerance, judge
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.checks.spread import TELLING_NOISE, measure_spreads, noise_share
+from armnnc.verification.execution.executors import Tensors
+from armnnc.verification.judges import decisions, selections
+from armnnc.verification.judges.closeness import Finding, Tolerance, judge
+from armnnc.verification.judges.decisions import Decision
+from armnnc.verification.judges.figures import Gap
+from armnnc.verification.judges.systematic import explained_bias
+from armnnc.verification.judges.tolerance import Check, Standards, is_stepped, tolerance_for
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.regions import Region
 from armnnc.verification.records import Record
-from armnnc.verification.regions import Region
-from armnnc.verification.runners import Tensors
-from armnnc.verification.source_runner import SourceTensors
-from armnnc.verification.spread import TELLING_NOISE, measure_spreads, noise_share
-from armnnc.verification.systematic import explained_bias
-from armnnc.verification.tolerance import Check, Standards, is_stepped, tolerance_for
+from armnnc.verification.source.runner import SourceTensors
 
 _FLOAT16_WIDE_PEAK = FLOAT16_MAX / 4
 RULES = decisions.RULES | selections.RULES

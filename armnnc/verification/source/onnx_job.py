@@ -12,13 +12,13 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.graph import OnnxGraph
 from armnnc.parsers.onnx.reader import domain_of
 from armnnc.parsers.source import Node
-from armnnc.verification.onnx_rewrites import (
+from armnnc.verification.source.onnx_rewrites import (
     ask_for_full_accuracy,
     avoid_saturation,
     centre_instance_norms,
     compute_in_float,
 )
-from armnnc.verification.source_process import SourceProcess
+from armnnc.verification.source.process import SourceProcess
 
 # A newer IR version only adds element types, and ONNX Runtime refuses one that it has not heard of.
 _KNOWN_IR_VERSIONS = range(4, 11)

@@ -16,7 +16,7 @@ from armnnc.reference.interpreter import Interpreter
 from armnnc.runner import Runner, RunnerError, RunnerOptions, check_command
 from armnnc.serializer.decoder import Decoder
 from armnnc.serializer.writer import write_network
-from armnnc.verification.probe import ProbeNetwork, probes_for_2008
+from armnnc.verification.execution.probe import ProbeNetwork, probes_for_2008
 
 Tensors = Mapping[Value, Array]
 # Is shown each tensor as it is computed, so that none has to be kept.

@@ -7,9 +7,9 @@ import numpy as np
 
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Graph, Node
-from armnnc.verification.detections import Candidates, judge_detections
-from armnnc.verification.figures import Gap
-from armnnc.verification.judge import Tolerance
+from armnnc.verification.judges.closeness import Tolerance
+from armnnc.verification.judges.detections import Candidates, judge_detections
+from armnnc.verification.judges.figures import Gap
 
 # TfLite rounds quantised operands to multiples of 1/256, in two steps, before it compares them.
 _COMPARISON_RESOLUTION = 1.5 / 256

@@ -10,17 +10,17 @@ from armnnc.network.conversion import Int8Record
 from armnnc.network.tensor import Array
 from armnnc.options.verification import VerifyOptions
 from armnnc.quantizer.running import energy
-from armnnc.verification.comparison import Comparison, Expected
-from armnnc.verification.figures import Gap
-from armnnc.verification.judge import Tolerance
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.accuracy.unrounded import Allowances, UnroundedRunner, saturated
+from armnnc.verification.checks.layers import Comparison, Expected
+from armnnc.verification.checks.spread import TELLING_NOISE, measure_spreads, noise_share
+from armnnc.verification.execution.executors import Tensors
+from armnnc.verification.judges.closeness import Tolerance
+from armnnc.verification.judges.figures import Gap
+from armnnc.verification.judges.tolerance import Check, Standards
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.regions import regions_of
 from armnnc.verification.records import Record
-from armnnc.verification.regions import regions_of
-from armnnc.verification.runners import Tensors
-from armnnc.verification.source_runner import SourceTensors
-from armnnc.verification.spread import TELLING_NOISE, measure_spreads, noise_share
-from armnnc.verification.tolerance import Check, Standards
-from armnnc.verification.unrounded import Allowances, UnroundedRunner, saturated
+from armnnc.verification.source.runner import SourceTensors
 
 _STEPS = 0.5
 # After more products with no paired tensor between, the allowance is no test any more, and this share of noise is.

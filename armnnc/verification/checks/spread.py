@@ -15,11 +15,11 @@ from armnnc.network import Trait, Value
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.parsers.source import Precision
 from armnnc.reference.interpreter import Interpreter
-from armnnc.verification.figures import Gap
-from armnnc.verification.judge import Tolerance
-from armnnc.verification.pairing import Pairing
-from armnnc.verification.probe import ProbeNetwork
-from armnnc.verification.regions import Region, rounds
+from armnnc.verification.execution.probe import ProbeNetwork
+from armnnc.verification.judges.closeness import Tolerance
+from armnnc.verification.judges.figures import Gap
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.regions import Region, rounds
 
 # Two kernels round at most this share of their results differently, by one step.
 _FLIPPED = 0.25

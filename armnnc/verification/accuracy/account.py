@@ -15,11 +15,11 @@ from armnnc.quantizer.record import as_equalized
 from armnnc.quantizer.running import energy, error_energies, onward_efforts
 from armnnc.samples.arrays import Sample
 from armnnc.target.swallowing import rounding_behind, swallowing_warning
-from armnnc.verification.accuracy_results import CostlyLayer, OutputAccuracy
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.accuracy.results import CostlyLayer, OutputAccuracy
+from armnnc.verification.accuracy.unrounded import UnroundedRunner, as_real, as_stored, real_info
+from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.records import Record
-from armnnc.verification.source_runner import SourceTensors
-from armnnc.verification.unrounded import UnroundedRunner, as_real, as_stored, real_info
+from armnnc.verification.source.runner import SourceTensors
 
 _LISTED, _LEAST_SHARE = 10, 0.005
 _FEWEST_MEASURED, _MOST_SAMPLES = 4, 16

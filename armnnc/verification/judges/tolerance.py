@@ -7,8 +7,8 @@ import numpy as np
 
 from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Precision
-from armnnc.verification.judge import Tolerance
-from armnnc.verification.regions import Region
+from armnnc.verification.judges.closeness import Tolerance
+from armnnc.verification.pairing.regions import Region
 
 # By the bytes of an element: for plain layers, and for functions that the source approximates.
 _STEPS = {1: (2, 3), 2: (4, 64)}

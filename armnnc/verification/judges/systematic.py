@@ -10,7 +10,7 @@ from armnnc.network import Layer, Value
 from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Precision
-from armnnc.verification.regions import Region
+from armnnc.verification.pairing.regions import Region
 
 # Minus the logarithm of the chance that rounding alone leans so far. Channels are many, so each needs more.
 _TENSOR_EVIDENCE, _CHANNEL_EVIDENCE = 14.0, 24.0

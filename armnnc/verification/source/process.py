@@ -57,7 +57,7 @@ class SourceProcess:
         self._answers = os.fdopen(reading, "rb")
         with os.fdopen(writing, "wb") as workers_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "armnnc.verification.worker"],
+                [sys.executable, "-P", "-m", "armnnc.verification.source.worker"],
                 stdin=subprocess.PIPE,
                 stdout=workers_end,
                 stderr=subprocess.DEVNULL,

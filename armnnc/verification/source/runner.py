@@ -10,9 +10,9 @@ from armnnc.allocator import KEPT_BYTES
 from armnnc.network.tensor import Array
 from armnnc.samples.arrays import Sample
 from armnnc.samples.pixels import as_the_source_takes
-from armnnc.verification.dynamic import dynamic_nodes
-from armnnc.verification.pairing import Pairing
-from armnnc.verification.source_process import CannotRunError, SourceProcess, TimeLimitError
+from armnnc.verification.pairing.dynamic import dynamic_nodes
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.source.process import CannotRunError, SourceProcess, TimeLimitError
 
 # By the source's keys.
 SourceTensors = dict[str, Array]
@@ -46,13 +46,13 @@ class SourceRunner:
         graph: Any = self._pairing.graph
         nodes, wanted = self._pairing.nodes, [key for key in self._wanted if key not in example]
         if graph.format == "tflite":
-            from armnnc.verification.tflite_job import tflite_job
+            from armnnc.verification.source.tflite_job import tflite_job
 
             job = tflite_job(
                 graph, nodes, example, self._outputs, wanted, keep_state=self._keep_state, in_float=self._in_float
             )
         else:
-            from armnnc.verification.onnx_job import onnx_job
+            from armnnc.verification.source.onnx_job import onnx_job
 
             in_float = list(dynamic_nodes(self._pairing).values()) if self._in_float else []
             try:

@@ -6,7 +6,7 @@ source as it is, within the measured effect of the rounding, and closely against
 
 from armnnc.network import DataType
 from armnnc.parsers.source import Node, Precision
-from armnnc.verification.pairing import Pairing
+from armnnc.verification.pairing.pairs import Pairing
 
 # ONNX spells it out: this node makes the integers, and these multiply them.
 QUANTIZER = "DynamicQuantizeLinear"

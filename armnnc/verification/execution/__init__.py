@@ -1,0 +1,1 @@
+"""Runs the file, in the reference pass or on a real Arm NN. Nothing here judges."""

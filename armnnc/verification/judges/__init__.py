@@ -1,0 +1,1 @@
+"""Arrays in, problems out. Nothing here runs a model."""

@@ -1,0 +1,1 @@
+"""Which values of the file stand for which tensors of the source, and what lies between them."""

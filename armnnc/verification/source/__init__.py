@@ -1,0 +1,1 @@
+"""Runs the source in LiteRT or ONNX Runtime."""
