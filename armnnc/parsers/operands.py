@@ -1,21 +1,12 @@
 """Checks of a node's operands that both formats share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from armnnc.limits import MAX_SOURCE_RANK
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.registry import Lowering, OpTrait
-
-# For each input in turn: its rank, or the ranks that it may have.
-Ranks = Sequence[int | Collection[int]]
-
-
-def at_least(rank: int) -> range:
-    return range(rank, MAX_SOURCE_RANK + 1)
-
-
-ANY = at_least(0)
+from armnnc.parsers.registry import Lowering
+from armnnc.parsers.traits import OpTrait, Ranks
 
 
 def are_plain(inputs: Sequence[Value | None]) -> bool:

@@ -9,8 +9,8 @@ context of the node.
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from enum import Flag, auto
 from functools import cached_property
+from math import inf
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -21,39 +21,12 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
+from armnnc.parsers.traits import Factors, OpProperties, OpTrait, Ranks
 
 Ints = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_LISTED = 1 << 16
-
-
-class OpTrait(Flag):
-    """What a lowering wants of its format's driver, and how the source runtime computes the operator."""
-
-    NONE = 0
-    # It only moves elements, so it gets quantised tensors as they are stored.
-    STORED = auto()
-    # Its inputs and results are not converted at all.
-    VERBATIM = auto()
-    # It runs even if no output depends on it.
-    SIDE_EFFECTS = auto()
-    # TfLite quantises its float input at run time if its weights are integers.
-    WEIGHTED = auto()
-    # Its result feeds back into it.
-    RECURRENT = auto()
-    # On integers, the source reads it from a table or approximates it in fixed point.
-    TABULATED = auto()
-    # TfLite: its kernel takes the inputs to be quantised as its output is, whatever they state.
-    ONE_SCALE = auto()
-    # TfLite: its kernel takes the stored integers for the numbers themselves.
-    ON_INTEGERS = auto()
-    # ONNX: it quantises at run time, or multiplies what was quantised so.
-    DYNAMIC = auto()
-    # ONNX: each quantised input is followed by its scale and zero point.
-    DEQUANTIZES = auto()
-    # ONNX: it rounds its result by its input called `scale` and the zero point after that.
-    QUANTIZES = auto()
 
 
 class NotConstantError(UnsupportedModelError):
@@ -118,8 +91,9 @@ def _operand(parameter: inspect.Parameter, value: Value | None) -> Any:
 class Lowering:
     """One function for one operator."""
 
-    def __init__(self, function: Callable[..., Any], since: int, limits: str, traits: OpTrait) -> None:
-        self.function, self.since, self.limits, self.traits = function, since, limits, traits
+    def __init__(self, function: Callable[..., Any], since: int, limits: str, properties: OpProperties) -> None:
+        self.function, self.since, self.limits, self.properties = function, since, limits, properties
+        self.traits = properties.traits
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -172,11 +146,22 @@ class Registry:
         self.lowerings: dict[str, list[Lowering]] = {}
 
     def __call__(
-        self, *operators: str, traits: OpTrait = OpTrait.NONE, since: int = 1, limits: str = ""
+        self,
+        *operators: str,
+        since: int = 1,
+        limits: str = "",
+        traits: OpTrait = OpTrait.NONE,
+        ranks: Ranks = (),
+        clamp: tuple[float, float] = (-inf, inf),
+        neutral: float | None = None,
+        factors: Factors | None = None,
     ) -> Callable[[F], F]:
+        """`limits` is for the docs. `OpProperties` explains the keywords after it."""
+        properties = OpProperties(traits, ranks, clamp, neutral, factors or Factors())
+
         def register(function: F) -> F:
             for operator in operators:
-                self.lowerings.setdefault(operator, []).append(Lowering(function, since, limits, traits))
+                self.lowerings.setdefault(operator, []).append(Lowering(function, since, limits, properties))
             return function
 
         return register
@@ -185,10 +170,13 @@ class Registry:
         usable = [each for each in self.lowerings.get(operator, ()) if each.since <= version]
         return max(usable, key=lambda each: each.since, default=None)
 
-    def traits_of(self, operator: str) -> OpTrait:
+    def properties_of(self, operator: str) -> OpProperties:
         """Those of its newest lowering."""
         found = self.find(operator, sys.maxsize)
-        return found.traits if found else OpTrait.NONE
+        return found.properties if found else OpProperties()
+
+    def traits_of(self, operator: str) -> OpTrait:
+        return self.properties_of(operator).traits
 
     def limits(self) -> dict[str, str]:
         """Each operator, with what it cannot do."""

@@ -21,6 +21,7 @@ from armnnc.parsers.padded.values import Padded, Sizes, at_its_largest
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.source import Graph, Node
 from armnnc.parsers.state import State
+from armnnc.parsers.traits import OpTrait
 
 _log = logging.getLogger("armnnc.nodes")
 
@@ -40,7 +41,7 @@ def needed_nodes(graph: Graph, wanted: Iterable[str], fed: Iterable[str], *, is_
             raise InvalidModelError(f"the model is damaged: nothing makes the tensor {missing[0]!r}")
         return [makers[key] for key in keys if key not in fed and key in makers]
 
-    waiting = sources(list(wanted)) + [node for node in graph.nodes if graph.has_side_effects(node)]
+    waiting = sources(list(wanted)) + [node for node in graph.nodes if OpTrait.SIDE_EFFECTS in node.traits]
     while waiting:
         if (node := waiting.pop()).position not in needs:
             found = sources(node.reads)
@@ -160,7 +161,7 @@ class Scope:
         if not any(map(_is_open, inputs)):
             return lower(inputs)
         self.graph.check(node)
-        return RULES[self.graph.format].apply(Call(self.b, node.operator, inputs, self.graph.attributes(node), lower))
+        return RULES[self.graph.format].apply(Call(self.b, node, inputs, self.graph.attributes(node), lower))
 
     def _as_before(self, key: str, value: Value) -> Value:
         """A subgraph makes its weights anew in every call, and the file must hold them once."""

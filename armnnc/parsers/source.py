@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from armnnc.network import DataType, Quantization
+from armnnc.parsers.traits import OpProperties, OpTrait
 
 # A size, or for an open dimension its symbol ("" if it has none).
 Dimension = int | str
@@ -34,6 +35,11 @@ class Node(NamedTuple):
     raw: Any
     # Tensors of the enclosing graph that its subgraphs read.
     captured: tuple[str, ...] = ()
+    properties: OpProperties = OpProperties()
+
+    @property
+    def traits(self) -> OpTrait:
+        return self.properties.traits
 
     @property
     def location(self) -> str:
@@ -118,6 +124,3 @@ class Graph(ABC):
     def disagreement(self, node: Node) -> str:
         """Why the file computes the node otherwise than the source runtime does, where that is on purpose."""
         return ""
-
-    def has_side_effects(self, node: Node) -> bool:
-        return False

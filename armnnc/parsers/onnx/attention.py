@@ -14,7 +14,8 @@ from armnnc.parsers.onnx.masks import causal_mask, padding_mask, window_mask
 from armnnc.parsers.onnx.rotary import rotated
 from armnnc.parsers.onnx.scales import real_values
 from armnnc.parsers.operands import require_shape
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import Factors, OpTrait
 
 _NO_SHARED_BUFFER = "past and present in separate buffers"
 
@@ -114,7 +115,12 @@ def attention(
     return [result, b.stack([keys, values], 0)] if keys.shape == values.shape else [result]
 
 
-@onnx_op("com.microsoft.QAttention", traits=OpTrait.DYNAMIC, limits=f"computed in float; {_NO_SHARED_BUFFER}")
+@onnx_op(
+    "com.microsoft.QAttention",
+    traits=OpTrait.DYNAMIC,
+    limits=f"computed in float; {_NO_SHARED_BUFFER}",
+    factors=Factors((0, 6), ((1, 7),)),
+)
 def quantized_attention(
     b: Builder,
     x: Value,

@@ -14,25 +14,8 @@ from armnnc.parsers.onnx.declared import DeclaredGraph
 from armnnc.parsers.onnx.fallback import MAX_DESCRIBED, schema_of, standalone, type_of
 from armnnc.parsers.onnx.nodes import subgraphs_of
 from armnnc.parsers.onnx.reader import DATA_TYPES
-from armnnc.parsers.operands import ANY, Ranks, at_least, wrong_rank
+from armnnc.parsers.operands import wrong_rank
 from armnnc.parsers.source import Node
-
-# The ranks that the specification demands and ONNX's shape inference does not check.
-_RANKS: dict[str, Ranks] = {
-    operator: ranks
-    for operators, ranks in {
-        "LSTM GRU RNN": (3, 3, 3, 2, 1, 3, 3, 2),
-        "com.microsoft.DynamicQuantizeLSTM": (3, 3, 3, 2, 1, 3, 3, 2),
-        "ScatterND GatherND": (at_least(1), at_least(1)),
-        "ReverseSequence": (at_least(2), 1),
-        "GroupNormalization InstanceNormalization LRN TensorScatter Trilu": (at_least(2),),
-        "Conv ConvTranspose ConvInteger DeformConv": (at_least(3), at_least(3)),
-        "QLinearConv com.microsoft.QLinearConv": (at_least(3), ANY, ANY, at_least(3)),
-        "RoiAlign": (4, 2, 1),
-        "STFT": ((2, 3), ANY, 1),
-    }.items()
-    for operator in operators.split()
-}
 
 
 def objection(
@@ -43,7 +26,7 @@ def objection(
     version: int,
 ) -> str | None:
     return (
-        wrong_rank(inputs, _RANKS.get(node.operator, ()))
+        wrong_rank(inputs, node.properties.ranks)
         or _against_sizes(node, attributes, inputs)
         or _against_schema(graph, node, attributes, inputs, version)
     )

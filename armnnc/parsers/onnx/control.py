@@ -13,7 +13,8 @@ from armnnc.network.shapes import require
 from armnnc.parsers.branches import either_branch, repeats
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.operands import size_along
-from armnnc.parsers.registry import Ints, OpTrait, known
+from armnnc.parsers.registry import Ints, known
+from armnnc.parsers.traits import OpTrait
 
 _KNOWN_TRIPS = f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}"
 

@@ -12,8 +12,8 @@ from armnnc.network import Quantization
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.nodes import attribute_value, captured_names, nested_nodes, operator_of, text_of
 from armnnc.parsers.onnx.reader import DATA_TYPES, Model, domain_of, type_name
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.source import Graph, Node, Port, Precision
+from armnnc.parsers.traits import OpTrait
 
 _PLAIN_ATTRIBUTES = [getattr(AttributeProto, name) for name in ("INT", "INTS", "FLOAT", "FLOATS", "STRING", "STRINGS")]
 
@@ -69,6 +69,7 @@ class DeclaredGraph(Graph):
             outputs,
             raw,
             tuple(key for key in captured_names(raw) if key not in self._absent),
+            onnx_op.properties_of(operator_of(raw)),
         )
 
     def tensors(self) -> Iterable[str]:
@@ -118,7 +119,7 @@ class DeclaredGraph(Graph):
 
     def _quantization_read_with(self, key: str) -> Quantization | None:
         """An ONNX tensor carries no scale; the operator that reads it does."""
-        readers = (node for node in self.nodes if OpTrait.DEQUANTIZES in onnx_op.traits_of(node.operator))
+        readers = (node for node in self.nodes if OpTrait.DEQUANTIZES in node.traits)
         return next(
             (self._quantization_at(node, node.inputs.index(key) + 1) for node in readers if key in node.inputs), None
         )
@@ -140,7 +141,7 @@ class DeclaredGraph(Graph):
         return self._quantization_at(node, lowering.position_of("scale")) if node and lowering else None
 
     def rounds(self, node: Node) -> bool:
-        return OpTrait.QUANTIZES in onnx_op.traits_of(node.operator)
+        return OpTrait.QUANTIZES in node.traits
 
     def attributes(self, node: Node) -> dict[str, Any]:
         return {

@@ -9,9 +9,10 @@ from armnnc.builder.emitter import F32, I32
 from armnnc.network import DataType, ReduceOperation, Value
 from armnnc.parsers.onnx import spatial
 from armnnc.parsers.onnx.context import Context, onnx_op
-from armnnc.parsers.onnx.recurrent import recurrent
+from armnnc.parsers.onnx.recurrent import RANKS, recurrent
 from armnnc.parsers.onnx.scales import spread
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import Factors, OpTrait, at_least
 
 _IN_FLOAT = (
     "what the source quantises at run time, or multiplies as integers, is computed in float, with dequantised weights. "
@@ -19,7 +20,11 @@ _IN_FLOAT = (
 )
 
 
-@onnx_op("DynamicQuantizeLinear", traits=OpTrait.VERBATIM | OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "DynamicQuantizeLinear",
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.DYNAMIC_QUANTIZER,
+    limits="computed in float",
+)
 def dynamic_quantize_linear(b: Builder, x: Value) -> tuple[Value, Value, Value]:
     def nearest_byte(real: Value) -> Value:
         return b.emit(nn.QuantizeDescriptor(), real, data_type=DataType.QAsymmU8)
@@ -38,12 +43,23 @@ def _centred(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
     return b.sub(b.cast(x, F32), spread(b, zero, x, axis, 0)) if zero else b.cast(x, F32)
 
 
-@onnx_op("MatMulInteger", traits=OpTrait.VERBATIM | OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "MatMulInteger",
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    limits="computed in float",
+    factors=Factors((0, 2), ((1, 3),)),
+)
 def integer_matmul(b: Builder, x: Value, y: Value, x_zero: Value | None = None, y_zero: Value | None = None) -> Value:
     return b.cast(products.matmul(b, _centred(b, x, x_zero, -2), _centred(b, y, y_zero, -1)), I32)
 
 
-@onnx_op("ConvInteger", traits=OpTrait.VERBATIM | OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "ConvInteger",
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    limits="computed in float",
+    ranks=(at_least(3), at_least(3)),
+    factors=Factors((0, 2), ((1, 3),)),
+)
 def integer_conv(
     b: Builder,
     x: Value,
@@ -66,7 +82,12 @@ def integer_conv(
     return b.cast(sums if isinstance(x.made_by, nn.QuantizeDescriptor) and not x.quantization else b.round(sums), I32)
 
 
-@onnx_op("com.microsoft.DynamicQuantizeMatMul", traits=OpTrait.VERBATIM | OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "com.microsoft.DynamicQuantizeMatMul",
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC,
+    limits="computed in float",
+    factors=Factors(weights=((1, 3),)),
+)
 def dynamic_matmul(
     b: Builder, x: Value, weights: Value, scale: Value, zero: Value | None = None, bias: Value | None = None
 ) -> Value:
@@ -74,7 +95,12 @@ def dynamic_matmul(
     return b.add(product, bias) if bias else product
 
 
-@onnx_op("com.microsoft.MatMulIntegerToFloat", traits=OpTrait.VERBATIM | OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "com.microsoft.MatMulIntegerToFloat",
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    limits="computed in float",
+    factors=Factors((0, 4), ((1, 5),)),
+)
 def integer_matmul_to_float(
     b: Builder,
     x: Value,
@@ -89,7 +115,13 @@ def integer_matmul_to_float(
     return b.add(product, bias) if bias else product
 
 
-@onnx_op("com.microsoft.DynamicQuantizeLSTM", traits=OpTrait.DYNAMIC, limits="computed in float")
+@onnx_op(
+    "com.microsoft.DynamicQuantizeLSTM",
+    traits=OpTrait.DYNAMIC,
+    limits="computed in float",
+    ranks=RANKS,
+    factors=Factors(weights=((1, 9), (2, 11))),
+)
 def dynamic_lstm(
     b: Builder,
     *inputs: Value | None,

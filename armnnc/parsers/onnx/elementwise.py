@@ -17,7 +17,7 @@ from armnnc.network.ranges import may_be_infinite
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import DATA_TYPES, carrier_type, type_name
-from armnnc.parsers.registry import OpTrait
+from armnnc.parsers.traits import OpTrait
 from armnnc.reference.numbers import FLOAT_MAX
 
 
@@ -62,7 +62,6 @@ _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     "Neg": Builder.neg,
     "Not": Builder.logical_not,
     "Reciprocal": lambda b, x: b.div(1.0, x),
-    "Relu": Builder.relu,
     "Round": Builder.round,
     "Sigmoid": Builder.sigmoid,
     "Sign": Builder.sign,
@@ -78,11 +77,6 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "Add": Builder.add,
     "And": Builder.logical_and,
     "Div": Builder.div,
-    "Equal": Builder.equal,
-    "Greater": Builder.greater,
-    "GreaterOrEqual": Builder.greater_equal,
-    "Less": Builder.less,
-    "LessOrEqual": Builder.less_equal,
     "Mul": Builder.mul,
     "Or": Builder.logical_or,
     "PRelu": Builder.prelu,
@@ -90,37 +84,49 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "Sub": Builder.sub,
     "Xor": Builder.not_equal,
 }
+_COMPARISONS: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "Equal": Builder.equal,
+    "Greater": Builder.greater,
+    "GreaterOrEqual": Builder.greater_equal,
+    "Less": Builder.less,
+    "LessOrEqual": Builder.less_equal,
+}
 _VARIADIC = {"Max": Builder.maximum, "Min": Builder.minimum, "Sum": Builder.add}
 
 
-@onnx_op(*_UNARY)
+@onnx_op(*_UNARY, traits=OpTrait.ELEMENTWISE)
 def unary(b: Builder, x: Value, *, node: Context) -> Value:
     return _UNARY[node.operator](b, x)
 
 
-@onnx_op(*_BINARY)
+@onnx_op(*_BINARY, traits=OpTrait.ELEMENTWISE)
 def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
     return _BINARY[node.operator](b, x, y)
 
 
-@onnx_op(*_VARIADIC)
+@onnx_op(*_COMPARISONS, traits=OpTrait.ELEMENTWISE | OpTrait.COMPARES)
+def compare(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
+    return _COMPARISONS[node.operator](b, x, y)
+
+
+@onnx_op(*_VARIADIC, traits=OpTrait.ELEMENTWISE)
 def variadic(b: Builder, *operands: Value, node: Context) -> Value:
     return reduce(lambda x, y: _VARIADIC[node.operator](b, x, y), operands)
 
 
-@onnx_op("Mean")
+@onnx_op("Mean", traits=OpTrait.ELEMENTWISE)
 def mean(b: Builder, *terms: Value) -> Value:
     return b.div(b.total(list(terms)), len(terms))
 
 
-@onnx_op("Mod")
+@onnx_op("Mod", traits=OpTrait.ELEMENTWISE)
 def mod(b: Builder, x: Value, y: Value, *, node: Context, fmod: int = 0) -> Value:
     if not (fmod or (y.is_constant and np.isfinite(y.data).all())):
         _refuse_infinite_float16(b, node)
     return b.truncated_mod(x, y) if fmod else b.floor_mod(x, y)
 
 
-@onnx_op("Expm1", "Log1p", limits="not straight into a float16 output")
+@onnx_op("Expm1", "Log1p", traits=OpTrait.ELEMENTWISE, limits="not straight into a float16 output")
 def near_zero(b: Builder, x: Value, *, node: Context) -> Value:
     _refuse_infinite_float16(b, node)
     return functions.expm1(b, x) if node.operator == "Expm1" else functions.log1p(b, x)
@@ -134,12 +140,12 @@ def _refuse_infinite_float16(b: Builder, node: Context) -> None:
         )
 
 
-@onnx_op("Identity", traits=OpTrait.VERBATIM)
+@onnx_op("Identity", traits=OpTrait.VERBATIM | OpTrait.REARRANGES)
 def identity(b: Builder, x: Value) -> Value:
     return x
 
 
-@onnx_op("Dropout", traits=OpTrait.STORED, limits="inference only")
+@onnx_op("Dropout", traits=OpTrait.STORED | OpTrait.ELEMENTWISE, limits="inference only")
 def dropout(
     b: Builder,
     x: Value,
@@ -169,12 +175,12 @@ def cast_like(b: Builder, x: Value, like: Value, *, saturate: int = 1, round_mod
     return b.cast(x, like.data_type)
 
 
-@onnx_op("Clip")
+@onnx_op("Clip", traits=OpTrait.ELEMENTWISE)
 def clip_by_attributes(b: Builder, x: Value, *, min: float = -math.inf, max: float = math.inf) -> Value:
     return b.clamp(x, -math.inf if min <= -FLOAT_MAX else min, math.inf if max >= FLOAT_MAX else max)
 
 
-@onnx_op("Clip", since=11)
+@onnx_op("Clip", since=11, traits=OpTrait.ELEMENTWISE)
 def clip(b: Builder, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     require(all(bound.size == 1 for bound in (low, high) if bound), "each bound must be a single number")
     if all(bound.is_constant for bound in (low, high) if bound):
@@ -183,7 +189,7 @@ def clip(b: Builder, x: Value, low: Value | None = None, high: Value | None = No
     return b.minimum(x, b.reshape(high, ())) if high else x
 
 
-@onnx_op("Where")
+@onnx_op("Where", traits=OpTrait.ELEMENTWISE)
 def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     # PyTorch's guard against attention rows that are masked throughout.
     tests_nan = condition.made_by == nn.ComparisonDescriptor(
@@ -194,29 +200,34 @@ def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return b.select(condition, x, y)
 
 
-@onnx_op("IsInf")
+@onnx_op("IsInf", traits=OpTrait.ELEMENTWISE)
 def is_inf(b: Builder, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
     tests = [b.less(x, -FLOAT_MAX)] if detect_negative else []
     tests += [b.greater(x, FLOAT_MAX)] if detect_positive else []
     return reduce(b.logical_or, tests) if tests else b.full(x.shape, False, BOOL)
 
 
-@onnx_op("LeakyRelu")
+@onnx_op("Relu", traits=OpTrait.ELEMENTWISE, clamp=(0, math.inf))
+def relu(b: Builder, x: Value) -> Value:
+    return b.relu(x)
+
+
+@onnx_op("LeakyRelu", traits=OpTrait.ELEMENTWISE)
 def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.01) -> Value:
     return b.leaky_relu(x, alpha)
 
 
-@onnx_op("Elu")
+@onnx_op("Elu", traits=OpTrait.ELEMENTWISE)
 def elu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
     return b.elu(x, alpha)
 
 
-@onnx_op("Selu")
+@onnx_op("Selu", traits=OpTrait.ELEMENTWISE)
 def selu(b: Builder, x: Value, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Value:
     return b.linear(b.elu(x, alpha), gamma)
 
 
-@onnx_op("Celu")
+@onnx_op("Celu", traits=OpTrait.ELEMENTWISE)
 def celu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
     require(alpha, "alpha is 0")
     scaled = b.linear(x, 1 / alpha)
@@ -225,22 +236,22 @@ def celu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
     return b.add(b.relu(x), b.minimum(b.linear(functions.expm1(b, scaled), alpha), 0.0))
 
 
-@onnx_op("HardSigmoid")
+@onnx_op("HardSigmoid", traits=OpTrait.ELEMENTWISE, clamp=(0, 1))
 def hard_sigmoid(b: Builder, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
     return b.hard_sigmoid(x, alpha, beta)
 
 
-@onnx_op("ThresholdedRelu")
+@onnx_op("ThresholdedRelu", traits=OpTrait.ELEMENTWISE)
 def thresholded_relu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
     return b.mul(b.maximum(x, alpha), b.cast(b.greater(x, alpha), F32))
 
 
-@onnx_op("Gelu", "com.microsoft.Gelu")
+@onnx_op("Gelu", "com.microsoft.Gelu", traits=OpTrait.ELEMENTWISE)
 def gelu(b: Builder, x: Value, *, approximate: Literal["none", "tanh"] = "none") -> Value:
     return functions.gelu(b, x, by_tanh=approximate == "tanh")
 
 
-@onnx_op("Swish", "com.microsoft.QuickGelu")
+@onnx_op("Swish", "com.microsoft.QuickGelu", traits=OpTrait.ELEMENTWISE)
 def swish(b: Builder, x: Value, *, node: Context, alpha: float | None = None) -> Value:
     default = 1.0 if node.operator == "Swish" else 1.702
     return b.mul(x, b.sigmoid(b.linear(x, default if alpha is None else alpha)))

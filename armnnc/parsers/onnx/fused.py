@@ -12,6 +12,7 @@ from armnnc.parsers.onnx import elementwise, matrices, normalization, spatial
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.operands import require_shape, size_along
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 # Each function, with the number of its parameters.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], int]] = {
@@ -113,13 +114,13 @@ def fused_matmul(
     return b.linear(products.matmul(b, arranged(x, transBatchA, transA), arranged(y, transBatchB, transB)), alpha)
 
 
-@onnx_op("com.microsoft.BiasGelu")
+@onnx_op("com.microsoft.BiasGelu", traits=OpTrait.ELEMENTWISE)
 def bias_gelu(b: Builder, x: Value, bias: Value) -> Value:
     require_shape(bias, "bias", size_along(x, -1))
     return functions.gelu(b, b.add(x, bias))
 
 
-@onnx_op("com.microsoft.FastGelu")
+@onnx_op("com.microsoft.FastGelu", traits=OpTrait.ELEMENTWISE)
 def fast_gelu(b: Builder, x: Value, bias: Value | None = None) -> Value:
     return functions.gelu(b, b.add(x, bias) if bias else x, by_tanh=True)
 

@@ -16,9 +16,9 @@ from armnnc.parsers.onnx.fallback import fold, function_body, has_function_body,
 from armnnc.parsers.onnx.nodes import attribute_value
 from armnnc.parsers.onnx.reader import domain_of
 from armnnc.parsers.operands import are_plain, empty_operand
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.scope import Lowerable, Scope
 from armnnc.parsers.source import Node
+from armnnc.parsers.traits import OpTrait
 
 _DATA_DEPENDENT = "the shape of its output depends on the data, and Arm NN needs static shapes"
 _WHY_NOT = {

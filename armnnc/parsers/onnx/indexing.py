@@ -9,7 +9,7 @@ from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import around_axis, normalize_axis
 from armnnc.parsers.onnx import noise, padded, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.onnx.context import onnx_op
-from armnnc.parsers.registry import OpTrait
+from armnnc.parsers.traits import OpTrait, at_least
 
 _REDUCTIONS = {
     "none": None,
@@ -26,7 +26,7 @@ def _reduction(name: str) -> ReduceOperation | None:
     return _REDUCTIONS[name]
 
 
-@onnx_op("Gather", traits=OpTrait.STORED)
+@onnx_op("Gather", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
     return gathering.gather(
         b, x, indices if indices.is_constant else gathering.wrapped(b, indices, x.shape[axis]), axis
@@ -38,13 +38,13 @@ def gather_elements(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> V
     return gathering.gather_elements(b, x, gathering.wrapped(b, indices, x.shape[axis]), axis)
 
 
-@onnx_op("GatherND", traits=OpTrait.STORED)
+@onnx_op("GatherND", traits=OpTrait.STORED, ranks=(at_least(1), at_least(1)))
 def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     sizes = np.array(x.shape[batch_dims : batch_dims + indices.shape[-1]])
     return gathering.gather_nd(b, x, gathering.wrapped(b, indices, sizes), batch_dims)
 
 
-@onnx_op("ScatterND", limits="no mean")
+@onnx_op("ScatterND", limits="no mean", ranks=(at_least(1), at_least(1)))
 def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     wrapped = gathering.wrapped(b, indices, np.array(x.shape[: indices.shape[-1]]))
     return scattering.scatter_nd(b, x, wrapped, updates, _reduction(reduction))
@@ -59,7 +59,7 @@ def scatter_elements(
     )
 
 
-@onnx_op("TensorScatter")
+@onnx_op("TensorScatter", ranks=(at_least(2),))
 def update_cache(
     b: Builder, cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Value:
@@ -80,12 +80,12 @@ def one_hot(b: Builder, indices: Value, depth: int, values: Value, *, axis: int 
     return gathering.one_hot(b, gathering.wrapped(b, b.cast(indices, I32), depth), depth, axis, on, off)
 
 
-@onnx_op("TopK", limits="k up to 4096 for one row, and at least 1024 for any number")
+@onnx_op("TopK", traits=OpTrait.TOP_K, limits="k up to 4096 for one row, and at least 1024 for any number")
 def top_k_by_attribute(b: Builder, x: Value, *, k: int, axis: int = -1) -> tuple[Value, Value]:
     return top_k(b, x, k, axis=axis)
 
 
-@onnx_op("TopK", since=10)
+@onnx_op("TopK", since=10, traits=OpTrait.TOP_K)
 def top_k(b: Builder, x: Value, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Value, Value]:
     values, indices = sorting.top_k(b, x, k, axis, largest=bool(largest))
     return values, b.cast(indices, I64)

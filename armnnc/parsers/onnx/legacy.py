@@ -5,10 +5,11 @@ from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import along_channels, onnx_op
 from armnnc.parsers.operands import require_shape
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 
-@onnx_op("Affine")
+@onnx_op("Affine", traits=OpTrait.ELEMENTWISE)
 def affine(b: Builder, x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:
     return b.linear(x, alpha, beta)
 

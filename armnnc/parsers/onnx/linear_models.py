@@ -10,7 +10,8 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 Floats = tuple[float, ...]
 Transform = Literal["NONE", "LOGISTIC", "SOFTMAX"]

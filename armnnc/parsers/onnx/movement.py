@@ -12,57 +12,58 @@ from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squee
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.parsers.onnx.context import Context, note_runtime_behaviour, onnx_op
 from armnnc.parsers.operands import size_along
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait, at_least
 
 
-@onnx_op("Reshape", since=5, traits=OpTrait.STORED)
+@onnx_op("Reshape", since=5, traits=OpTrait.STORED | OpTrait.REARRANGES)
 def reshape(b: Builder, x: Value, shape: Ints, *, allowzero: int = 0) -> Value:
     return b.reshape(x, output_shape_of_reshape(x.shape, shape, allow_zero=bool(allowzero)))
 
 
-@onnx_op("Flatten", traits=OpTrait.STORED)
+@onnx_op("Flatten", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def flatten(b: Builder, x: Value, *, axis: int = 1) -> Value:
     require(-x.rank <= axis <= x.rank, f"axis {axis} is outside a tensor of rank {x.rank}")
     return b.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-@onnx_op("Squeeze", traits=OpTrait.STORED)
+@onnx_op("Squeeze", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def squeeze_by_attribute(b: Builder, x: Value, *, axes: Ints | None = None) -> Value:
     return squeeze(b, x, axes)
 
 
-@onnx_op("Squeeze", since=13, traits=OpTrait.STORED)
+@onnx_op("Squeeze", since=13, traits=OpTrait.STORED | OpTrait.REARRANGES)
 def squeeze(b: Builder, x: Value, axes: Ints | None = None) -> Value:
     return b.reshape(x, output_shape_of_squeeze(x.shape, axes))
 
 
-@onnx_op("Unsqueeze", traits=OpTrait.STORED)
+@onnx_op("Unsqueeze", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def unsqueeze_by_attribute(b: Builder, x: Value, *, axes: Ints) -> Value:
     return b.expand_dims(x, axes)
 
 
-@onnx_op("Unsqueeze", since=13, traits=OpTrait.STORED)
+@onnx_op("Unsqueeze", since=13, traits=OpTrait.STORED | OpTrait.REARRANGES)
 def unsqueeze(b: Builder, x: Value, axes: Ints) -> Value:
     return b.expand_dims(x, axes)
 
 
-@onnx_op("Transpose", traits=OpTrait.STORED)
+@onnx_op("Transpose", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def transpose(b: Builder, x: Value, *, perm: Ints | None = None) -> Value:
     return b.transpose(x, range(x.rank)[::-1] if perm is None else perm)
 
 
-@onnx_op("Concat", traits=OpTrait.STORED)
+@onnx_op("Concat", traits=OpTrait.STORED | OpTrait.JOINS)
 def concat(b: Builder, *parts: Value, axis: int) -> Value:
     alike = len({part.quantization for part in parts}) == 1
     return b.concat([part if alike else b.restate(part, None) for part in parts], axis)
 
 
-@onnx_op("Split", traits=OpTrait.STORED)
+@onnx_op("Split", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def split_by_attribute(b: Builder, x: Value, *, node: Context, axis: int = 0, split: Ints = ()) -> list[Value]:
     return b.split(x, axis, split or node.output_count)
 
 
-@onnx_op("Split", since=13, traits=OpTrait.STORED)
+@onnx_op("Split", since=13, traits=OpTrait.STORED | OpTrait.REARRANGES)
 def split(b: Builder, x: Value, sizes: Ints = (), *, node: Context, axis: int = 0, num_outputs: int = 0) -> list[Value]:
     if sizes:
         return b.split(x, axis, sizes)
@@ -72,12 +73,12 @@ def split(b: Builder, x: Value, sizes: Ints = (), *, node: Context, axis: int = 
     return b.split(x, axis, [min(each, max(total - part * each, 0)) for part in range(count)])
 
 
-@onnx_op("Slice", traits=OpTrait.STORED)
+@onnx_op("Slice", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def slice_by_attributes(b: Builder, x: Value, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Value:
     return slice_(b, x, starts, ends, axes)
 
 
-@onnx_op("Slice", since=10, traits=OpTrait.STORED)
+@onnx_op("Slice", since=10, traits=OpTrait.STORED | OpTrait.REARRANGES)
 def slice_(
     b: Builder, x: Value, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Value:
@@ -132,7 +133,7 @@ def pad(
     return b.pad(x, pairs, mode, (fill - x.quantization.offset) * x.quantization.scale if x.quantization else fill)
 
 
-@onnx_op("Trilu")
+@onnx_op("Trilu", ranks=(at_least(2),))
 def trilu(b: Builder, x: Value, k: int = 0, *, upper: int = 1) -> Value:
     rows, columns = x.shape[-2:]
     b.charge(rows * columns)
@@ -160,7 +161,7 @@ def _regrouped(b: Builder, x: Value, groups: int) -> Value:
     return b.reshape(b.transpose(b.reshape(x, (batch, groups, -1, *spatial)), (0, 2, 1, 3, 4)), x.shape)
 
 
-@onnx_op("ReverseSequence", traits=OpTrait.STORED)
+@onnx_op("ReverseSequence", traits=OpTrait.STORED, ranks=(at_least(2), 1))
 def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1, in either order")
     return gathering.reverse_prefixes(b, x, lengths, batch_axis, time_axis)

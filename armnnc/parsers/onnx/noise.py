@@ -7,7 +7,8 @@ from armnnc.network import Value
 from armnnc.parsers.noise import LIMITS, random_input
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import DATA_TYPES
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 
 def _drawn(node: Context, like: Value | None, shape: Ints, dtype: int | None, distribution: str) -> Value:

@@ -5,6 +5,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.parsers.onnx.context import along_channels, onnx_op
+from armnnc.parsers.traits import OpTrait, at_least
 
 _TINY = 1e-37
 
@@ -17,7 +18,7 @@ def _affine(b: Builder, x: Value, scale: Value, shift: Value) -> Value:
     return b.add(b.mul(x, along_channels(b, scale, x.rank)), along_channels(b, shift, x.rank))
 
 
-@onnx_op("BatchNormalization", limits="inference only")
+@onnx_op("BatchNormalization", traits=OpTrait.PER_ITEM, limits="inference only")
 def batch_normalization(
     b: Builder,
     x: Value,
@@ -38,12 +39,12 @@ def batch_normalization(
     return _affine(b, x, factor, shift) if spatial or scale.rank == 1 else b.add(b.mul(x, factor), shift)
 
 
-@onnx_op("InstanceNormalization")
+@onnx_op("InstanceNormalization", traits=OpTrait.PER_ITEM, ranks=(at_least(2),))
 def instance_normalization(b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
     return _affine(b, reductions.standardize(b, x, range(2, x.rank), epsilon)[0], scale, bias)
 
 
-@onnx_op("GroupNormalization")
+@onnx_op("GroupNormalization", traits=OpTrait.PER_ITEM, ranks=(at_least(2),))
 def group_normalization(
     b: Builder, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
@@ -84,7 +85,7 @@ def lp_normalization(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Val
     return b.div(x, b.maximum(norm, _TINY))  # a vector of zeros stays so
 
 
-@onnx_op("LRN")
+@onnx_op("LRN", traits=OpTrait.PER_ITEM, ranks=(at_least(2),))
 def local_response(
     b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:

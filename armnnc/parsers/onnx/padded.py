@@ -15,40 +15,26 @@ from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.padded import operations
 from armnnc.parsers.padded.lengths import Length, Size, computed, divided, highest, larger, lowest, need, smaller
 from armnnc.parsers.padded.operations import refuse, replaced
-from armnnc.parsers.padded.rules import RULES, Call, Inputs, arithmetic, elementwise, entries_of, moved_sizes
+from armnnc.parsers.padded.rules import RULES, Call, Inputs, arithmetic, entries_of, moved_sizes
 from armnnc.parsers.padded.values import as_sizes, elements_in, filled, open_axes, plain, sizes_of, with_sizes
-
-_ELEMENTWISE = """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh Ceil Celu Clip Cos Cosh Div Dropout Elu Equal Erf Exp Floor Gelu
-    Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul
-    Neg Not Or Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh
-    ThresholdedRelu Where Xor
-"""
-_ON_EACH_IMAGE = """
-    AveragePool BatchNormalization Conv ConvTranspose GlobalAveragePool GlobalMaxPool InstanceNormalization MaxPool
-"""
-# What the padding must hold so as not to show in the result.
-_NEUTRAL = {
-    "ReduceMax": -inf,
-    "ArgMax": -inf,
-    "ReduceLogSumExp": -inf,
-    "ReduceMin": inf,
-    "ArgMin": inf,
-    "ReduceProd": 1,
-}
-_ADDING = ("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum")
+from armnnc.parsers.traits import OpTrait
 
 rule = RULES["onnx"]
-rule.is_inlined = lambda name: name not in onnx_op.lowerings or name == "If"
 
-rule(*_ELEMENTWISE.split())(elementwise)
-rule("Concat", on_sizes=True)(moved_sizes(slice(None)))
-rule("Where", on_sizes=True)(moved_sizes(slice(1, 3)))
-rule(
-    *["Gather", "Slice", "Split", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity"], on_sizes=True
-)(moved_sizes(slice(1)))
 for name, function in {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": divided}.items():
     rule(name, on_sizes=True)(arithmetic(function))
+
+
+@rule.by_properties
+def _inlined(call: Call) -> Inputs | None:
+    """The nodes of a subgraph or a function meet the rules themselves."""
+    is_inlined = call.operator == "If" or call.operator not in onnx_op.lowerings
+    return call.lower(list(call.inputs)) if is_inlined else None
+
+
+@rule("Where", on_sizes=True)
+def _chosen_sizes(call: Call) -> Inputs | None:
+    return moved_sizes(call, slice(1, 3))
 
 
 @rule("Min", "Max", on_sizes=True)
@@ -251,18 +237,20 @@ def _neutralised(call: Call, value: float, axes: tuple[int, ...]) -> Value:
     return filled(call.b, with_sizes(call.b, call.b.restate(plain(call.b, x), None), sizes_of(x)), value, axes)
 
 
-@rule(*_NEUTRAL, *_ADDING)
-def _reduce(call: Call) -> Inputs:
+@rule.by_properties
+def _reduce(call: Call) -> Inputs | None:
+    if (neutral := call.node.properties.neutral) is None:
+        return None
     b, x, sizes = call.b, call[0], sizes_of(call[0])
     every = () if call.attributes.get("noop_with_empty_axes") else range(x.rank)
-    is_search = call.operator.startswith("Arg")
+    is_search = call.node.traits & (OpTrait.FINDS_LARGEST | OpTrait.FINDS_SMALLEST)
     axes = normalize_axes([call.attributes.get("axis", 0)] if is_search else call.numbers(1, "axes") or every, x.rank)
     reduced = [size for axis, size in open_axes(x).items() if axis in axes]
     if reduced and (
         call.attributes.get("select_last_index") or (call.operator == "ReduceMean" and not x.data_type.is_float)
     ):
         refuse("needs the end of an axis")
-    (result,) = call.ordinary({0: _neutralised(call, _NEUTRAL.get(call.operator, 0), axes)})
+    (result,) = call.ordinary({0: _neutralised(call, neutral, axes)})
     assert result
     for size in reduced if call.operator == "ReduceMean" else ():
         result = b.mul(result, b.div(highest(size), b.cast(computed(b, size), result.data_type)))
@@ -290,7 +278,12 @@ def _along_last_axes(call: Call) -> Inputs:
     return call.sized(sizes_of(x), call.ordinary()[:1])
 
 
-@rule("MatMul", "Gemm", *_ON_EACH_IMAGE.split())
+@rule.by_properties
+def _on_each_item(call: Call) -> Value | Inputs | None:
+    return _on_each_row(call) if OpTrait.PER_ITEM in call.node.traits else None
+
+
+@rule("MatMul", "Gemm")
 def _on_each_row(call: Call) -> Value | None:
     x, *others = call.given
     rows = range(x.rank - 1) if call.operator == "MatMul" else range(1)

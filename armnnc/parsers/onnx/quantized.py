@@ -13,9 +13,11 @@ from armnnc.parsers.onnx import matrices, spatial
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import carrier_type
 from armnnc.parsers.onnx.scales import TYPE_CODES, real_values, stored_like, stored_values
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import ANY, Factors, OpTrait, at_least
 
 _QLINEAR = OpTrait.VERBATIM | OpTrait.DEQUANTIZES | OpTrait.QUANTIZES
+_FACTORS = Factors((0, 2), ((3, 5),))
 
 
 @onnx_op("DequantizeLinear", "com.microsoft.DequantizeLinear", traits=OpTrait.VERBATIM | OpTrait.DEQUANTIZES)
@@ -53,7 +55,13 @@ def quantize_linear(
     return stored_values(b, x, scale, zero, code, axis, block_size)
 
 
-@onnx_op("QLinearConv", "com.microsoft.QLinearConv", traits=_QLINEAR)
+@onnx_op(
+    "QLinearConv",
+    "com.microsoft.QLinearConv",
+    traits=_QLINEAR,
+    ranks=(at_least(3), ANY, ANY, at_least(3)),
+    factors=_FACTORS,
+)
 def quantized_conv(
     b: Builder,
     x: Value,
@@ -81,7 +89,7 @@ def quantized_conv(
     )
 
 
-@onnx_op("QLinearMatMul", traits=_QLINEAR)
+@onnx_op("QLinearMatMul", traits=_QLINEAR, factors=_FACTORS)
 def quantized_matmul(
     b: Builder,
     x: Value,
@@ -102,7 +110,7 @@ def quantized_matmul(
     )
 
 
-@onnx_op("com.microsoft.QGemm", traits=_QLINEAR)
+@onnx_op("com.microsoft.QGemm", traits=_QLINEAR, factors=_FACTORS)
 def quantized_gemm(
     b: Builder,
     x: Value,

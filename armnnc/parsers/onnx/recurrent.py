@@ -29,6 +29,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "softsign": (softsign, ()),
     "softplus": (functions.softplus, ()),
 }
+RANKS = (3, 3, 3, 2, 1, 3, 3, 2)
 _DEFAULT_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 # Giving both directions one matrix halves the layers, but doubles the products. On CpuAcc, that pays up to here.
 _MAX_WEIGHTS_SIDE_BY_SIDE = 40_000
@@ -150,7 +151,7 @@ def _as_one_batch(b: Builder, forward: Direction, backward: Direction) -> Direct
     return forward._replace(projected=projected, state=state, other=backward)
 
 
-@onnx_op("LSTM", "GRU", "RNN", limits=f"unrolled, up to {MAX_UNROLLED_STEPS} steps")
+@onnx_op("LSTM", "GRU", "RNN", limits=f"unrolled, up to {MAX_UNROLLED_STEPS} steps", ranks=RANKS)
 def recurrent(
     b: Builder,
     x: Value,

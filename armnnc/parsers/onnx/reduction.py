@@ -1,7 +1,7 @@
 """Reductions, running sums and the softmax family."""
 
 from collections.abc import Callable
-from math import prod
+from math import inf, prod
 
 from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.emitter import F32, I64
@@ -10,6 +10,7 @@ from armnnc.network.shapes import normalize_axes, normalize_axis
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.operands import size_along
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 
 def _log_sum_exp(b: Builder, x: Value, axes: Ints) -> Value:
@@ -44,7 +45,10 @@ _SOFTMAXES: dict[str, Callable[[Builder, Value, int], Value]] = {
 }
 
 
-@onnx_op(*_REDUCTIONS)
+@onnx_op("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", neutral=0)
+@onnx_op("ReduceMax", "ReduceLogSumExp", neutral=-inf)
+@onnx_op("ReduceMin", neutral=inf)
+@onnx_op("ReduceProd", neutral=1)
 def reduce(
     b: Builder,
     x: Value,
@@ -61,7 +65,8 @@ def reduce(
     return result if keepdims else b.reshape(result, [size for axis, size in enumerate(x.shape) if axis not in listed])
 
 
-@onnx_op("ArgMax", "ArgMin")
+@onnx_op("ArgMax", traits=OpTrait.FINDS_LARGEST, neutral=-inf)
+@onnx_op("ArgMin", traits=OpTrait.FINDS_SMALLEST, neutral=inf)
 def arg_extreme(
     b: Builder, x: Value, *, node: Context, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Value:

@@ -14,7 +14,7 @@ from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require, with_size
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
-from armnnc.parsers.registry import OpTrait
+from armnnc.parsers.traits import OpTrait
 
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),

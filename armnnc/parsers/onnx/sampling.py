@@ -12,6 +12,7 @@ from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.spatial import window_of, window_positions
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import at_least
 
 
 def _grid_taps(b: Builder, unit: Value, size: int, mode: str, padding: str, corners: bool) -> list[Tap]:
@@ -51,7 +52,7 @@ def grid_sample(
     return b.channels_first(b.reshape(interpolation.sample(b, b.channels_last(x), taps), (*grid.shape[:-1], channels)))
 
 
-@onnx_op("RoiAlign", since=10)
+@onnx_op("RoiAlign", since=10, ranks=(4, 2, 1))
 def roi_align_from_corners(
     b: Builder,
     x: Value,
@@ -67,7 +68,7 @@ def roi_align_from_corners(
     return _aligned(b, x, boxes, images, mode, (output_height, output_width), sampling_ratio, spatial_scale, False)
 
 
-@onnx_op("RoiAlign", since=16, limits="averages, with a sampling_ratio")
+@onnx_op("RoiAlign", since=16, limits="averages, with a sampling_ratio", ranks=(4, 2, 1))
 def roi_align(
     b: Builder,
     x: Value,
@@ -108,7 +109,7 @@ def _aligned(
     return b.channels_first(reductions.reduce(b, by_bin, ReduceOperation.Mean, (2, 4), keep_dims=False))
 
 
-@onnx_op("DeformConv")
+@onnx_op("DeformConv", ranks=(at_least(3), at_least(3)))
 def deformed_conv(
     b: Builder,
     x: Value,

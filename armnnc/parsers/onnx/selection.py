@@ -9,18 +9,10 @@ from armnnc.network.shapes import normalize_axis, require
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.padded import operations
 from armnnc.parsers.padded.lengths import computed, counted
-from armnnc.parsers.padded.rules import RULES, Call, Inputs
 from armnnc.parsers.padded.values import filled, open_axes, plain, sizes_of, with_sizes
-from armnnc.parsers.registry import OpTrait
+from armnnc.parsers.traits import OpTrait
 
 _OPEN = "the result is padded"
-
-
-@RULES["onnx"]("NonZero", "Compress", "NonMaxSuppression")
-def _takes_padded_tensors(call: Call) -> Inputs:
-    return call.lower(
-        [value if value and open_axes(value) else value and plain(call.b, value) for value in call.inputs]
-    )
 
 
 def _flags(b: Builder, x: Value) -> Value:
@@ -28,12 +20,12 @@ def _flags(b: Builder, x: Value) -> Value:
     return filled(b, with_sizes(b, b.cast(b.restate(plain(b, x), None), BOOL), sizes_of(x)), False)
 
 
-@onnx_op("NonZero", traits=OpTrait.VERBATIM, limits=_OPEN)
+@onnx_op("NonZero", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits=_OPEN)
 def non_zero(b: Builder, x: Value) -> Value:
     return operations.coordinates_of_true(b, _flags(b, x), I64, axis=0)
 
 
-@onnx_op("Compress", traits=OpTrait.VERBATIM, limits=_OPEN)
+@onnx_op("Compress", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits=_OPEN)
 def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None) -> Value:
     if axis is None:
         x, axis = operations.reshaped(b, x, [-1]) if open_axes(x) else b.reshape(x, [-1]), 0
@@ -43,7 +35,12 @@ def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None)
     return operations.gathered(b, x, with_sizes(b, positions, [count], holds_positions=True), axis)
 
 
-@onnx_op("NonMaxSuppression", since=10, traits=OpTrait.VERBATIM, limits=f"{_OPEN}; bounded by --max-candidates")
+@onnx_op(
+    "NonMaxSuppression",
+    since=10,
+    traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS | OpTrait.SUPPRESSES,
+    limits=f"{_OPEN}; bounded by --max-candidates",
+)
 def non_max_suppression(
     b: Builder,
     boxes: Value,

@@ -10,8 +10,9 @@ from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import carrier_type
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.sequences import evenly_spaced
+from armnnc.parsers.traits import OpTrait
 
 
 @onnx_op("Constant", traits=OpTrait.VERBATIM)

@@ -6,6 +6,7 @@ from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.operands import size_along
+from armnnc.parsers.traits import ANY
 
 
 @onnx_op("DFT", since=17)
@@ -25,7 +26,7 @@ def dft(
     return fourier.dft(b, x, axis, length or whole, onesided=bool(onesided), inverse=bool(inverse))
 
 
-@onnx_op("STFT")
+@onnx_op("STFT", ranks=((2, 3), ANY, 1))
 def stft(
     b: Builder, x: Value, step: int, window: Array | None = None, length: int | None = None, *, onesided: int = 1
 ) -> Value:

@@ -14,7 +14,8 @@ from armnnc.network import PoolingAlgorithm, ReduceOperation, Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, note_runtime_behaviour, onnx_op
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait, at_least
 from armnnc.reference.numbers import FLOAT_MAX
 
 _AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -49,7 +50,7 @@ def _same_totals(x: Value, kernel: Sequence[int], strides: Sequence[int]) -> lis
     return [(-(-size // stride) - 1) * stride + k - size for size, k, stride in zip(x.shape[2:], kernel, strides)]
 
 
-@onnx_op("Conv")
+@onnx_op("Conv", traits=OpTrait.PER_ITEM, ranks=(at_least(3), at_least(3)))
 def conv(
     b: Builder,
     x: Value,
@@ -75,7 +76,7 @@ def conv(
     return b.channels_first(convolution.convolve(b, b.channels_last(x), b.channels_last(weights), bias, window, group))
 
 
-@onnx_op("ConvTranspose")
+@onnx_op("ConvTranspose", traits=OpTrait.PER_ITEM, ranks=(at_least(3), at_least(3)))
 def conv_transpose(
     b: Builder,
     x: Value,
@@ -121,8 +122,8 @@ def _same_pool_pads(x: Value, kernel: Ints, strides: Sequence[int], *, upper: bo
     return [(before, max(total - before, 0)) for before, total in zip(befores, totals)]
 
 
-@onnx_op("MaxPool", traits=OpTrait.STORED)
-@onnx_op("AveragePool", "LpPool")
+@onnx_op("MaxPool", traits=OpTrait.STORED | OpTrait.PER_ITEM)
+@onnx_op("AveragePool", "LpPool", traits=OpTrait.PER_ITEM)
 def pool(
     b: Builder,
     x: Value,
@@ -219,16 +220,16 @@ def _raised(b: Builder, x: Value, p: float) -> Value:
     return functions.power(b, b.abs(x), b.constant(float(p)))
 
 
-@onnx_op("GlobalAveragePool")
+@onnx_op("GlobalAveragePool", traits=OpTrait.PER_ITEM)
 def global_average_pool(b: Builder, x: Value) -> Value:
     return reductions.mean(b, x, range(2, x.rank))
 
 
-@onnx_op("GlobalMaxPool")
+@onnx_op("GlobalMaxPool", traits=OpTrait.PER_ITEM)
 def global_max_pool(b: Builder, x: Value) -> Value:
     return reductions.reduce(b, x, ReduceOperation.Max, range(2, x.rank))
 
 
-@onnx_op("GlobalLpPool")
+@onnx_op("GlobalLpPool", traits=OpTrait.PER_ITEM)
 def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
     return functions.power(b, reductions.sum_over(b, _raised(b, x, p), range(2, x.rank)), b.constant(1 / p))

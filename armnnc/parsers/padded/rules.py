@@ -14,6 +14,8 @@ from armnnc.parsers.padded.lengths import Length, Size
 from armnnc.parsers.padded.operations import broadcast_sizes, refuse
 from armnnc.parsers.padded.values import Padded, Sizes, as_sizes, holds_positions, plain, sizes_of, with_sizes
 from armnnc.parsers.registry import known
+from armnnc.parsers.source import Node
+from armnnc.parsers.traits import OpTrait
 
 Inputs = Sequence[Value | None]
 _MAX_SIZES = 64
@@ -24,10 +26,14 @@ class Call:
     """A node and its inputs. `lower` is its ordinary lowering."""
 
     b: Builder
-    operator: str
+    node: Node
     inputs: Inputs
     attributes: dict[str, Any]
     lower: Callable[[list[Value | None]], Sequence[Value | None]]
+
+    @property
+    def operator(self) -> str:
+        return self.node.operator
 
     def __getitem__(self, position: int) -> Any:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -77,13 +83,12 @@ Rule = Callable[[Call], Value | Inputs | None]
 
 
 class Rules:
-    """For one format. A rule on sizes sees no padded tensor, and gives None where it cannot tell the result."""
+    """For one format. A rule gives None where it cannot tell the result. A rule on sizes sees no padded tensor."""
 
     def __init__(self) -> None:
         self._on_tensors: dict[str, Rule] = {}
         self._on_sizes: dict[str, Rule] = {}
-        # Whether an operator is lowered as the nodes of a subgraph, which then meet the rules themselves.
-        self.is_inlined: Callable[[str], bool] = lambda operator: False
+        self._by_properties: list[Rule] = [_elementwise, _by_its_lowering]
 
     def __call__(self, *operators: str, on_sizes: bool = False) -> Callable[[Rule], Rule]:
         def register(rule: Rule) -> Rule:
@@ -92,24 +97,21 @@ class Rules:
 
         return register
 
+    def by_properties(self, rule: Rule) -> Rule:
+        """Registers a rule that is tried on any operator, and tells by the node's properties whether it applies."""
+        self._by_properties.append(rule)
+        return rule
+
     def apply(self, call: Call) -> Inputs:
-        results = None
-        if call.operator in self._on_sizes and all(map(_is_sizes, call.given)):
-            results = self._on_sizes[call.operator](call)
-        if results is None and call.operator in self._on_tensors:
-            results = self._on_tensors[call.operator](call)
-        if results is not None:
-            return [results] if isinstance(results, Value) else results
-        if self.is_inlined(call.operator):
-            return call.lower(list(call.inputs))
+        rules = [self._on_sizes.get(call.operator), _rearranged_sizes] if all(map(_is_sizes, call.given)) else []
+        for rule in filter(None, [*rules, self._on_tensors.get(call.operator), *self._by_properties]):
+            if (results := rule(call)) is not None:
+                return [results] if isinstance(results, Value) else results
         if any(isinstance(value, Padded) for value in call.inputs):
             raise UnsupportedModelError(
                 "armnnc cannot apply this operator to a tensor whose length depends on the data"
             )
         return call.ordinary()
-
-
-RULES = {"onnx": Rules(), "tflite": Rules()}
 
 
 def _is_sizes(value: Value) -> bool:
@@ -120,8 +122,14 @@ def entries_of(value: Value) -> Any:
     return value.entries if isinstance(value, Sizes) else value.data.astype(object)
 
 
-def elementwise(call: Call) -> Inputs:
-    return call.sized(broadcast_sizes(*map(sizes_of, call.given)))
+def _elementwise(call: Call) -> Inputs | None:
+    return call.sized(broadcast_sizes(*map(sizes_of, call.given))) if OpTrait.ELEMENTWISE in call.node.traits else None
+
+
+def _by_its_lowering(call: Call) -> Inputs | None:
+    if OpTrait.OPEN_LENGTHS not in call.node.traits:
+        return None
+    return call.lower([plain(call.b, value) if isinstance(value, Sizes) else value for value in call.inputs])
 
 
 def arithmetic(function: Callable[[Size, Size], Size | None]) -> Rule:
@@ -133,23 +141,28 @@ def arithmetic(function: Callable[[Size, Size], Size | None]) -> Rule:
     return rule
 
 
-def moved_sizes(data: slice) -> Rule:
+def moved_sizes(call: Call, data: slice) -> Inputs | None:
     """For an operator that only moves the elements of those inputs: it moves their numbers in a list instead."""
-
-    def rule(call: Call) -> Inputs | None:
-        listed: list[Size] = []
-        numbered = {}
-        for position, value in enumerate(call.inputs):
-            if value and position in range(len(call.inputs))[data]:
-                numbers = len(listed) + np.arange(value.size).reshape(value.shape)
-                numbered[position] = call.b.constant(numbers, value.data_type)
-                listed += entries_of(value).ravel().tolist()
-            elif isinstance(value, Sizes):
-                return None
-        table = np.array(listed, object)
-        results = call.ordinary(numbered)
-        if not all(each.data_type.is_wide_integer for each in results if each):
+    listed: list[Size] = []
+    numbered = {}
+    for position, value in enumerate(call.inputs):
+        if value and position in range(len(call.inputs))[data]:
+            numbers = len(listed) + np.arange(value.size).reshape(value.shape)
+            numbered[position] = call.b.constant(numbers, value.data_type)
+            listed += entries_of(value).ravel().tolist()
+        elif isinstance(value, Sizes):
             return None
-        return [each and as_sizes(call.b, table[each.data], each.data_type) for each in results]
+    table = np.array(listed, object)
+    results = call.ordinary(numbered)
+    if not all(each.data_type.is_wide_integer for each in results if each):
+        return None
+    return [each and as_sizes(call.b, table[each.data], each.data_type) for each in results]
 
-    return rule
+
+def _rearranged_sizes(call: Call) -> Inputs | None:
+    if OpTrait.JOINS in call.node.traits:
+        return moved_sizes(call, slice(None))
+    return moved_sizes(call, slice(1)) if OpTrait.REARRANGES in call.node.traits else None
+
+
+RULES = {"onnx": Rules(), "tflite": Rules()}

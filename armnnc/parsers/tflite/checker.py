@@ -1,47 +1,14 @@
 """Tells a malformed node from a bug in its lowering, by what TfLite's kernels demand of their operands."""
 
-import re
 from collections.abc import Sequence
 from math import prod
 
 from armnnc.network import DataType, Value
-from armnnc.parsers.operands import ANY, Ranks, at_least, wrong_rank
-from armnnc.parsers.registry import OpTrait
+from armnnc.parsers.operands import wrong_rank
 from armnnc.parsers.source import Node
-from armnnc.parsers.tflite.context import tflite_op
+from armnnc.parsers.traits import ANY, OpTrait, Ranks
 
 _LSTM: Ranks = ((2, 3), *[2] * 8, *[1] * 7, 2, 1, ANY, ANY, *[1] * 4)
-_RANKS: dict[str, Ranks] = {
-    operator: ranks
-    for operators, ranks in {
-        "CONV_2D DEPTHWISE_CONV_2D Convolution2DTransposeBias": (4, 4, 1),
-        "CONV_3D": (5, 5, 1),
-        "CONV_3D_TRANSPOSE": (1, 5, 5, 1),
-        "TRANSPOSE_CONV": (1, 4, 4, 1),
-        "FULLY_CONNECTED": (at_least(1), 2),
-        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D LOCAL_RESPONSE_NORMALIZATION": (4,),
-        "L2_NORMALIZATION MATRIX_DIAG": (at_least(1),),
-        "MATRIX_SET_DIAG": (at_least(2), at_least(1)),
-        "GATHER_ND": (at_least(1), at_least(1)),
-        "SCATTER_ND": (at_least(1), ANY, 1),
-        "SEGMENT_SUM": (at_least(1), 1),
-        "SLICE": (ANY, 1, 1),
-        "REVERSE_SEQUENCE": (at_least(2), 1),
-        "RFFT2D": (at_least(2), 1),
-        "RNN": (2, 2, 2, 1, 2),
-        "UNIDIRECTIONAL_SEQUENCE_RNN": (3, 2, 2, 1, 2),
-        "BIDIRECTIONAL_SEQUENCE_RNN": (3, 2, 2, 1, 2, 2, 2, 1, 2),
-        "SVDF": (2, 2, 2, 1, 2),
-        "TFLite_Detection_PostProcess": (3, 3, 2),
-    }.items()
-    for operator in operators.split()
-}
-
-
-# Beside those that only move data.
-_TAKE_BOOLEANS = re.compile(
-    r"LOGICAL_.*|SELECT.*|(NOT_)?EQUAL|REDUCE_A(LL|NY)|CONCATENATION|PACK|ZEROS_LIKE|SCATTER_ND|DYNAMIC_UPDATE_SLICE"
-)
 # The forget, cell and output gates' two weights and biases, and the two states.
 _LSTM_NEEDS = (0, 2, 3, 4, 6, 7, 8, 13, 14, 15, 18, 19)
 _FORWARD, _BACKWARD = (*range(18), 35, 36), (0, *range(18, 35), 37, 38)
@@ -49,11 +16,11 @@ _BASIC_KERNEL = 1
 
 
 def objection(node: Node, inputs: Sequence[Value | None]) -> str | None:
-    moves_data = tflite_op.traits_of(node.operator) & (OpTrait.STORED | OpTrait.VERBATIM)
-    suppresses = node.operator.startswith("NON_MAX_SUPPRESSION")
+    takes_booleans = node.traits & (OpTrait.STORED | OpTrait.VERBATIM | OpTrait.BOOLEANS)
+    suppresses = OpTrait.SUPPRESSES in node.traits and not node.raw.is_custom
     if suppresses and any(value and value.size != 1 for value in inputs[2:]):
         return "its limit and its thresholds must be single numbers"
-    if suppresses or not (moves_data or _TAKE_BOOLEANS.fullmatch(node.operator)):
+    if suppresses or not takes_booleans:
         for position, value in enumerate(inputs):
             if value and value.data_type is DataType.Boolean:
                 return f"its input {position} cannot be Boolean"
@@ -61,7 +28,7 @@ def objection(node: Node, inputs: Sequence[Value | None]) -> str | None:
         return _against_lstm(node, inputs)
     if node.operator == "BIDIRECTIONAL_SEQUENCE_LSTM":
         return _against_lstm(node, inputs, _FORWARD) or _against_lstm(node, inputs, _BACKWARD)
-    return wrong_rank(inputs, _RANKS.get(node.operator, ())) or _against_sizes(node, inputs)
+    return wrong_rank(inputs, node.properties.ranks) or _against_sizes(node, inputs)
 
 
 def _against_lstm(node: Node, operands: Sequence[Value | None], positions: Sequence[int] = range(24)) -> str | None:

@@ -8,8 +8,9 @@ from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import DataType, TensorInfo, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.branches import either_branch, repeats
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import OpTrait
 
 
 @tflite_op(
@@ -78,7 +79,7 @@ def _variable_name(handle: Value, node: Context) -> str:
     return names[handle]
 
 
-@tflite_op("READ_VARIABLE", traits=OpTrait.VERBATIM)
+@tflite_op("READ_VARIABLE", traits=OpTrait.VERBATIM | OpTrait.READS_STATE)
 def read_variable(b: Builder, handle: Value, *, node: Context) -> Value:
     state = node.scope.conversion.state
     name = _variable_name(handle, node)

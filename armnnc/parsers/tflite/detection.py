@@ -16,6 +16,7 @@ from armnnc.parsers.padded.selection import Selection
 from armnnc.parsers.registry import known
 from armnnc.parsers.source import Node
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import OpTrait
 from armnnc.platforms import ACCELERATED
 
 _FIELDS = {
@@ -52,7 +53,10 @@ def _fields(node: Node) -> dict[str, float]:
 
 
 @tflite_op(
-    "TFLite_Detection_PostProcess", limits="constant anchors; a layer for CpuRef only, unless --backend names another"
+    "TFLite_Detection_PostProcess",
+    traits=OpTrait.SUPPRESSES,
+    ranks=(3, 3, 2),
+    limits="constant anchors; a layer for CpuRef only, unless --backend names another",
 )
 def detection_post_process(
     b: Builder, boxes: Value, scores: Value, anchors: Value, *, node: Context

@@ -9,9 +9,9 @@ from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.tflite.context import Context, fused, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of, stated_quantization
+from armnnc.parsers.traits import OpTrait
 
 _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     "ABS": Builder.abs,
@@ -19,17 +19,11 @@ _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     "COS": functions.cos,
     "ELU": Builder.elu,
     "FLOOR": Builder.floor,
-    "LOGICAL_NOT": Builder.logical_not,
-    "RELU": Builder.relu,
-    "RELU6": lambda b, x: b.clamp(x, 0, 6),
-    "RELU_0_TO_1": lambda b, x: b.clamp(x, 0, 1),
-    "RELU_N1_TO_1": lambda b, x: b.clamp(x, -1, 1),
     "ROUND": Builder.round,
     "SIGN": Builder.sign,
     "SIN": Builder.sin,
     "SQRT": Builder.sqrt,
     "SQUARE": Builder.square,
-    "ZEROS_LIKE": lambda b, x: b.full(x.shape, 0, x.data_type),
 }
 _TABULATED: dict[str, Callable[[Builder, Value], Value]] = {
     "EXP": Builder.exp,
@@ -41,61 +35,90 @@ _TABULATED: dict[str, Callable[[Builder, Value], Value]] = {
 }
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "ATAN2": functions.atan2,
+    "POW": functions.power,
+    "PRELU": Builder.prelu,
+    "SQUARED_DIFFERENCE": Builder.squared_difference,
+}
+_COMPARISONS: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "EQUAL": Builder.equal,
     "GREATER": Builder.greater,
     "GREATER_EQUAL": Builder.greater_equal,
     "LESS": Builder.less,
     "LESS_EQUAL": Builder.less_equal,
-    "LOGICAL_AND": Builder.logical_and,
-    "LOGICAL_OR": Builder.logical_or,
     "NOT_EQUAL": Builder.not_equal,
-    "POW": functions.power,
-    "PRELU": Builder.prelu,
-    "SQUARED_DIFFERENCE": Builder.squared_difference,
 }
 _ARITHMETIC = {"ADD": Builder.add, "DIV": Builder.div, "MUL": Builder.mul, "SUB": Builder.sub}
 
 
-@tflite_op(*_UNARY)
+@tflite_op(*_UNARY, traits=OpTrait.ELEMENTWISE)
 def unary(b: Builder, x: Value, *, node: Context) -> Value:
     return _UNARY[node.node.operator](b, x)
 
 
-@tflite_op(*_TABULATED, traits=OpTrait.TABULATED)
+@tflite_op(*_TABULATED, traits=OpTrait.TABULATED | OpTrait.ELEMENTWISE)
 def tabulated(b: Builder, x: Value, *, node: Context) -> Value:
     if node.node.operator == "LOG" and quantization_of(node.output()):
         x = b.maximum(x, 1e-37)  # TfLite's table gives the lowest value, where a NaN would abort Arm NN
     return _TABULATED[node.node.operator](b, x)
 
 
-@tflite_op(*_BINARY)
+@tflite_op(*_BINARY, traits=OpTrait.ELEMENTWISE)
 def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
     return _BINARY[node.node.operator](b, x, y)
 
 
-@tflite_op("NEG", traits=OpTrait.ON_INTEGERS)
+@tflite_op(*_COMPARISONS, traits=OpTrait.ELEMENTWISE | OpTrait.COMPARES | OpTrait.BOOLEANS)
+def compare(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
+    return _COMPARISONS[node.node.operator](b, x, y)
+
+
+@tflite_op("LOGICAL_AND", "LOGICAL_OR", traits=OpTrait.ELEMENTWISE | OpTrait.BOOLEANS)
+def logical(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
+    return b.logical_and(x, y) if node.node.operator == "LOGICAL_AND" else b.logical_or(x, y)
+
+
+@tflite_op("LOGICAL_NOT", traits=OpTrait.ELEMENTWISE | OpTrait.BOOLEANS)
+def logical_not(b: Builder, x: Value) -> Value:
+    return b.logical_not(x)
+
+
+@tflite_op("ZEROS_LIKE", traits=OpTrait.ELEMENTWISE | OpTrait.BOOLEANS)
+def zeros_like(b: Builder, x: Value) -> Value:
+    return b.full(x.shape, 0, x.data_type)
+
+
+@tflite_op("RELU", traits=OpTrait.ELEMENTWISE, clamp=(0, math.inf))
+@tflite_op("RELU6", traits=OpTrait.ELEMENTWISE, clamp=(0, 6))
+@tflite_op("RELU_0_TO_1", traits=OpTrait.ELEMENTWISE, clamp=(0, 1))
+@tflite_op("RELU_N1_TO_1", traits=OpTrait.ELEMENTWISE, clamp=(-1, 1))
+def relu(b: Builder, x: Value, *, node: Context) -> Value:
+    return b.clamp(x, *node.node.properties.clamp)
+
+
+@tflite_op("NEG", traits=OpTrait.ON_INTEGERS | OpTrait.ELEMENTWISE)
 def negate(b: Builder, x: Value) -> Value:
     return b.neg(x)
 
 
-@tflite_op("FLOOR_DIV", "FLOOR_MOD", traits=OpTrait.ON_INTEGERS)
+@tflite_op("FLOOR_DIV", "FLOOR_MOD", traits=OpTrait.ON_INTEGERS | OpTrait.ELEMENTWISE)
 def floor_division(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
     return b.floor_div(x, y) if node.node.operator == "FLOOR_DIV" else b.floor_mod(x, y)
 
 
-@tflite_op("MAXIMUM", "MINIMUM", traits=OpTrait.ONE_SCALE)
+@tflite_op("MAXIMUM", "MINIMUM", traits=OpTrait.ONE_SCALE | OpTrait.ELEMENTWISE)
 def extreme(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
     return b.maximum(x, y) if node.node.operator == "MAXIMUM" else b.minimum(x, y)
 
 
-@tflite_op(*_ARITHMETIC)
+@tflite_op("ADD", "SUB", "DIV", traits=OpTrait.ELEMENTWISE)
+@tflite_op("MUL", traits=OpTrait.ELEMENTWISE | OpTrait.RESCALES_PRODUCT)
 def arithmetic(
     b: Builder, x: Value, y: Value, *, node: Context, fused_activation_function: int = 0, pot_scale_int16: bool = True
 ) -> Value:
     return fused(b, _ARITHMETIC[node.node.operator](b, x, y), fused_activation_function)
 
 
-@tflite_op("QUANTIZE", "DEQUANTIZE")
+@tflite_op("QUANTIZE", "DEQUANTIZE", traits=OpTrait.ELEMENTWISE)
 def convert(b: Builder, x: Value, *, node: Context) -> Value:
     """The driver dequantises inputs and quantises results. Only here may an int32 input have a scale too."""
     if x.data_type is I32 and (stated := stated_quantization(node.input(0))):
@@ -117,18 +140,18 @@ def _rounded_product(b: Builder, counts: Value, factor: float) -> Value:
     return b.add(b.mul(b.cast(counts, I32), int(whole)), b.cast(b.add(b.floor(exact), b.floor(rest)), I32))
 
 
-@tflite_op("ADD_N")
+@tflite_op("ADD_N", traits=OpTrait.ELEMENTWISE)
 def add_n(b: Builder, *terms: Value) -> Value:
     require(terms, "it has no inputs")
     return b.total(list(terms))
 
 
-@tflite_op("LEAKY_RELU")
+@tflite_op("LEAKY_RELU", traits=OpTrait.ELEMENTWISE)
 def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.0) -> Value:
     return b.leaky_relu(x, alpha)
 
 
-@tflite_op("GELU", traits=OpTrait.TABULATED)
+@tflite_op("GELU", traits=OpTrait.TABULATED | OpTrait.ELEMENTWISE)
 def gelu(b: Builder, x: Value, *, approximate: bool = False) -> Value:
     return functions.gelu(b, x, by_tanh=approximate)
 
@@ -143,7 +166,7 @@ def densify(b: Builder, x: Value) -> Value:
     return x  # the reader makes sparse constants dense
 
 
-@tflite_op("FAKE_QUANT")
+@tflite_op("FAKE_QUANT", traits=OpTrait.ELEMENTWISE)
 def fake_quant(b: Builder, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool = False) -> Value:
     require(2 <= num_bits <= 16, f"num_bits is {num_bits}, not 2 to 16")
     require(-math.inf < min < max < math.inf, f"the range from {min} to {max} is impossible")
@@ -155,7 +178,7 @@ def fake_quant(b: Builder, x: Value, *, min: float, max: float, num_bits: int, n
     return b.linear(b.floor(b.linear(b.sub(clamped, start), 1 / scale, 0.5)), scale, start)
 
 
-@tflite_op("SELECT", traits=OpTrait.ONE_SCALE)
+@tflite_op("SELECT", traits=OpTrait.ONE_SCALE | OpTrait.BOOLEANS)
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     """A condition of rank 1 runs along the first axis."""
     if condition.rank == 1 and x.rank > 1:
@@ -163,7 +186,7 @@ def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return b.select(condition, x, y)
 
 
-@tflite_op("SELECT_V2", traits=OpTrait.ONE_SCALE)
+@tflite_op("SELECT_V2", traits=OpTrait.ONE_SCALE | OpTrait.ELEMENTWISE | OpTrait.BOOLEANS)
 def select_v2(b: Builder, condition: Value, x: Value, y: Value, *, node: Context) -> Value:
     """Among single elements, TfLite leaves the result the shape that the model states."""
     result, stated = b.select(condition, x, y), node.output().shape

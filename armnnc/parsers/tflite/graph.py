@@ -10,7 +10,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import Quantization, TensorInfo, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.operands import are_plain, empty_operand
-from armnnc.parsers.registry import Lowering, OpTrait
+from armnnc.parsers.registry import Lowering
 from armnnc.parsers.scope import Lowerable, Scope
 from armnnc.parsers.source import Node, Port, Precision
 from armnnc.parsers.tflite.checker import objection
@@ -18,6 +18,7 @@ from armnnc.parsers.tflite.context import Complex, Context, stored_as, tflite_op
 from armnnc.parsers.tflite.ignored_scales import quantized_as, warn_of_ignored_scales
 from armnnc.parsers.tflite.reader import PACKED_TYPES, Model, Signature
 from armnnc.parsers.tflite.tensors import constant_of, data_type_of, quantization_of
+from armnnc.parsers.traits import OpTrait
 
 _COMPILED = {
     "ethos-u": (
@@ -28,11 +29,6 @@ _COMPILED = {
     ),
 }
 _FLEX = "it is a Flex (Select TF) operator; export the model with target_spec.supported_ops = [TFLITE_BUILTINS] only"
-_CALLERS = {
-    "IF": ("then_subgraph_index", "else_subgraph_index"),
-    "WHILE": ("body_subgraph_index",),
-    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
-}
 
 
 class TfLiteGraph(Lowerable):
@@ -40,7 +36,8 @@ class TfLiteGraph(Lowerable):
 
     def __init__(self, model: Model, index: int, *, chosen: bool = True, signature: Signature | None = None) -> None:
         self.model, self.index, self.chosen = model, index, chosen
-        self.declared, self.inputs, self.outputs, self.nodes = model.subgraph(index)
+        self.declared, self.inputs, self.outputs, nodes = model.subgraph(index)
+        self.nodes = [node._replace(properties=tflite_op.properties_of(node.operator)) for node in nodes]
         if any(node.operator in _COMPILED for node in self.nodes):
             # A compiled operator reads scratch tensors that nothing makes.
             made = {*self.inputs, *(key for node in self.nodes for key in node.writes)}
@@ -105,9 +102,6 @@ class TfLiteGraph(Lowerable):
     def binding_id(self, key: str, position: int) -> int:
         return self.declared[key].position * 256 + self.index
 
-    def has_side_effects(self, node: Node) -> bool:
-        return OpTrait.SIDE_EFFECTS in tflite_op.traits_of(node.operator)
-
     def _lowering(self, node: Node) -> Lowering:
         if found := tflite_op.find(node.operator):
             return found
@@ -136,7 +130,7 @@ class TfLiteGraph(Lowerable):
 
     def _is_hybrid(self, node: Node) -> bool:
         if (
-            OpTrait.WEIGHTED not in tflite_op.traits_of(node.operator)
+            OpTrait.WEIGHTED not in node.traits
             or not node.writes
             or self.declared[node.writes[0]].type_name != "FLOAT32"
         ):
@@ -189,7 +183,7 @@ class TfLiteGraph(Lowerable):
         return quantization_of(self.declared[key])
 
     def rounds(self, node: Node) -> bool:
-        return OpTrait.STORED not in tflite_op.traits_of(node.operator) and any(map(self.quantization, node.writes))
+        return OpTrait.STORED not in node.traits and any(map(self.quantization, node.writes))
 
     def attributes(self, node: Node) -> dict[str, Any]:
         values = node.raw.options.values.items()
@@ -199,7 +193,7 @@ class TfLiteGraph(Lowerable):
         return sum(tensor.content.size for tensor in self.declared.values())
 
     def _overflows(self, node: Node) -> bool:
-        if node.operator not in ("MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") or not node.writes:
+        if OpTrait.RESCALES_PRODUCT not in node.traits or not node.writes:
             return False
         scales = [float(self.declared[key].scales.max(initial=0)) for key in (*node.reads[:2], node.writes[0])]
         return 0 < scales[-1] * 2.0**31 < prod(scales[:-1])
@@ -211,8 +205,9 @@ class TfLiteGraph(Lowerable):
         return any(1024 * (given - corners) % max(target - corners, 1) for given, target in sizes)
 
     def precision(self, node: Node, depth: int = 0) -> Precision:
-        if node.operator in _CALLERS and depth < 4:
-            called = [self._other(node.raw.options.values.get(name, 0)) for name in _CALLERS[node.operator]]
+        subgraphs = [index for name, index in node.raw.options.values.items() if name.endswith("_subgraph_index")]
+        if subgraphs and node.writes and OpTrait.VERBATIM in node.traits and depth < 4:
+            called = list(map(self._other, subgraphs))
             if any(
                 quantization_of(graph.declared[key]) for graph in called for each in graph.nodes for key in each.writes
             ):
@@ -221,16 +216,15 @@ class TfLiteGraph(Lowerable):
                 (graph.precision(each, depth + 1) for graph in called for each in graph.nodes), default=Precision.Plain
             )
         type_name = self.declared[node.writes[0]].type_name if node.writes else ""
-        traits = tflite_op.traits_of(node.operator)
         is_integer = type_name in ("INT8", "UINT8", "INT16")
         if self._overflows(node):
             return Precision.Overflowing
-        if OpTrait.RECURRENT in traits and (is_integer or self._is_hybrid(node)):
+        if OpTrait.RECURRENT in node.traits and (is_integer or self._is_hybrid(node)):
             return Precision.Recurrent
         if self._is_hybrid(node):
             return Precision.Dynamic
         if node.operator == "RESIZE_BILINEAR" and is_integer and self._resize_drifts(node):
             return Precision.Accumulated
-        if (OpTrait.TABULATED in traits and is_integer) or (node.operator, type_name) == ("QUANTIZE", "INT32"):
+        if (OpTrait.TABULATED in node.traits and is_integer) or (node.operator, type_name) == ("QUANTIZE", "INT32"):
             return Precision.Tabulated
         return Precision.Half if type_name == "FLOAT16" and node.operator != "DENSIFY" else Precision.Plain

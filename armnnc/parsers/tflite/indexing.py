@@ -7,9 +7,10 @@ from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.tensor import Array
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite import noise, padded, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import ANY, OpTrait, at_least
 from armnnc.reference.numbers import FLOAT_MAX
 
 # With what an empty segment holds.
@@ -21,12 +22,12 @@ _SEGMENTS = {
 }
 
 
-@tflite_op("GATHER", traits=OpTrait.STORED)
+@tflite_op("GATHER", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
     return gathering.gather(b, x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
 
 
-@tflite_op("GATHER_ND", traits=OpTrait.STORED)
+@tflite_op("GATHER_ND", traits=OpTrait.STORED, ranks=(at_least(1), at_least(1)))
 def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
     return gathering.gather_nd(b, x, indices)
 
@@ -36,7 +37,7 @@ def embedding_lookup(b: Builder, ids: Value, table: Value) -> Value:
     return gathering.gather(b, table, ids, 0)
 
 
-@tflite_op("SCATTER_ND", traits=OpTrait.ON_INTEGERS)
+@tflite_op("SCATTER_ND", traits=OpTrait.ON_INTEGERS | OpTrait.BOOLEANS, ranks=(at_least(1), ANY, 1))
 def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Ints) -> Value:
     return scattering.scatter_nd(b, b.full(shape, 0, updates.data_type), indices, updates, ReduceOperation.Sum)
 
@@ -50,7 +51,7 @@ def sparse_to_dense(
     return scattering.scatter_nd(b, b.broadcast_to(b.reshape(default, ()), shape), coordinates, updates, None)
 
 
-@tflite_op("SEGMENT_SUM")
+@tflite_op("SEGMENT_SUM", ranks=(at_least(1), 1))
 def segment_sum(b: Builder, x: Value, segments: Array) -> Value:
     zeros = b.full((int(segments.max()) + 1, *x.shape[1:]), 0, x.data_type)
     return scattering.scatter_nd(b, zeros, b.constant(segments[:, None]), x, ReduceOperation.Sum)
@@ -68,7 +69,7 @@ def unsorted_segments(b: Builder, x: Value, segments: Value, count: int, *, node
     )
 
 
-@tflite_op("DYNAMIC_UPDATE_SLICE", traits=OpTrait.ONE_SCALE)
+@tflite_op("DYNAMIC_UPDATE_SLICE", traits=OpTrait.ONE_SCALE | OpTrait.BOOLEANS)
 def dynamic_update_slice(b: Builder, x: Value, update: Value, start: Value) -> Value:
     """On each axis in turn, the update is put between the old elements before and after it."""
     blocks, firsts = [x], {}
@@ -83,12 +84,12 @@ def dynamic_update_slice(b: Builder, x: Value, update: Value, start: Value) -> V
     return update
 
 
-@tflite_op("MATRIX_DIAG", traits=OpTrait.ON_INTEGERS)
+@tflite_op("MATRIX_DIAG", traits=OpTrait.ON_INTEGERS, ranks=(at_least(1),))
 def matrix_diag(b: Builder, diagonal: Value) -> Value:
     return matrix_set_diag(b, b.full((*diagonal.shape, diagonal.shape[-1]), 0, diagonal.data_type), diagonal)
 
 
-@tflite_op("MATRIX_SET_DIAG", traits=OpTrait.ONE_SCALE)
+@tflite_op("MATRIX_SET_DIAG", traits=OpTrait.ONE_SCALE, ranks=(at_least(2), at_least(1)))
 def matrix_set_diag(b: Builder, x: Value, diagonal: Value) -> Value:
     rows, columns = x.shape[-2:]
     b.charge(rows * columns)
@@ -101,6 +102,10 @@ def one_hot(b: Builder, indices: Value, depth: int, on: Value, off: Value, *, ax
     return gathering.one_hot(b, indices, depth, axis, b.restate(on, None), b.restate(off, None))
 
 
-@tflite_op("TOPK_V2", traits=OpTrait.ONE_SCALE, limits="k up to 4096 for one row, and at least 1024 for any number")
+@tflite_op(
+    "TOPK_V2",
+    traits=OpTrait.ONE_SCALE | OpTrait.TOP_K,
+    limits="k up to 4096 for one row, and at least 1024 for any number",
+)
 def top_k(b: Builder, x: Value, k: int) -> tuple[Value, Value]:
     return sorting.top_k(b, x, k, -1)

@@ -8,9 +8,10 @@ from armnnc.network import Value, output_shape_of_reshape, output_shape_of_squee
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.network.tensor import Array
 from armnnc.parsers.operands import size_along
-from armnnc.parsers.registry import Ints, OpTrait, known
+from armnnc.parsers.registry import Ints, known
 from armnnc.parsers.sequences import evenly_spaced
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import ANY, OpTrait, at_least
 
 
 def pairs(table: Array) -> list[tuple[int, int]]:
@@ -19,7 +20,7 @@ def pairs(table: Array) -> list[tuple[int, int]]:
     return [(before, after) for before, after in table.reshape(-1, 2).tolist()]
 
 
-@tflite_op("RESHAPE", traits=OpTrait.STORED, limits="constant shape")
+@tflite_op("RESHAPE", traits=OpTrait.STORED | OpTrait.REARRANGES, limits="constant shape")
 def reshape(b: Builder, x: Value, shape: Value | None = None, *, new_shape: Ints | None = None) -> Value:
     """As in TfLite, the second input counts only if it is a vector."""
     if shape and (shape.rank == 1 or new_shape is None):
@@ -30,12 +31,12 @@ def reshape(b: Builder, x: Value, shape: Value | None = None, *, new_shape: Ints
     return b.reshape(x, output_shape_of_reshape(x.shape, target, allow_zero=True))
 
 
-@tflite_op("EXPAND_DIMS", traits=OpTrait.STORED)
+@tflite_op("EXPAND_DIMS", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def expand_dims(b: Builder, x: Value, axis: int) -> Value:
     return b.expand_dims(x, axis)
 
 
-@tflite_op("SQUEEZE", traits=OpTrait.STORED)
+@tflite_op("SQUEEZE", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def squeeze(b: Builder, x: Value, *, squeeze_dims: Ints | None = None) -> Value:
     return b.reshape(x, output_shape_of_squeeze(x.shape, squeeze_dims))
 
@@ -45,7 +46,7 @@ def transpose(b: Builder, x: Value, permutation: Ints) -> Value:
     return b.transpose(x, permutation)
 
 
-@tflite_op("CONCATENATION")
+@tflite_op("CONCATENATION", traits=OpTrait.JOINS | OpTrait.BOOLEANS)
 def concatenation(b: Builder, *parts: Value, axis: int = 0, fused_activation_function: int = 0) -> Value:
     if fused_activation_function:
         b.draft.note(
@@ -54,12 +55,12 @@ def concatenation(b: Builder, *parts: Value, axis: int = 0, fused_activation_fun
     return b.concat(parts, axis)
 
 
-@tflite_op("PACK")
+@tflite_op("PACK", traits=OpTrait.JOINS | OpTrait.BOOLEANS)
 def pack(b: Builder, *parts: Value, axis: int = 0, values_count: int = 0) -> Value:
     return b.stack(parts, axis)
 
 
-@tflite_op("UNPACK", traits=OpTrait.STORED)
+@tflite_op("UNPACK", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def unpack(b: Builder, x: Value, *, node: Context, axis: int = 0, num: int = 0) -> list[Value]:
     require(len(node.node.outputs) == size_along(x, axis), f"an axis of {x.shape[axis]} does not give {num} outputs")
     return [b.pick(x, axis, index) for index in range(x.shape[axis])]
@@ -75,7 +76,9 @@ def split_v(b: Builder, x: Value, sizes: Ints, axis: int, *, num_splits: int = 0
     return b.split(x, axis, [size_along(x, axis) - sum(sizes) - 1 if size == -1 else size for size in sizes])
 
 
-@tflite_op("SLICE", traits=OpTrait.STORED, limits="constant begin if a size is -1")
+@tflite_op(
+    "SLICE", traits=OpTrait.STORED | OpTrait.REARRANGES, limits="constant begin if a size is -1", ranks=(ANY, 1, 1)
+)
 def slice_(b: Builder, x: Value, begin: Value, size: Ints) -> Value:
     require(begin.shape == (len(size),) == (x.rank,), f"begin and size must each list the {x.rank} axes")
     require(not begin.data_type.is_float, "begin must hold integers")
@@ -91,7 +94,7 @@ def slice_(b: Builder, x: Value, begin: Value, size: Ints) -> Value:
     return b.take_ranges(x, ranges)
 
 
-@tflite_op("STRIDED_SLICE", traits=OpTrait.STORED)
+@tflite_op("STRIDED_SLICE", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def strided_slice(
     b: Builder,
     x: Value,
@@ -146,7 +149,7 @@ def reverse(b: Builder, x: Value, axes: Ints) -> Value:
     return b.reverse(x, axes)
 
 
-@tflite_op("REVERSE_SEQUENCE", traits=OpTrait.STORED)
+@tflite_op("REVERSE_SEQUENCE", traits=OpTrait.STORED, ranks=(at_least(2), 1))
 def reverse_sequence(b: Builder, x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0) -> Value:
     return gathering.reverse_prefixes(b, x, lengths, batch_dim, seq_dim)
 

@@ -3,8 +3,9 @@
 from armnnc.builder import Builder
 from armnnc.network import Value
 from armnnc.parsers.noise import LIMITS, random_input
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import OpTrait
 
 _DISTRIBUTIONS = {
     "RANDOM_STANDARD_NORMAL": "normal noise of mean 0 and standard deviation 1",

@@ -7,22 +7,10 @@ from armnnc.network.shapes import normalize_axes, normalize_axis, require
 from armnnc.parsers.padded import operations
 from armnnc.parsers.padded.lengths import Length, Size
 from armnnc.parsers.padded.operations import refuse, replaced
-from armnnc.parsers.padded.rules import RULES, Call, Inputs, arithmetic, elementwise, entries_of, moved_sizes
+from armnnc.parsers.padded.rules import RULES, Call, Inputs, arithmetic, entries_of
 from armnnc.parsers.padded.values import as_sizes, open_axes, sizes_of, with_sizes
 
-_ELEMENTWISE = """
-    ABS ADD CEIL DEQUANTIZE DIV EQUAL EXP FLOOR FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOG
-    LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM MINIMUM MUL NEG NOT_EQUAL POW QUANTIZE RELU RELU6 ROUND RSQRT
-    SELECT_V2 SQRT SQUARE SUB TANH
-"""
-
 rule = RULES["tflite"]
-
-rule(*_ELEMENTWISE.split())(elementwise)
-rule("CONCATENATION", "PACK", on_sizes=True)(moved_sizes(slice(None)))
-rule("GATHER", "SLICE", "STRIDED_SLICE", "RESHAPE", "EXPAND_DIMS", "SQUEEZE", "UNPACK", on_sizes=True)(
-    moved_sizes(slice(1))
-)
 
 
 @rule("ADD", "SUB", "MUL", on_sizes=True)

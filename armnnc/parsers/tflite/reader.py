@@ -33,6 +33,7 @@ PACKED_TYPES = {"INT2": 2, "INT4": 4, "UINT4": 4}
 DTYPES = {name: np.dtype(name.lower()) for name in "FLOAT16 FLOAT32 FLOAT64 INT8 UINT8 INT16 INT32 INT64 BOOL".split()}  # noqa: SIM905
 _BITS = PACKED_TYPES | {"BFLOAT16": 16} | {name: 8 * dtype.itemsize for name, dtype in DTYPES.items()}
 _BLOCKWISE = 2
+_WIDE_CODE = 10
 
 
 class Blocks(NamedTuple):
@@ -139,8 +140,8 @@ class Model:
 
     @staticmethod
     def _operator(code: Any) -> tuple[str, bool]:
-        # Old files have only the narrow field, and new codes fit only the wide one.
-        number = max(code.DeprecatedBuiltinCode(), code.BuiltinCode())
+        # Some tools write only the narrow field, and others only the wide one, which BuiltinCode() hides below 127.
+        number = max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_WIDE_CODE, 0, Int32Flags))
         if number == BuiltinOperator.CUSTOM:
             return _text(code.CustomCode()), True
         return _OPERATORS.get(number, f"BUILTIN_{number}"), False

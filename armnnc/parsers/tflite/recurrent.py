@@ -9,10 +9,10 @@ from armnnc.errors import NetworkError
 from armnnc.limits import MAX_UNROLLED_STEPS
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.tflite.context import Context, activated, tflite_op
 from armnnc.parsers.tflite.reader import SourceTensor
 from armnnc.parsers.tflite.tensors import data_type_of, quantization_of
+from armnnc.parsers.traits import OpTrait
 
 _UNROLLED = f"unrolled, up to {MAX_UNROLLED_STEPS} steps"
 # The first of the four inputs (input, forget, cell and output gate) of each sort, and the single ones.
@@ -145,7 +145,10 @@ def lstm(
     return hidden, cell, joined, totals
 
 
-@tflite_op("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED)
+@tflite_op("RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, ranks=(2, 2, 2, 1, 2))
+@tflite_op(
+    "UNIDIRECTIONAL_SEQUENCE_RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED, ranks=(3, 2, 2, 1, 2)
+)
 def rnn(
     b: Builder,
     x: Value,
@@ -229,7 +232,12 @@ def bidirectional_lstm(
     return b.concat(sequences, -1) if merge_outputs else sequences
 
 
-@tflite_op("BIDIRECTIONAL_SEQUENCE_RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED)
+@tflite_op(
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    traits=OpTrait.WEIGHTED | OpTrait.RECURRENT,
+    limits=_UNROLLED,
+    ranks=(3, 2, 2, 1, 2, 2, 2, 1, 2),
+)
 def bidirectional_rnn(
     b: Builder,
     *inputs: Value | None,
@@ -253,7 +261,7 @@ def bidirectional_rnn(
     return b.concat(sequences, -1) if merge_outputs else sequences
 
 
-@tflite_op("SVDF", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT)
+@tflite_op("SVDF", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, ranks=(2, 2, 2, 1, 2))
 def svdf(
     b: Builder,
     x: Value,

@@ -1,10 +1,13 @@
 """Reductions and normalisations."""
 
+from math import inf
+
 from armnnc.builder import Builder, functions, reductions
 from armnnc.network import ReduceOperation, Value
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, activated, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of
+from armnnc.parsers.traits import OpTrait, at_least
 
 _REDUCTIONS = {
     "MEAN": ReduceOperation.Mean,
@@ -19,7 +22,12 @@ _REDUCTIONS = {
 _FLOAT_SUM_ERROR = 2.0**-20
 
 
-@tflite_op(*_REDUCTIONS)
+@tflite_op("SUM", "MEAN", neutral=0)
+@tflite_op("REDUCE_MAX", neutral=-inf)
+@tflite_op("REDUCE_MIN", neutral=inf)
+@tflite_op("REDUCE_PROD", neutral=1)
+@tflite_op("REDUCE_ANY", traits=OpTrait.BOOLEANS, neutral=0)
+@tflite_op("REDUCE_ALL", traits=OpTrait.BOOLEANS, neutral=1)
 def reduce(b: Builder, x: Value, axes: Ints, *, node: Context, keep_dims: bool = False) -> Value:
     operation, axes = _REDUCTIONS[node.node.operator], axes if x.rank else ()
     given, wanted = quantization_of(node.input(0)), quantization_of(node.output())
@@ -35,7 +43,8 @@ def reduce(b: Builder, x: Value, axes: Ints, *, node: Context, keep_dims: bool =
     return reductions.reduce(b, x, operation, axes, keep_dims=keep_dims)
 
 
-@tflite_op("ARG_MAX", "ARG_MIN")
+@tflite_op("ARG_MAX", traits=OpTrait.FINDS_LARGEST, neutral=-inf)
+@tflite_op("ARG_MIN", traits=OpTrait.FINDS_SMALLEST, neutral=inf)
 def arg_extreme(b: Builder, x: Value, axis: int, *, node: Context, output_type: int = 0) -> Value:
     return reductions.arg_extreme(b, x, axis, largest=node.node.operator == "ARG_MAX", data_type=node.output_type())
 
@@ -55,12 +64,12 @@ def log_softmax(b: Builder, x: Value) -> Value:
     return reductions.log_softmax(b, x)
 
 
-@tflite_op("L2_NORMALIZATION")
+@tflite_op("L2_NORMALIZATION", ranks=(at_least(1),))
 def l2_normalization(b: Builder, x: Value, *, fused_activation_function: int = 0) -> Value:
     return activated(b, reductions.l2_normalize(b, x, 1e-12), fused_activation_function)
 
 
-@tflite_op("LOCAL_RESPONSE_NORMALIZATION")
+@tflite_op("LOCAL_RESPONSE_NORMALIZATION", ranks=(4,))
 def local_response(
     b: Builder, x: Value, *, radius: int = 0, bias: float = 0.0, alpha: float = 0.0, beta: float = 0.0
 ) -> Value:

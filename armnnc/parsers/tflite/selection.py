@@ -7,8 +7,8 @@ from armnnc.network.shapes import require
 from armnnc.parsers.padded import operations
 from armnnc.parsers.padded.lengths import counted
 from armnnc.parsers.padded.values import as_sizes
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.traits import OpTrait
 
 _BOUNDED = "bounded by --max-candidates"
 
@@ -18,7 +18,7 @@ def where(b: Builder, condition: Value, *, node: Context) -> Value:
     return operations.coordinates_of_true(b, b.cast(condition, BOOL), node.output_type(), axis=1)
 
 
-@tflite_op("NON_MAX_SUPPRESSION_V4", traits=OpTrait.VERBATIM, limits=_BOUNDED)
+@tflite_op("NON_MAX_SUPPRESSION_V4", traits=OpTrait.VERBATIM | OpTrait.SUPPRESSES, limits=_BOUNDED)
 def non_max_suppression(
     b: Builder, boxes: Value, scores: Value, max_output_size: int, overlap: Value, score: Value, *, node: Context
 ) -> tuple[Value, Value]:
@@ -26,7 +26,7 @@ def non_max_suppression(
     return indices, count
 
 
-@tflite_op("NON_MAX_SUPPRESSION_V5", traits=OpTrait.VERBATIM, limits=_BOUNDED)
+@tflite_op("NON_MAX_SUPPRESSION_V5", traits=OpTrait.VERBATIM | OpTrait.SUPPRESSES, limits=_BOUNDED)
 def soft_non_max_suppression(
     b: Builder,
     boxes: Value,

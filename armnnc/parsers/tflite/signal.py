@@ -3,11 +3,17 @@
 from armnnc.builder import Builder, fourier
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.registry import Ints, OpTrait
+from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Complex, tflite_op
+from armnnc.parsers.traits import OpTrait, at_least
 
 
-@tflite_op("RFFT2D", traits=OpTrait.VERBATIM, limits="the complex result may only be moved, and taken apart")
+@tflite_op(
+    "RFFT2D",
+    traits=OpTrait.VERBATIM,
+    limits="the complex result may only be moved, and taken apart",
+    ranks=(at_least(2), 1),
+)
 def real_fourier(b: Builder, x: Value, lengths: Ints) -> Value:
     require(len(lengths) == 2 and min(lengths) > 0, f"the lengths {list(lengths)} are not a height and a width")
     height, width = lengths

@@ -12,9 +12,10 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import PoolingAlgorithm, Quantization, Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
-from armnnc.parsers.registry import Ints, OpTrait, known
+from armnnc.parsers.registry import Ints, known
 from armnnc.parsers.tflite.context import Context, activated, fused, tflite_op
 from armnnc.parsers.tflite.movement import pairs
+from armnnc.parsers.traits import OpTrait, at_least
 from armnnc.reference.numbers import round_half_away
 
 _SAME, _VALID = 0, 1
@@ -46,7 +47,7 @@ def _per_channel(b: Builder, weights: Value, axis: int, node: Context) -> Value:
     return b.dequantize(b.restate(stored, Quantization.per_axis(scales, axis)))
 
 
-@tflite_op("CONV_2D", traits=OpTrait.WEIGHTED)
+@tflite_op("CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT, ranks=(4, 4, 1))
 def conv_2d(
     b: Builder,
     x: Value,
@@ -70,7 +71,7 @@ def conv_2d(
     return fused(b, result, fused_activation_function)
 
 
-@tflite_op("DEPTHWISE_CONV_2D", traits=OpTrait.WEIGHTED)
+@tflite_op("DEPTHWISE_CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT, ranks=(4, 4, 1))
 def depthwise_conv_2d(
     b: Builder,
     x: Value,
@@ -93,7 +94,8 @@ def depthwise_conv_2d(
     return fused(b, result, fused_activation_function)
 
 
-@tflite_op("CONV_3D", "CONV_3D_TRANSPOSE")
+@tflite_op("CONV_3D", ranks=(5, 5, 1))
+@tflite_op("CONV_3D_TRANSPOSE", ranks=(1, 5, 5, 1))
 def conv_3d(
     b: Builder,
     *inputs: Value | None,
@@ -142,7 +144,7 @@ def _transposed(
     return convolution.convolve_transposed(b, x, weights, bias, window._replace(pads=pads))
 
 
-@tflite_op("TRANSPOSE_CONV", traits=OpTrait.WEIGHTED)
+@tflite_op("TRANSPOSE_CONV", traits=OpTrait.WEIGHTED, ranks=(1, 4, 4, 1))
 def transpose_conv(
     b: Builder,
     output_shape: Ints,
@@ -162,7 +164,7 @@ def transpose_conv(
     return fused(b, result, fused_activation_function)
 
 
-@tflite_op("Convolution2DTransposeBias")
+@tflite_op("Convolution2DTransposeBias", ranks=(4, 4, 1))
 def mediapipe_transpose_conv(b: Builder, x: Value, weights: Value, bias: Value, *, node: Context) -> Value:
     """Its options are three C ints: padding (1 is SAME), then the strides of width and height."""
     require(len(node.node.raw.custom_options) >= 12, "its options are missing")
@@ -175,7 +177,12 @@ def mediapipe_transpose_conv(b: Builder, x: Value, weights: Value, bias: Value, 
     return convolution.convolve_transposed(b, x, weights, bias, Window(strides, pads, (1, 1)))
 
 
-@tflite_op("FULLY_CONNECTED", traits=OpTrait.WEIGHTED, limits="weights in the default format")
+@tflite_op(
+    "FULLY_CONNECTED",
+    traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT,
+    limits="weights in the default format",
+    ranks=(at_least(1), 2),
+)
 def fully_connected(
     b: Builder,
     x: Value,
@@ -208,8 +215,8 @@ def batch_matmul(
     return products.matmul(b, b.move_axis(x, -1, -2) if adj_x else x, b.move_axis(y, -1, -2) if adj_y else y)
 
 
-@tflite_op("AVERAGE_POOL_2D", "MAX_POOL_2D", traits=OpTrait.ONE_SCALE)
-@tflite_op("L2_POOL_2D")
+@tflite_op("AVERAGE_POOL_2D", "MAX_POOL_2D", traits=OpTrait.ONE_SCALE, ranks=(4,))
+@tflite_op("L2_POOL_2D", ranks=(4,))
 def pool(
     b: Builder,
     x: Value,

@@ -7,10 +7,10 @@ import flatbuffers
 import numpy as np
 
 from armnnc.network.tensor import Array
-from armnnc.parsers.registry import OpTrait
 from armnnc.parsers.source import Node
 from armnnc.parsers.tflite.context import tflite_op
 from armnnc.parsers.tflite.graph import TfLiteGraph
+from armnnc.parsers.traits import OpTrait
 
 
 def _dequantize_weights(model: Any) -> None:
