@@ -20,7 +20,7 @@ from armnnc.network import (
 )
 from armnnc.network.descriptor import DESCRIPTORS_BY_TAG, Field, Place, Table, Wire, fields_of
 from armnnc.network.tensor import Array
-from armnnc.serializer.records import CONVERSION_SLOT, Connection, Contents, Record, Schemes
+from armnnc.serializer.records import CONVERSION_SLOT, Contents, OutputSlot, Record, Schemes
 
 _SCALARS = {
     Wire.Bool: number_types.BoolFlags,
@@ -71,10 +71,10 @@ class _Cursor:
             return np.empty(0, dtype)
         return np.frombuffer(self._table.Bytes, dtype, self._table.VectorLen(offset), self._table.Vector(offset))
 
-    def connection(self, slot: int) -> Connection:
+    def connection(self, slot: int) -> OutputSlot:
         if not (offset := self._offset(slot)):
             raise ValueError("an input slot is not connected")
-        return Connection(*np.frombuffer(self._table.Bytes, "<u4", 2, self.position + offset).tolist())
+        return OutputSlot(*np.frombuffer(self._table.Bytes, "<u4", 2, self.position + offset).tolist())
 
 
 class Decoder:

@@ -12,7 +12,7 @@ IDENTIFIER = b"ARMN"
 CONVERSION_SLOT = 15
 
 
-class Connection(NamedTuple):
+class OutputSlot(NamedTuple):
     layer: int
     slot: int
 
@@ -20,7 +20,7 @@ class Connection(NamedTuple):
 class Record(NamedTuple):
     descriptor: Descriptor
     name: str
-    inputs: tuple[Connection, ...]
+    inputs: tuple[OutputSlot, ...]
     outputs: tuple[TensorInfo, ...]
     binding_id: int | None = None
     # By input slot: the info under which the layer sees that input.

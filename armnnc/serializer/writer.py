@@ -19,7 +19,7 @@ from armnnc.network import (
 from armnnc.network.shapes import require
 from armnnc.platforms import DEFAULT_RELEASE
 from armnnc.serializer.encoder import Encoder
-from armnnc.serializer.records import Connection, Contents, Record, Schemes, boolean_as_bytes
+from armnnc.serializer.records import Contents, OutputSlot, Record, Schemes, boolean_as_bytes
 from armnnc.serializer.weight_schemes import embed_weights
 from armnnc.target import Target
 
@@ -38,7 +38,7 @@ class _Flattener:
     def __init__(self, network: Network, target: Target) -> None:
         self._network, self._target = network, target
         self._records: list[Record] = []
-        self._slots: dict[Value, Connection] = {}
+        self._slots: dict[Value, OutputSlot] = {}
         self._schemes = Schemes()
         if target.is_oldest:
             has_depthwise = any(
@@ -60,27 +60,27 @@ class _Flattener:
                 # Arm NN copies all inputs if a slot overrides its tensor's info, even with the same one.
                 record = record._replace(overrides={0: inputs[0].info})
             index = self._add(record).layer
-            self._slots.update((value, Connection(index, slot)) for slot, value in enumerate(layer.outputs))
+            self._slots.update((value, OutputSlot(index, slot)) for slot, value in enumerate(layer.outputs))
         for name, binding_id, value in network.outputs:
             self._add(Record(OutputDescriptor(), name, (self._connect(value),), (), binding_id))
         ids = _binding_ids(network.inputs), _binding_ids(network.outputs)
         return Contents(self._records, *ids, self._schemes, network.conversion)
 
-    def _add(self, record: Record) -> Connection:
+    def _add(self, record: Record) -> OutputSlot:
         self._target.require_loads(record.descriptor, record.outputs)
         for info in record.outputs:
             require(info.num_dimensions <= 5, f"{record.name!r} has rank {info.num_dimensions}; Arm NN allows 5")
         self._records.append(record)
-        return Connection(len(self._records) - 1, 0)
+        return OutputSlot(len(self._records) - 1, 0)
 
-    def _connect(self, value: Value) -> Connection:
+    def _connect(self, value: Value) -> OutputSlot:
         if value not in self._slots:
             require(value.constant, "a value is used that no earlier layer of this network makes")
             assert value.constant
             self._slots[value] = self._add_constant(value.constant)
         return self._slots[value]
 
-    def _add_constant(self, tensor: ConstTensor) -> Connection:
+    def _add_constant(self, tensor: ConstTensor) -> OutputSlot:
         info = tensor.info
         if self._schemes.weights_layout:
             return self._add(Record(ConstantDescriptor(tensor), "", (), (info,)))
