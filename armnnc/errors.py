@@ -24,6 +24,10 @@ class UsageError(ArmnncError, ValueError):
     exit_code = 2
 
 
+class CacheFullError(UsageError):
+    """A decoder has read as many tokens as its caches hold."""
+
+
 class Blocker(NamedTuple):
     """One reason why a model cannot be converted."""
 

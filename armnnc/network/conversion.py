@@ -85,6 +85,10 @@ class ConversionRecord:
     padded_outputs: dict[str, tuple[int, str]] = field(default_factory=dict)
     # For each cache output, the input that it is fed to.
     kv_cache: dict[str, str] = field(default_factory=dict)
+    # How many positions a run adds at the end of the caches, and drops at their front. 0 if they do not move.
+    cache_shift: int | None = None
+    # What each input of exposed state holds in the first run, in the source's type.
+    initial_state: dict[str, StoredArray] = field(default_factory=dict)
     cut_inputs: list[str] = field(default_factory=list)
     cut_outputs: list[str] = field(default_factory=list)
     # The tensor behind each binding, where the bindings have a signature's names.
@@ -127,6 +131,10 @@ def check_record(network: Network) -> None:
         require({name, count} <= outputs.keys() and 0 <= axis < outputs[name].rank, f"{name!r} is no padded output")
     for present, past in record.kv_cache.items():
         require(present in outputs and past in inputs, f"{present!r} and {past!r} are no output and input")
+    require((record.cache_shift or 0) >= 0, "the caches move backwards")
+    for name, stored in record.initial_state.items():
+        fits = name in inputs and prod(stored.shape) == inputs[name].size
+        require(fits and stored.array().dtype.kind in "fiub", f"{name!r} is no input that takes the initial state")
     for name, pixels in record.pixels.items():
         fits = name in inputs and inputs[name].shape[-1:] == (len(pixels.mean),) == (len(pixels.std),)
         require(fits and pixels.order in ("rgb", "bgr") and all(pixels.std), f"{name!r} is no input that takes pixels")

@@ -2,7 +2,8 @@
 
 A name ends in ` #out` if the layer's output is the source tensor of that name, in ` #out 1x8x4x4>0,2,3,1` if it
 is that tensor reshaped and transposed so, and in ` #step` if it is on the way to it. Verification reads the names
-back, so it needs nothing but the file. Stored files depend on this format.
+back, so it needs nothing but the file. The bindings of a model's state are known by their endings too. Stored files
+depend on this format.
 """
 
 import re
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from armnnc.network.graph import Layer, Origin
 from armnnc.network.tensor import Array, Shape
 
+STATE_IN, STATE_OUT = ":state_in", ":state_out"
 _NAME = re.compile(r"(?P<tensor>.*) #(?:step|(?P<out>out)(?: (?P<shape>\d+(?:x\d+)*)>(?P<order>\d+(?:,\d+)*))?)", re.S)
 
 

@@ -43,7 +43,10 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
     for name, count, binding_id in zip(count_names.values(), counts, ids[len(keys) :]):
         network.add_output(name, count, binding_id)
     padded_outputs = {name: (*open_axes(values[name]), count_names[name]) for name in padded}
-    amend_record(network, padded_outputs=padded_outputs, kv_cache=pairs)
+    shifts = [
+        made - kept for present, past in pairs.items() for made, kept in zip(values[present].shape, inputs[past].shape)
+    ]
+    amend_record(network, padded_outputs=padded_outputs, kv_cache=pairs, cache_shift=max(shifts, default=None))
 
 
 def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> None:

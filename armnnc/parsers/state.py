@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from armnnc.builder import Builder
 from armnnc.network import Value
+from armnnc.network.conversion import StoredArray, amend_record
+from armnnc.network.names import STATE_IN as STATE_IN
+from armnnc.network.names import STATE_OUT as STATE_OUT
 from armnnc.network.tensor import Array
 
-STATE_IN, STATE_OUT = ":state_in", ":state_out"
 # Far above the ids of tensors, which are their index times 256.
 _FIRST_BINDING_ID = 2**30
+
+
+def _stored(array: Array) -> StoredArray:
+    is_filled = array.tobytes() == array.flat[:1].tobytes() * array.size
+    return StoredArray.of(np.broadcast_to(array.flat[0], array.shape) if is_filled else array)
 
 
 @dataclass
@@ -44,11 +53,13 @@ class State:
         for offset, name in enumerate(self._inputs):
             b.draft.network.add_output(name + STATE_OUT, self.current[name], _FIRST_BINDING_ID + offset)
         if self._inputs:
+            initial_state = {name: _stored(array) for name, array in self.initial_inputs().items()}
+            amend_record(b.draft.network, initial_state=initial_state)
             b.draft.note(
                 "note",
-                f"the state ({names}) is exposed, as a stream needs: feed each {STATE_IN} input its initial value in "
-                f"the first run, and then the last run's {STATE_OUT} output. If the model was trained on whole "
-                "sequences, and each run is one, choose --reset-state",
+                f"the state ({names}) is exposed, as a stream needs: each {STATE_IN} input takes the last run's "
+                f"{STATE_OUT} output, which armnnc.Session and `armnnc header` see to. If the model was trained on "
+                "whole sequences, and each run is one, choose --reset-state",
             )
         elif names and not self.exposed:
             b.draft.note(
