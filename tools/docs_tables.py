@@ -22,7 +22,7 @@ def _kinds(layers: tuple) -> str:
 
 def _faults() -> str:
     rows = "".join(
-        f"| {_kinds(fault.layers)} | {', '.join(fault.backends)} | {fault.sentence} | {fault.way_round.value} |\n"
+        f"| {_kinds(fault.layers)} | {', '.join(fault.backends)} | {fault.sentence} | {fault.workaround.value} |\n"
         for fault in FAULTS
     )
     return f"| layers | on | fault | armnnc |\n|---|---|---|---|\n{rows}"

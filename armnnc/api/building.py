@@ -28,15 +28,6 @@ def _check_combination(options: Options) -> None:
         raise UsageError("--min-snr needs --int8 or --fp16")
 
 
-def _simplified(draft: Draft, settings: Settings, options: Options) -> Draft:
-    if not options.pixels:
-        return simplify(draft, settings)
-    from armnnc.quantizer.pixels import FoldPixels, take_pixels
-
-    draft = simplify(take_pixels(draft, options.pixels, options.verification), settings)
-    return FoldPixels(draft, for_int8=options.int8).run()
-
-
 def _quantized(draft: Draft, settings: Settings, options: Options, progress: Progress) -> Draft:
     from armnnc.quantizer.quantizing import Int8Options, quantize, refuse_if_quantized
     from armnnc.samples.choice import samples_for
@@ -60,8 +51,14 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     progress("converting", 0, 0)
     _check_combination(options)
     peaks = (lambda network: _peaks(network, options)) if options.fp16 else None
-    settings = Settings(keep_wide_arg=graph.format == "tflite", float16_peaks=peaks)
-    draft = _simplified(Driver(graph, options).run(), settings, options)
+    settings = Settings(
+        keep_wide_arg=graph.format == "tflite",
+        float16_peaks=peaks,
+        pixels=options.pixels or {},
+        pixel_scale=options.verification,
+        int8=options.int8,
+    )
+    draft = simplify(Driver(graph, options).run(), settings)
     draft = _quantized(draft, settings, options, progress) if options.int8 else finish(draft, settings)
     if len(draft.network.layers) > MAX_LAYERS:
         raise UnsupportedModelError(

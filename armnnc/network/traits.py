@@ -9,6 +9,8 @@ class Trait(Flag):
     UNARY = auto()
     # Two inputs that broadcast, and each output element is a function of one element of each.
     BINARY = auto()
+    # Makes no new numbers: it only puts elements of its inputs, or padding, in other places.
+    PLACES = auto()
     # Copies elements of its first input, so it is exact and keeps their quantisation.
     MOVES_DATA = auto()
     # Each output element is an element of its one input, or padding. The accelerated forms do not requantise.
@@ -33,5 +35,6 @@ class Trait(Flag):
     FLOAT16_SAFE = auto()
 
 
-COPIES = Trait.MOVES_DATA | Trait.FLOAT16_SAFE
+ARRANGES = Trait.PLACES | Trait.FLOAT16_SAFE
+COPIES = ARRANGES | Trait.MOVES_DATA
 WEIGHTED_SUM = Trait.WEIGHTED | Trait.MULTIPLIES | Trait.REDUCES | Trait.FLOAT16_SAFE

@@ -1,23 +1,23 @@
-"""The passes in their order, and the loop that runs them."""
+"""The passes in their order, with the reasons for it."""
 
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
-from armnnc.errors import NetworkError, internal_errors
+from armnnc.options.verification import SampleOptions
 from armnnc.passes.legalize.broadcast_constants import ShrinkConstants, has_large_constants
 from armnnc.passes.legalize.data_types import LegalTypes, has_plain_integers
 from armnnc.passes.legalize.float16 import Narrow
-from armnnc.passes.legalize.float16_choice import Peaks, narrowable_layers
+from armnnc.passes.legalize.float16_choice import Peaks
 from armnnc.passes.legalize.quantization import StayQuantized
-from armnnc.passes.legalize.ranks import LegalRanks, has_other_ranks
-from armnnc.passes.legalize.release_2008 import ExpressIn2008, NameAs2008
-from armnnc.passes.legalize.unused_inputs import TieUnusedInputs, unused_inputs
-from armnnc.passes.marks import name_layers, prune
-from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.legalize.ranks import LegalRanks, has_other_ranks, ranks_are_legal
+from armnnc.passes.legalize.release_2008 import ExpressIn2008, NameAs2008, every_layer_loads, is_for_2008
+from armnnc.passes.legalize.unused_inputs import TieUnusedInputs, inputs_are_used, unused_inputs
+from armnnc.passes.marks import name_layers
+from armnnc.passes.rewriter import ReplaceLayers
+from armnnc.passes.running import Pass, has, run_passes
 from armnnc.passes.simplify.affine import MergeAffine, has_affine_work
 from armnnc.passes.simplify.attention import MoveAttentionScale, has_scaled_scores
 from armnnc.passes.simplify.dynamic_quantization import DropDynamicQuantization, has_dynamic_quantization
@@ -25,158 +25,103 @@ from armnnc.passes.simplify.fusion import FuseIntoWeights
 from armnnc.passes.simplify.gelu import RebuildGelu, spelled_out_gelus
 from armnnc.passes.simplify.layout import SinkLayoutChanges
 from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_normalizations
+from armnnc.passes.simplify.pixels import FoldPixels, TakePixels, frames, pixel_inputs
 from armnnc.passes.simplify.tied_weights import TieWeights, tied_weights
-from armnnc.passes.tune.data_movement import MergeMoves, has_slow_moves
-from armnnc.passes.tune.first_convolution import WidenStems, stems
-from armnnc.passes.tune.long_rows import LengthenRows, on_short_rows
+from armnnc.passes.tune.data_movement import MergeMoves, slow_chains
+from armnnc.passes.tune.first_convolution import WidenConvolutions, narrow_convolutions
+from armnnc.passes.tune.long_rows import on_short_rows
 from armnnc.passes.tune.shared_shapes import ShareRowShapes, better_shapes
-from armnnc.passes.tune.slow_kernels import ExchangeKernels, has_slow_kernels
-from armnnc.passes.tune.split_and_stack import SharePieces, has_pieces
-from armnnc.passes.workarounds.applying import AvoidTraps, has_traps
-
-# While this logger traces, as under --debug and in the tests, the graph is also validated after each pass.
-_log = logging.getLogger("armnnc.passes")
+from armnnc.passes.tune.slow_kernels import slow_kernels
+from armnnc.passes.tune.split_and_stack import SplitAndStack, many_pieces
+from armnnc.passes.workarounds.applying import ApplyWorkarounds, needed_workarounds, no_workaround_is_needed
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     # Leaves an ArgMax that is an output Signed64.
     keep_wide_arg: bool = False
     # Asks for float16, and measures the ranges for it.
     float16_peaks: Peaks | None = None
+    # The inputs that are to take frames, with the order of their channels; and the mean and deviation to apply.
+    pixels: Mapping[str, str] = field(default_factory=dict)
+    pixel_scale: SampleOptions = field(default_factory=SampleOptions)
+    # Whether the quantiser comes between `simplify` and `finish`.
+    int8: bool = False
 
 
-Run = Callable[[Draft, Settings], Draft]
-Condition = Callable[[Draft, Settings], object]
+def simplifying(settings: Settings) -> list[Pass]:
+    """The rewrites of real arithmetic."""
+    fusable = has(nn.ElementwiseBinaryDescriptor, nn.ActivationDescriptor, nn.BatchToSpaceNdDescriptor)
+    return [
+        # First, so that the others simplify the way from the frame to the model's own input.
+        Pass("take_pixels", partial(pixel_inputs, orders=settings.pixels, options=settings.pixel_scale), TakePixels),
+        # Early, while its layers are as the parser made them.
+        Pass("dynamic_quantization", has_dynamic_quantization, DropDynamicQuantization),
+        # Before any pass that changes weights which only one layer reads.
+        Pass("tied_weights", tied_weights, TieWeights),
+        # Early, so that no later pass has to look through the transposes around ONNX's convolutions.
+        Pass("layout", has(nn.TransposeDescriptor, nn.ReshapeDescriptor), SinkLayoutChanges),
+        # Before the passes that take its factors into their neighbours.
+        Pass("gelu", spelled_out_gelus, RebuildGelu),
+        Pass("normalization", has_normalizations, SimplifyNormalizations),
+        # Before quantisation, which can only keep a layer in 8 bits if its scale is already in the weights.
+        Pass("fusion", fusable, FuseIntoWeights),
+        # After fusion, which makes one layer of a product and its bias.
+        Pass("attention", has_scaled_scores, MoveAttentionScale),
+        # After fusion, since a scale is better in the weights before it, whatever reads the result.
+        Pass("affine", has_affine_work, MergeAffine),
+        # Last, when the transposes between a frame and the first convolution have cancelled.
+        Pass("fold_pixels", frames, partial(FoldPixels, for_int8=settings.int8)),
+    ]
 
 
-class Pass(NamedTuple):
-    """Replaying a large graph takes time, so a pass runs only `when` it may have work."""
+def finishing(settings: Settings) -> list[Pass]:
+    """From a simplified draft to what Arm NN runs."""
 
-    name: str
-    run: Run
-    when: Condition
+    def wants_float16(draft: Draft) -> bool:
+        return bool(settings.float16_peaks) or any(layer.in_float16 for layer in draft.network.layers)
 
-
-def replay(rewriter: Callable[[Draft], Rewriter]) -> Run:
-    return lambda draft, _: rewriter(draft).run()
-
-
-def has(*kinds: type[nn.Descriptor]) -> Condition:
-    return lambda draft, _: any(isinstance(layer.descriptor, kinds) for layer in draft.network.layers)
-
-
-def finds(work: Callable[[Draft], object]) -> Condition:
-    return lambda draft, _: work(draft)
-
-
-def _is_for_2008(draft: Draft, settings: Settings) -> bool:
-    return draft.target.is_oldest
-
-
-def _wants_float16(draft: Draft, settings: Settings) -> bool:
-    return bool(settings.float16_peaks) or any(layer.in_float16 for layer in draft.network.layers)
-
-
-# The rewrites on real values. A network is quantised after these, if it is quantised here at all.
-_SIMPLIFYING = (
-    # First, while its layers are as the parser made them.
-    Pass("dynamic_quantization", replay(DropDynamicQuantization), finds(has_dynamic_quantization)),
-    # Before any pass that changes weights which only one layer reads.
-    Pass("tied_weights", replay(TieWeights), finds(tied_weights)),
-    # Early, so that no later pass has to look through the transposes round ONNX's convolutions.
-    Pass("layout", replay(SinkLayoutChanges), has(nn.TransposeDescriptor, nn.ReshapeDescriptor)),
-    # Before the passes that take its factors into their neighbours.
-    Pass("gelu", replay(RebuildGelu), finds(spelled_out_gelus)),
-    Pass("normalization", replay(SimplifyNormalizations), finds(has_normalizations)),
-    # Before quantisation, which can only keep a layer in 8 bits if its scale is already in the weights.
-    Pass(
-        "fusion",
-        replay(FuseIntoWeights),
-        has(nn.ElementwiseBinaryDescriptor, nn.ActivationDescriptor, nn.BatchToSpaceNdDescriptor),
-    ),
-    # After fusion, which makes one layer of a product and its bias.
-    Pass("attention", replay(MoveAttentionScale), finds(has_scaled_scores)),
-    # After fusion, since a scale is better in the weights before it, whatever reads the result.
-    Pass("affine", replay(MergeAffine), finds(has_affine_work)),
-)
-_FINISHING = (
-    # Before the number types are settled, since those depend on which layers stay quantised.
-    Pass(
-        "quantization", replay(StayQuantized), has(nn.QuantizeDescriptor, nn.DequantizeDescriptor, nn.GatherDescriptor)
-    ),
-    # After the passes that can drop an input's last reader, and before those that make its new layers legal.
-    Pass("unused_inputs", replay(TieUnusedInputs), finds(unused_inputs)),
-    Pass(
-        "data_types", lambda draft, settings: LegalTypes(draft, settings.keep_wide_arg).run(), finds(has_plain_integers)
-    ),
-    # After data_types, which turns Boolean masks into float constants; before ranks, which must see its Tiles.
-    Pass("constants", replay(ShrinkConstants), finds(has_large_constants)),
-    # After constants, which would tile its indices at run time; before ranks, which lengthens the chains.
-    Pass("moves", replay(MergeMoves), finds(has_slow_moves)),
-    # Late, because merged axes hide what the passes above look for.
-    Pass("ranks", replay(LegalRanks), finds(has_other_ranks)),
-    # After ranks, because ranges are measured in the reference pass, which takes only a legal network.
-    Pass(
-        "float16",
-        lambda draft, settings: Narrow(draft, narrowable_layers(draft, settings.float16_peaks)).run(),
-        _wants_float16,
-    ),
-    # After the passes that settle the number types, on which the choice of kernel depends.
-    Pass("kernels", replay(ExchangeKernels), finds(has_slow_kernels)),
-    # After kernels, which makes plain convolutions of transposed ones.
-    Pass("stems", replay(WidenStems), finds(stems)),
-    # After ranks and the other passes that add Reshapes.
-    Pass("rows", replay(ShareRowShapes), finds(better_shapes)),
-    # After rows, which would take its Reshapes out again.
-    Pass("long_rows", replay(LengthenRows), finds(on_short_rows)),
-    # Last of the rewrites for speed, because the others take each layer to have one output.
-    Pass("pieces", replay(SharePieces), finds(has_pieces)),
-    Pass("release_2008", replay(ExpressIn2008), _is_for_2008),
-    # After every pass that changes which layers are neighbours, since that is what most faults depend on.
-    Pass("traps", replay(AvoidTraps), finds(has_traps)),
-    # Last, because no other pass knows the old layers.
-    Pass("names_2008", replay(NameAs2008), _is_for_2008),
-)
-PIPELINE = _SIMPLIFYING + _FINISHING
+    return [
+        # Before the number types are settled, since those depend on which layers stay quantised.
+        Pass("quantization", has(nn.QuantizeDescriptor, nn.DequantizeDescriptor, nn.GatherDescriptor), StayQuantized),
+        # After the passes that can drop an input's last reader, and before those that make its new layers legal.
+        Pass("unused_inputs", unused_inputs, TieUnusedInputs, ensures=inputs_are_used),
+        Pass("data_types", has_plain_integers, lambda draft, _: LegalTypes(draft, settings.keep_wide_arg)),
+        # After data_types, which turns Boolean masks into float constants; before ranks, which must see its Tiles.
+        Pass("broadcast_constants", has_large_constants, ShrinkConstants),
+        # After broadcast_constants, which would tile its indices at run time; before ranks, which lengthens chains.
+        Pass("data_movement", slow_chains, MergeMoves),
+        # Late, because merged axes hide what the passes above look for.
+        Pass("ranks", has_other_ranks, LegalRanks, ensures=ranks_are_legal),
+        # After ranks, because ranges are measured in the reference pass, which takes only a legal network.
+        Pass("float16", wants_float16, lambda draft, _: Narrow(draft, settings.float16_peaks)),
+        # After the passes that settle the number types, on which the choice of kernel depends.
+        Pass("slow_kernels", slow_kernels, ReplaceLayers),
+        # After slow_kernels, which makes plain convolutions of transposed ones.
+        Pass("first_convolution", narrow_convolutions, WidenConvolutions),
+        # After ranks and the other passes that add Reshapes.
+        Pass("shared_shapes", better_shapes, ShareRowShapes),
+        # After shared_shapes, which would take its Reshapes out again.
+        Pass("long_rows", on_short_rows, ReplaceLayers),
+        # Last of the rewrites for speed, because the others take each layer to have one output.
+        Pass("split_and_stack", many_pieces, SplitAndStack),
+        Pass("release_2008", is_for_2008, ExpressIn2008),
+        # After every pass that changes which layers are neighbours, since that is what most faults depend on.
+        Pass("workarounds", needed_workarounds, ApplyWorkarounds, ensures=no_workaround_is_needed),
+        # Last, because no other pass knows the old layers.
+        Pass("names_2008", is_for_2008, NameAs2008, ensures=every_layer_loads),
+    ]
 
 
 def simplify(draft: Draft, settings: Settings = Settings()) -> Draft:
-    return _apply(_SIMPLIFYING, draft, settings)
+    return run_passes(simplifying(settings), draft)
 
 
 def finish(draft: Draft, settings: Settings = Settings()) -> Draft:
-    """From a simplified draft to what Arm NN runs."""
-    draft = _apply(_FINISHING, draft, settings)
+    draft = run_passes(finishing(settings), draft)
     name_layers(draft)
     return draft
 
 
 def optimize(draft: Draft, settings: Settings = Settings()) -> Draft:
     return finish(simplify(draft, settings), settings)
-
-
-def _apply(passes: Sequence[Pass], draft: Draft, settings: Settings) -> Draft:
-    draft = prune(draft)
-    for each in passes:
-        if each.when(draft, settings):
-            count = len(draft.network.layers)
-            with internal_errors(f"in the pass {each.name!r}"):
-                draft = each.run(draft, settings)
-                if _log.isEnabledFor(logging.DEBUG):
-                    _log.debug("pass %s: %d layers to %d", each.name, count, len(draft.network.layers))
-                    _validate(draft)
-    return draft
-
-
-def _validate(draft: Draft) -> None:
-    network = draft.network
-    made = {binding.value for binding in network.inputs}
-    for layer in network.layers:
-        assert all(value.is_constant or value in made for value in layer.inputs), f"{layer} reads an unknown value"
-        made.update(layer.outputs)
-    assert all(end.value.is_constant or end.value in made for end in network.outputs), "an output is never made"
-    try:
-        network.validate()
-    except NetworkError as error:
-        raise AssertionError(error) from error

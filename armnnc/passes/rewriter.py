@@ -1,23 +1,40 @@
 """A pass replays a draft into a new builder, so there are no use-lists to keep and inference runs again."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, InternalError, NetworkError, UnsupportedModelError
 from armnnc.network import Binding, Layer, Trait, Value
-from armnnc.network.graph import Origin
+from armnnc.network.graph import Origin, Readers
 from armnnc.passes.marks import prune
+
+# Takes an old layer and its inputs in the new draft, and gives what stands for its output.
+Replacement = Callable[[Builder, Layer, list[Value]], Value]
 
 
 class Rewriter:
-    """Copies a draft. Subclasses change what they must."""
+    """Copies a draft. Subclasses change what they must. `work` is what the pass's `find` gave."""
 
-    def __init__(self, old: Draft) -> None:
+    def __init__(self, old: Draft, work: Any = None) -> None:
         self.old = old
+        self.work = work
         self.b = Builder(Draft(old.target, notes=old.notes))
         self.new: dict[Value, Value] = {}
+
+    @cached_property
+    def uses(self) -> Counter[Value]:
+        """Of the old values."""
+        return self.old.network.uses()
+
+    @cached_property
+    def readers(self) -> Readers:
+        """Of the old values."""
+        return self.old.network.readers()
 
     def run(self) -> Draft:
         draft = self.b.draft
@@ -71,3 +88,13 @@ class Rewriter:
         if all(value.is_constant for value in layer.inputs):
             return self.b.append(descriptor, inputs, infos)  # left unfolded on purpose
         return self.b.emit_stated(descriptor, inputs, infos)
+
+
+class ReplaceLayers(Rewriter):
+    """For a pass whose `find` already says what to build in each layer's place."""
+
+    work: Mapping[Layer, Replacement]
+
+    def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
+        replacement = self.work.get(layer)
+        return replacement(self.b, layer, inputs) if replacement else self.keep(layer, inputs)

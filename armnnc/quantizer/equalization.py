@@ -14,10 +14,10 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Tensor, Trait, Value
 from armnnc.network.conversion import Equalized
+from armnnc.network.partition import Partition
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
-from armnnc.quantizer.partition import Partition
 from armnnc.quantizer.placement import Placement, function_of
 from armnnc.quantizer.record import STEPS_PER_OCTAVE, factors_of
 from armnnc.quantizer.statistics import Extremes

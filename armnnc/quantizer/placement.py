@@ -8,9 +8,9 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Quantization, TensorInfo, Trait, Value
+from armnnc.network.partition import Partition
 from armnnc.network.work import multiply_accumulates
 from armnnc.passes.matching import before_moves
-from armnnc.quantizer.partition import Partition
 
 INT8 = DataType.QAsymmS8
 
@@ -87,8 +87,8 @@ def _bears_rounding(layer: Layer) -> bool:
 
 
 def _back_ends_take(layer: Layer, draft: Draft) -> bool:
-    if draft.target.is_oldest and isinstance(layer.descriptor, nn.BatchMatMulDescriptor):
-        return False  # there it is spelled out in float
+    if isinstance(layer.descriptor, nn.BatchMatMulDescriptor) and not draft.target.has(nn.BatchMatMulDescriptor):
+        return False  # it is spelled out in float
     steps = FIXED_SCALES.get(function_of(layer), Quantization.per_tensor(1))
 
     def narrowed(position: int, value: Value) -> Value:

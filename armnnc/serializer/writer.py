@@ -40,7 +40,7 @@ class _Flattener:
         self._records: list[Record] = []
         self._slots: dict[Value, OutputSlot] = {}
         self._schemes = Schemes()
-        if target.is_oldest:
+        if not target.takes_weights_as_inputs:
             has_depthwise = any(
                 isinstance(layer.descriptor, DepthwiseConvolution2dDescriptor) for layer in network.layers
             )

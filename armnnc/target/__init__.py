@@ -10,9 +10,9 @@ from armnnc.platforms import DEFAULT_RELEASE, OLDEST_RELEASE, RELEASES
 from armnnc.target.accelerated import CPU_ACC, GPU_ACC
 from armnnc.target.cautions import float16_build, host_float16
 from armnnc.target.cpu_ref import CPU_REF
-from armnnc.target.fault import Fault, WayRound
+from armnnc.target.fault import Fault, Workaround
 from armnnc.target.faults import faults_of
-from armnnc.target.releases import missing_in
+from armnnc.target.releases import VALUES_SINCE, missing_in
 from armnnc.target.rules import Rule
 
 BACKENDS = {"CpuRef": CPU_REF, "CpuAcc": CPU_ACC, "GpuAcc": GPU_ACC}
@@ -39,6 +39,23 @@ class Target:
     @property
     def is_oldest(self) -> bool:
         return self.release == OLDEST_RELEASE
+
+    @property
+    def removes_reshapes(self) -> bool:
+        """Whether its CpuAcc drops the Reshapes between layers, so that they cost nothing."""
+        return self.release > OLDEST_RELEASE
+
+    @property
+    def takes_weights_as_inputs(self) -> bool:
+        """Otherwise they are part of their layer."""
+        return self.release > OLDEST_RELEASE
+
+    @property
+    def has_signed64(self) -> bool:
+        return self.release >= VALUES_SINCE["DataType.Signed64"]
+
+    def has(self, kind: type[Descriptor]) -> bool:
+        return kind.since <= self.release
 
     def on(self, *backends: str) -> "Target":
         return Target(self.release, backends, self.preferred)
@@ -73,15 +90,17 @@ class Target:
         candidates = ((layer, fault) for layer in network.layers for fault in self._faults_of(layer))
         return [(layer, fault) for layer, fault in candidates if fault.applies(layer, readers)]
 
-    def ways_round(self, network: Network) -> dict[Layer, WayRound]:
+    def workarounds(self, network: Network) -> dict[Layer, Workaround]:
         """What to do first about each layer that would be declined or miscomputed, where something can be done."""
-        readers, found = network.readers(), {}
+        readers = network.readers()
+        found = {}
         for layer in network.layers:
-            ways = [way for name in self.backends for way in BACKENDS[name].ways_round(layer)]
+            ways = [way for name in self.backends for way in BACKENDS[name].workarounds(layer)]
             ways += [
-                fault.way_round
+                fault.workaround
                 for fault in self._faults_of(layer)
-                if fault.way_round is not WayRound.NEVER_EMITTED and (fault.precaution or fault.applies)(layer, readers)
+                if fault.workaround is not Workaround.NEVER_EMITTED
+                and (fault.precaution or fault.applies)(layer, readers)
             ]
             if ways:
                 found[layer] = ways[0]

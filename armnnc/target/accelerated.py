@@ -4,10 +4,11 @@ from math import isfinite
 from typing import Any
 
 from armnnc import network as nn
-from armnnc.network import ActivationFunction, DataType, Layer, PaddingMode, PoolingAlgorithm, Quantization
+from armnnc.network import ActivationFunction, DataType, Layer, PaddingMode, PoolingAlgorithm
 from armnnc.network.descriptors.layout import split_shape
 from armnnc.target.core_faults import is_pointwise
-from armnnc.target.fault import WayRound
+from armnnc.target.fault import Workaround
+from armnnc.target.fixed_scales import fixed_quantization
 from armnnc.target.rules import (
     ALL_LAYERS,
     ASYMMETRIC_8,
@@ -75,14 +76,6 @@ _TYPES_ON_GPU: TypeTable = {
     FLOATS | INT32: (nn.UnaryOperation.Neg,),
 }  # fmt: skip
 
-_FIXED_QUANTIZATION = {
-    (ActivationFunction.Sigmoid, DataType.QAsymmU8): Quantization.per_tensor(1 / 256, 0),
-    (ActivationFunction.Sigmoid, DataType.QAsymmS8): Quantization.per_tensor(1 / 256, -128),
-    (ActivationFunction.Sigmoid, DataType.QSymmS16): Quantization.per_tensor(1 / 32768),
-    (ActivationFunction.TanH, DataType.QAsymmU8): Quantization.per_tensor(1 / 128, 128),
-    (ActivationFunction.TanH, DataType.QAsymmS8): Quantization.per_tensor(1 / 128, 0),
-    (ActivationFunction.TanH, DataType.QSymmS16): Quantization.per_tensor(1 / 32768),
-}
 _CPU_ACC_CASTS = {
     DataType.Float16: {DataType.QAsymmU8, DataType.QAsymmS8, DataType.Signed32, DataType.Float32},
     DataType.Float32: {DataType.QAsymmU8, DataType.QAsymmS8, DataType.Signed32, DataType.Float16},
@@ -100,7 +93,7 @@ _FALL_BACK = "list CpuRef as a second back end"
 def _has_fixed_quantization(descriptor: Any, layer: Layer) -> bool:
     function = ActivationFunction.Sigmoid if isinstance(descriptor, nn.SoftmaxDescriptor) else descriptor.function
     output = layer.output
-    return _FIXED_QUANTIZATION.get((function, output.data_type), output.quantization) == output.quantization
+    return fixed_quantization(function, output.data_type) in (None, output.quantization)
 
 
 def _counts_quantized_padding(pool: nn.Pooling2dDescriptor | nn.Pooling3dDescriptor, layer: Layer) -> bool:
@@ -151,7 +144,7 @@ def _shared_rules(backend: Backend) -> list[Rule]:
             "the output must have 8 bits",
             lambda _, layer: layer.output.data_type is not DataType.QSymmS16,
             _CONVERT_AGAIN,
-            way_round=WayRound.TABLE,
+            workaround=Workaround.TABLE,
         ),
         Rule(
             (nn.ActivationDescriptor, nn.SoftmaxDescriptor),
@@ -234,7 +227,7 @@ def _shared_rules(backend: Backend) -> list[Rule]:
             "only floats and 8-bit tensors can be joined on the third axis from the end",
             _joins_on_a_supported_axis,
             _CONVERT_AGAIN,
-            way_round=WayRound.JOIN_ROWS,
+            workaround=Workaround.JOIN_ROWS,
         ),
         Rule(
             (nn.ConcatDescriptor,),
@@ -244,7 +237,7 @@ def _shared_rules(backend: Backend) -> list[Rule]:
                 or all(x.quantization == layer.output.quantization for x in layer.inputs)
             ),
             _CONVERT_AGAIN,
-            way_round=WayRound.REQUANTIZE_PARTS,
+            workaround=Workaround.REQUANTIZE_PARTS,
         ),
         Rule(
             (nn.ConcatDescriptor,),
@@ -276,7 +269,7 @@ def _cpu_rules(backend: Backend) -> list[Rule]:
             "a 1x1 kernel of stride 1 must have no padding",
             lambda d, layer: not (is_pointwise(layer) and any(map(any, d.pads))),
             _CONVERT_AGAIN,
-            way_round=WayRound.PAD_APART,
+            workaround=Workaround.PAD_APART,
         ),
     ]
 
@@ -296,21 +289,21 @@ def _gpu_rules(backend: Backend) -> list[Rule]:
             "parameters must be finite, since they are pasted into the kernel's text",
             _has_finite_parameters,
             _CONVERT_AGAIN,
-            way_round=WayRound.CONSTANT_TENSOR,
+            workaround=Workaround.CONSTANT_TENSOR,
         ),
         Rule(
             (nn.DepthwiseConvolution2dDescriptor,),
             "the weights must be constant",
             lambda _, layer: layer.inputs[1].is_constant,
             _CONVERT_AGAIN,
-            way_round=WayRound.SUM_OF_SLICES,
+            workaround=Workaround.SUM_OF_SLICES,
         ),
         Rule(
             (nn.TransposeConvolution2dDescriptor,),
             "with a kernel of the stride's size, an output of a single row must have no padding",
             lambda d, layer: not _crops_a_single_row(d, layer),
             _CONVERT_AGAIN,
-            way_round=WayRound.CROP_APART,
+            workaround=Workaround.CROP_APART,
         ),
         Rule(
             (nn.ResizeDescriptor,),

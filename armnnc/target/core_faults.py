@@ -7,7 +7,7 @@ from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
 from armnnc.network.ranges import may_be_infinite
 from armnnc.platforms import EVERY_BACKEND
-from armnnc.target.fault import Fault, WayRound
+from armnnc.target.fault import Fault, Workaround
 
 UINT8_SOFTMAX_QUANTIZATION = Quantization.per_tensor(1 / 256)
 
@@ -155,21 +155,21 @@ CORE_FAULTS = (
         EVERY_BACKEND,
         "Arm NN folds the Pad before it in, and then drops or zeroes windows of padding alone",
         _swallows_padding,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
     ),
     Fault(
         (nn.ElementwiseBinaryDescriptor,),
         ("CpuRef",),
         "CpuRef aborts if a SqDiff is infinite",
         _may_square_infinity,
-        WayRound.GUARD,
+        Workaround.GUARD,
     ),
     Fault(
         (nn.Convolution2dDescriptor,),
         EVERY_BACKEND,
         "20.08 takes any Pad before it for zeros round the image, and drops the layer's own padding",
         _follows_other_padding,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
         last_release="20.08",
     ),
     Fault(
@@ -177,7 +177,7 @@ CORE_FAULTS = (
         EVERY_BACKEND,
         "20.08 moves it above an Add, a Mul or an activation, and can then give garbage",
         _moves_out_of_order,
-        WayRound.SEPARATE,
+        Workaround.SEPARATE,
         last_release="20.08",
     ),
 )

@@ -11,7 +11,7 @@ from armnnc.network.intervals import bounds
 from armnnc.network.ranges import may_be_nan
 from armnnc.target.accumulators import may_overflow
 from armnnc.target.core_faults import is_folded_as_zeros, is_pointwise
-from armnnc.target.fault import Fault, WayRound
+from armnnc.target.fault import Fault, Workaround
 from armnnc.target.rules import WEIGHTED_LAYERS
 
 _CLAMPS = (nn.ActivationFunction.ReLu, nn.ActivationFunction.BoundedReLu)
@@ -127,7 +127,7 @@ def _drops_a_zero_point(layer: Layer, readers: Readers) -> bool:
     x = layer.inputs[0]
     if x.data_type is not nn.DataType.QSymmS16 or not (x.quantization and x.quantization.offset):
         return False
-    return x.made_by != nn.PadDescriptor(((0, 1),), 0)  # which is the way round
+    return x.made_by != nn.PadDescriptor(((0, 1),), 0)  # which is the workaround
 
 
 def _absorbs_a_pad(layer: Layer, readers: Readers) -> bool:
@@ -199,23 +199,23 @@ DEVICE_FAULTS = (
     Fault(
         (nn.PreluDescriptor, nn.ElementwiseBinaryDescriptor),
         ("CpuAcc",),
-        "on int8, CpuAcc's PReLU, Maximum, Minimum and SqDiff truncate, so their results lean by up to a step",
+        "on int8, CpuAcc's PReLU, Maximum, Minimum and SqDiff truncate, so their results are biased by up to a step",
         _truncates,
-        WayRound.UNSIGNED,
+        Workaround.UNSIGNED,
     ),
     Fault(
         (nn.DequantizeDescriptor,),
         ("CpuAcc", "GpuAcc"),
         "the zero point of a 16-bit tensor is ignored",
         _drops_a_zero_point,
-        WayRound.MEASURE_ZERO,
+        Workaround.MEASURE_ZERO,
     ),
     Fault(
         (nn.ConcatDescriptor,),
         ("CpuAcc",),
         "CpuAcc has the layers before it write straight into it, and elementwise ones ignore the gaps",
         _cpu_writes_with_gaps,
-        WayRound.COPY_PARTS,
+        Workaround.COPY_PARTS,
         precaution=_may_be_written_with_gaps,
     ),
     Fault(
@@ -223,7 +223,7 @@ DEVICE_FAULTS = (
         ("GpuAcc",),
         "GpuAcc has the layers before it write straight into it, and they ignore the gaps between batch entries",
         _gpu_writes_with_gaps,
-        WayRound.COPY_PARTS,
+        Workaround.COPY_PARTS,
         precaution=_may_be_written_with_gaps,
     ),
     Fault(
@@ -231,7 +231,7 @@ DEVICE_FAULTS = (
         ("GpuAcc",),
         "on the second axis from the end, GpuAcc requantises int8 inputs as if they were unsigned",
         _requantizes_int8_rows,
-        WayRound.REQUANTIZE_PARTS,
+        Workaround.REQUANTIZE_PARTS,
     ),
     Fault(
         (nn.FullyConnectedDescriptor,),
@@ -244,77 +244,77 @@ DEVICE_FAULTS = (
         ("CpuAcc",),
         "if one tensor is both of its inputs, CpuAcc gets every matrix after the first wrong",
         _multiplies_a_batch_by_itself,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
     ),
     Fault(
         (nn.FloorDescriptor,),
         ("CpuAcc",),
         "CpuAcc rounds by way of int32, which saturates and has no NaN",
         _may_floor_beyond_int32,
-        WayRound.GUARD,
+        Workaround.GUARD,
     ),
     Fault(
         (nn.SoftmaxDescriptor,),
         ("CpuAcc",),
         "on int8, CpuAcc clips an element's distance from the largest to 127 steps",
         _clips_differences,
-        WayRound.UNSIGNED,
+        Workaround.UNSIGNED,
     ),
     Fault(
         WEIGHTED_LAYERS,
         ("CpuAcc", "GpuAcc"),
         "its bias and weights can overflow the int32 sum, which then wraps round",
         lambda layer, _: may_overflow(layer),
-        WayRound.RESCALE,
+        Workaround.RESCALE,
     ),
     Fault(
         (nn.Convolution2dDescriptor,),
         ("CpuAcc",),
         "Arm NN folds the Pad before it in, and CpuAcc then declines a 1x1 kernel of stride 1",
         _absorbs_a_pad,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
     ),
     Fault(
         (nn.DepthwiseConvolution2dDescriptor,),
         ("GpuAcc",),
         "with a 1x1 kernel, GpuAcc reads past the image if only the right or the bottom is padded",
         lambda layer, _: _reads_past_the_end(layer),
-        WayRound.PAD_APART,
+        Workaround.PAD_APART,
     ),
     Fault(
         (nn.DepthwiseConvolution2dDescriptor,),
         ("GpuAcc",),
         "Arm NN folds the Pad before it in, and with a 1x1 kernel GpuAcc then reads past the image",
         _reads_past_an_absorbed_pad,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
     ),
     Fault(
         (nn.ActivationDescriptor,),
         ("CpuAcc", "GpuAcc"),
         "it is fused into the quantised depthwise layer before it, where CpuAcc also clamps and GpuAcc fails to load",
         _is_fused_as_a_clamp,
-        WayRound.SEPARATE,
+        Workaround.SEPARATE,
     ),
     Fault(
         (nn.ElementwiseUnaryDescriptor,),
         ("CpuAcc",),
         "CpuAcc's Log is finite at and below 0, and its Rsqrt of 0 is NaN",
         _may_meet_zero,
-        WayRound.GUARD,
+        Workaround.GUARD,
     ),
     Fault(
         (nn.ElementwiseBinaryDescriptor,),
         ("CpuRef", "CpuAcc"),
         "CpuAcc's Power is wrong at and below 0, and CpuRef aborts if it is infinite",
         lambda layer, _: layer.descriptor.choice is nn.BinaryOperation.Power and layer.output.data_type.is_float,
-        WayRound.GUARD,
+        Workaround.GUARD,
     ),
     Fault(
         (nn.MeanDescriptor,),
         ("CpuAcc",),
         "CpuAcc rounds and saturates a quantised mean after each axis",
         _rounds_between_axes,
-        WayRound.MERGE_AXES,
+        Workaround.MERGE_AXES,
     ),
     Fault(
         (nn.ReduceDescriptor,),

@@ -8,7 +8,7 @@ from armnnc.network import Descriptor, Layer
 from armnnc.network.graph import Readers
 
 
-class WayRound(Enum):
+class Workaround(Enum):
     """What conversion does about a fault or a broken rule. passes/workarounds has the functions."""
 
     NEVER_EMITTED = "never writes this form"
@@ -38,10 +38,10 @@ class Fault(NamedTuple):
     backends: tuple[str, ...]
     sentence: str
     applies: Callable[[Layer, Readers], object]
-    way_round: WayRound = WayRound.NEVER_EMITTED
+    workaround: Workaround = Workaround.NEVER_EMITTED
     # The newest release that has the fault, if a later one mends it.
     last_release: str | None = None
-    # Where to go round it, if that is in more places than it is known to strike.
+    # Where to apply the workaround, if that is in more places than it is known to strike.
     precaution: Callable[[Layer, Readers], object] | None = None
 
     def concerns(self, oldest_release: str, backends: Collection[str]) -> bool:

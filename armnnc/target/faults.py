@@ -1,4 +1,4 @@
-"""Every known fault of the runtime. Conversion steers round them, and `check` warns of them."""
+"""Every known fault of the runtime. Conversion works around them, and `check` warns of them."""
 
 from collections import defaultdict
 

@@ -5,7 +5,7 @@ from armnnc.network import BinaryOperation, Layer, Value
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
 from armnnc.platforms import EVERY_BACKEND
-from armnnc.target.fault import Fault, WayRound
+from armnnc.target.fault import Fault, Workaround
 
 
 def _bounded_value(layer: Layer | None, operation: BinaryOperation) -> Value | None:
@@ -50,7 +50,7 @@ LATER_FAULTS = (
         ("CpuAcc",),
         "later releases fuse an Add, a Mul and an Add by channel, and disconnect further readers of their results",
         _fuses_past_a_reader,
-        WayRound.SWAP,
+        Workaround.SWAP,
         # The fusion also reshapes shared constants, and makes infinities finite.
         precaution=lambda layer, _: _add_mul_add(layer),
     ),
@@ -60,6 +60,6 @@ LATER_FAULTS = (
         "from 24.05 on, a Maximum and then a Minimum with single numbers become a BoundedReLu, which fails on int32, "
         "misreads quantised bounds, and takes the first operand for the data",
         _becomes_wrong_clamp,
-        WayRound.SEPARATE,
+        Workaround.SEPARATE,
     ),
 )

@@ -6,7 +6,7 @@ from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.descriptors.spatial import Pools
 from armnnc.network.graph import Readers
 from armnnc.target.core_faults import is_folded_as_zeros, pads_before
-from armnnc.target.fault import Fault, WayRound
+from armnnc.target.fault import Fault, Workaround
 
 
 def _pool_of(layer: Layer) -> Pools:
@@ -73,27 +73,27 @@ POOLING_FAULTS = (
         ("GpuAcc",),
         "GpuAcc folds the Pad before a quantised average in, and then pads with a stored 0 instead of the zero point",
         _counts_a_pad_as_stored_zeros,
-        WayRound.SEPARATE,
+        Workaround.SEPARATE,
     ),
     Fault(
         (nn.Pooling3dDescriptor,),
         ("GpuAcc",),
         "where the padding counts, GpuAcc counts as much after the volume as there is before it",
         _miscounts_padding,
-        WayRound.PAD_APART,
+        Workaround.PAD_APART,
     ),
     Fault(
         (nn.Pooling2dDescriptor, nn.Pooling3dDescriptor),
         ("GpuAcc",),
         "with a window of the input's size, GpuAcc reads past the input if only its ends are padded",
         lambda layer, _: _passes_for_global(layer, layer.inputs[0].shape[1:-1]),
-        WayRound.WIDEN_WINDOW,
+        Workaround.WIDEN_WINDOW,
     ),
     Fault(
         (nn.Pooling2dDescriptor,),
         ("GpuAcc",),
         "Arm NN folds the Pad before it in, and with a window of the image's size GpuAcc then reads past the image",
         _passes_for_global_with_a_pad,
-        WayRound.COPY_INPUT,
+        Workaround.COPY_INPUT,
     ),
 )

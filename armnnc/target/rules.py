@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from armnnc import network as nn
 from armnnc.network import DataType, Descriptor, Layer
 from armnnc.network.descriptors.superseded import current_form
-from armnnc.target.fault import WayRound
+from armnnc.target.fault import Workaround
 
 Types = frozenset[DataType]
 # A kind of layer, or one of its functions, such as BinaryOperation.Add. A function's entry overrides its kind's.
@@ -39,12 +39,12 @@ class Rule(NamedTuple):
     holds: Callable[[Any, Layer], object]
     way_out: str = ""
     limits_rank: bool = False
-    way_round: WayRound = WayRound.NEVER_EMITTED
+    workaround: Workaround = Workaround.NEVER_EMITTED
 
     @property
     def is_mended_later(self) -> bool:
-        """Whether the ranks pass or the traps pass takes care of it."""
-        return self.limits_rank or self.way_round is not WayRound.NEVER_EMITTED
+        """Whether the ranks pass or a workaround takes care of it."""
+        return self.limits_rank or self.workaround is not Workaround.NEVER_EMITTED
 
 
 class Backend:
@@ -70,10 +70,10 @@ class Backend:
         descriptor = current_form(layer.descriptor)
         return [rule for rule in self._rules_for(descriptor) if not rule.holds(descriptor, layer)]
 
-    def ways_round(self, layer: Layer) -> list[WayRound]:
+    def workarounds(self, layer: Layer) -> list[Workaround]:
         descriptor = current_form(layer.descriptor)
-        mendable = (rule for rule in self._rules_for(descriptor) if rule.way_round is not WayRound.NEVER_EMITTED)
-        return [rule.way_round for rule in mendable if not rule.holds(descriptor, layer)]
+        mendable = (rule for rule in self._rules_for(descriptor) if rule.workaround is not Workaround.NEVER_EMITTED)
+        return [rule.workaround for rule in mendable if not rule.holds(descriptor, layer)]
 
 
 def same_types(values: Iterable[nn.Value]) -> bool:

@@ -7,13 +7,13 @@ from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.passes import optimize
 from armnnc.passes.marks import prune
-from armnnc.passes.pipeline import PIPELINE, Settings
+from armnnc.passes.pipeline import Settings, finishing, simplifying
 from armnnc.reference.interpreter import Interpreter
 from armnnc.target import Target
 
 
 class Sketch(Builder):
-    """A builder with shorthands for the ends of its network."""
+    """A builder with shorthands for the bindings of its network."""
 
     def __init__(self, release="23.08"):
         super().__init__(Draft(Target(release)))
@@ -30,9 +30,10 @@ class Sketch(Builder):
 
 def after(name, draft, **settings):
     """The draft as the pass of that name leaves it."""
-    (chosen,) = (each for each in PIPELINE if each.name == name)
-    if chosen.when(draft, Settings(**settings)):
-        draft = chosen.run(draft, Settings(**settings))
+    passes = simplifying(Settings(**settings)) + finishing(Settings(**settings))
+    (chosen,) = (each for each in passes if each.name == name)
+    if work := chosen.find(draft):
+        draft = chosen.apply(draft, work).run()
     draft.network.validate()
     return draft
 

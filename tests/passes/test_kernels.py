@@ -26,13 +26,14 @@ from tests.passes.support import Sketch
 )
 def test_exchanges(build, expected):
     b = Sketch()
-    assert rewritten("kernels", b.giving(build(b, b.input(1, 16, 17, 5)))) == expected
+    assert rewritten("slow_kernels", b.giving(build(b, b.input(1, 16, 17, 5)))) == expected
 
 
 def test_an_input_of_many_single_samples_is_copied_before_its_reshape():
     b = Sketch()
     assert (
-        rewritten("kernels", b.giving(b.relu(b.reshape(b.input(1, 1024, 1), (1, 1, 1024, 1))))) == "Linear Reshape ReLu"
+        rewritten("slow_kernels", b.giving(b.relu(b.reshape(b.input(1, 1024, 1), (1, 1, 1024, 1)))))
+        == "Linear Reshape ReLu"
     )
 
 
@@ -41,7 +42,7 @@ def test_a_quantised_mean_is_a_pool_only_at_its_inputs_scale(scale, expected):
     b = Sketch()
     x = b.input(1, 3, 3, 4, data_type=S8, quantization=nn.Quantization.per_tensor(0.1))
     y = b.emit(nn.MeanDescriptor((1, 2), True), x, data_type=S8, quantization=nn.Quantization.per_tensor(scale))
-    assert rewritten("kernels", b.giving(y)) == expected
+    assert rewritten("slow_kernels", b.giving(y)) == expected
 
 
 @pytest.mark.parametrize(("stride", "width", "divides"), [(1, 32, True), (2, 32, True), (1, 33, False), (2, 39, True)])
@@ -52,7 +53,7 @@ def test_a_stem_computes_neighbouring_pixels_together(stride, width, divides):
     x = b.input(1, 32, width, 3, data_type=S8, quantization=steps)
     stem = b.like(x, nn.Convolution2dDescriptor(**window.fields(), data_layout=nn.DataLayout.NHWC), x, weights)
     draft = b.giving(b.dequantize(b.activation(stem, nn.ActivationFunction.ReLu)))
-    assert rewritten("stems", draft) == f"Convolution2d ReLu {'Reshape ' * divides}Dequantize"
+    assert rewritten("first_convolution", draft) == f"Convolution2d ReLu {'Reshape ' * divides}Dequantize"
 
 
 def test_arithmetic_on_the_pixels_of_an_image_is_done_in_long_rows():
@@ -83,4 +84,4 @@ def test_a_transposed_convolution_is_interleaved_whenever_its_output_is_whole_bl
         window = Window((stride, stride), [(before, after)] * 2, (1, 1))
         y = convolve_transposed(b, b.input(2, 4, 5, 3), numbers(b, 2, kernel, kernel, 3), numbers(b, 2), window)
         expected = "TransposeConvolution2d" if y.shape[1] % stride else "Convolution2d DepthToSpace"
-        assert rewritten("kernels", b.giving(y)) == expected
+        assert rewritten("slow_kernels", b.giving(y)) == expected

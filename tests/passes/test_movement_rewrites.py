@@ -45,8 +45,8 @@ def test_a_mean_stays_after_the_transpose_that_makes_its_rows_long(last, expecte
 def test_a_constant_is_stored_without_its_repeats(rows, expected):
     b = Sketch()
     draft = b.giving(b.add(b.input(rows, 64), np.tile(np.arange(64.0), (64, 1))))
-    assert rewritten("constants", draft) == expected
-    assert [value.size for value in after("constants", draft).network.constants()] == [64]
+    assert rewritten("broadcast_constants", draft) == expected
+    assert [value.size for value in after("broadcast_constants", draft).network.constants()] == [64]
 
 
 def heads(b, x, order):
@@ -57,7 +57,7 @@ def test_heads_are_gathered_and_the_product_transposes_its_keys():
     b = Sketch()
     q, k = b.split(b.tanh(b.input(8, 128)), 1, 2)
     draft = b.giving(products.matmul(b, heads(b, q, (0, 2, 1, 3)), heads(b, k, (0, 2, 3, 1))))
-    assert rewritten("moves", draft) == "TanH Reshape Gather Gather BatchMatMul"
+    assert rewritten("data_movement", draft) == "TanH Reshape Gather Gather BatchMatMul"
 
 
 def test_a_roll_and_its_windows_are_one_gather():
@@ -65,17 +65,19 @@ def test_a_roll_and_its_windows_are_one_gather():
     x = b.tanh(b.input(1, 4, 4, 32))
     rolled = b.concat([b.slice(x, 2, 1), b.slice(x, 2, 0, 1)], 2)
     windows = b.reshape(b.transpose(b.reshape(rolled, (2, 2, 2, 2, 32)), (0, 2, 1, 3, 4)), (16, 32))
-    assert rewritten("moves", b.giving(windows)) == "TanH Reshape Gather"
+    assert rewritten("data_movement", b.giving(windows)) == "TanH Reshape Gather"
 
 
 def test_short_rows_stay_in_a_transpose():
     b = Sketch()
-    assert rewritten("moves", b.giving(b.transpose(b.tanh(b.input(9, 8, 2)), (1, 0, 2)))) == "TanH Transpose"
+    assert rewritten("data_movement", b.giving(b.transpose(b.tanh(b.input(9, 8, 2)), (1, 0, 2)))) == "TanH Transpose"
 
 
 def test_20_08_gets_no_gather():
     b = Sketch("20.08")
-    assert rewritten("moves", b.giving(heads(b, b.tanh(b.input(8, 64)), (0, 2, 1, 3)))) == "TanH Reshape Transpose"
+    assert (
+        rewritten("data_movement", b.giving(heads(b, b.tanh(b.input(8, 64)), (0, 2, 1, 3)))) == "TanH Reshape Transpose"
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,13 +88,16 @@ def test_weights_absorb_a_shuffle_unless_they_could_spread_an_infinity(before, e
     b = Sketch()
     x = getattr(b, before)(convolved(b, b.input(1, 16, 16, 2), 16))
     kept, worked_on = (b.slice(x, 3, start, None, 2) for start in (0, 1))
-    assert rewritten("moves", b.giving(kept, convolved(b, worked_on, 4))) == f"Convolution2d {expected}"
+    assert rewritten("data_movement", b.giving(kept, convolved(b, worked_on, 4))) == f"Convolution2d {expected}"
 
 
 def test_a_dense_layer_absorbs_the_transpose_before_its_flattening():
     b = Sketch()
     flat = b.reshape(b.channels_first(b.tanh(b.input(2, 3, 4, 5))), (2, 60))
-    assert rewritten("moves", b.giving(products.dense(b, flat, numbers(b, 7, 60)))) == "TanH Reshape FullyConnected"
+    assert (
+        rewritten("data_movement", b.giving(products.dense(b, flat, numbers(b, 7, 60))))
+        == "TanH Reshape FullyConnected"
+    )
 
 
 def test_a_block_of_dense_layers_takes_one_shape():
@@ -101,20 +106,21 @@ def test_a_block_of_dense_layers_takes_one_shape():
     y = b.add(x, products.dense(b, reductions.softmax(b, products.dense(b, x, numbers(b, 6, 8))), numbers(b, 8, 6)))
     draft = b.giving(products.dense(b, b.sub(y, reductions.mean(b, y, [2])), numbers(b, 3, 8)))
     assert (
-        rewritten("rows", draft) == "Reshape FullyConnected Softmax FullyConnected Add Mean Sub FullyConnected Reshape"
+        rewritten("shared_shapes", draft)
+        == "Reshape FullyConnected Softmax FullyConnected Add Mean Sub FullyConnected Reshape"
     )
 
 
 def test_a_dense_layer_between_images_is_a_convolution():
     b = Sketch()
     x = b.input(1, 3, 3, 8)
-    assert rewritten("rows", b.giving(b.add(x, products.dense(b, x, numbers(b, 8, 8))))) == "Convolution2d Add"
+    assert rewritten("shared_shapes", b.giving(b.add(x, products.dense(b, x, numbers(b, 8, 8))))) == "Convolution2d Add"
 
 
 def test_a_constant_that_varies_with_the_rows_keeps_their_shape():
     b = Sketch()
     y = b.add(b.reshape(b.input(6, 4), (2, 3, 4)), numbers(b, 3, 1))
-    assert rewritten("rows", b.giving(b.reshape(y, (6, 4)))) == "Reshape Add Reshape"
+    assert rewritten("shared_shapes", b.giving(b.reshape(y, (6, 4)))) == "Reshape Add Reshape"
 
 
 @pytest.mark.parametrize(
@@ -127,10 +133,10 @@ def test_slices_become_a_splitter(shape, used, is_marked, splits):
     pieces = b.split(b.tanh(b.input(*shape)), 1, 3)[:used]
     if is_marked:
         b.draft.mark(pieces[1], "second")
-    assert ("Splitter" in rewritten("pieces", b.giving(*map(b.relu, pieces)))) == splits
+    assert ("Splitter" in rewritten("split_and_stack", b.giving(*map(b.relu, pieces)))) == splits
 
 
 def test_the_steps_of_a_sequence_are_stacked():
     b = Sketch()
     steps = [b.relu(b.input(1, 1, 2, 3)) for _ in range(4)]
-    assert rewritten("pieces", b.giving(b.concat(steps, 2))) == "ReLu ReLu ReLu ReLu Stack Reshape"
+    assert rewritten("split_and_stack", b.giving(b.concat(steps, 2))) == "ReLu ReLu ReLu ReLu Stack Reshape"

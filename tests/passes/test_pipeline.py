@@ -11,7 +11,9 @@ from armnnc.builder.draft import Draft
 from armnnc.errors import InternalError
 from armnnc.network.graph import Origin
 from armnnc.passes import optimize
-from armnnc.passes.pipeline import PIPELINE
+from armnnc.passes.pipeline import Settings, finishing, simplifying
+from armnnc.passes.rewriter import ReplaceLayers
+from armnnc.passes.running import Pass, run_passes
 from armnnc.passes.simplify.layout import SinkLayoutChanges
 from tests.passes.support import Sketch, variants
 from tests.support.command import ONNX
@@ -24,7 +26,8 @@ def transposed_relu():
 
 
 def test_each_pass_has_its_own_name():
-    assert len({each.name for each in PIPELINE}) == len(PIPELINE)
+    passes = simplifying(Settings()) + finishing(Settings())
+    assert len({each.name for each in passes}) == len(passes)
 
 
 def test_the_trace_gives_layer_counts(caplog):
@@ -40,6 +43,21 @@ def test_a_pass_that_states_a_wrong_shape_is_caught_and_named(monkeypatch, caplo
     monkeypatch.setattr(SinkLayoutChanges, "rewrite", wrong)
     with caplog.at_level(logging.DEBUG, "armnnc.passes"), pytest.raises(InternalError, match="in the pass 'layout'"):
         optimize(transposed_relu())
+
+
+@pytest.mark.parametrize("culprit", ["idle", "later"])
+def test_what_a_pass_ensures_is_checked_after_it_and_after_each_later_one(culprit):
+    def has_no_abs(draft):
+        return "ElementwiseUnary.Abs" not in variants(draft)
+
+    def to_abs(draft):
+        return {draft.network.layers[-1]: lambda b, layer, inputs: b.abs(*inputs)}
+
+    b = Sketch()
+    draft = b.giving((b.abs if culprit == "idle" else b.relu)(b.input(3)))
+    passes = [Pass("idle", lambda _: {}, ReplaceLayers, ensures=has_no_abs), Pass("later", to_abs, ReplaceLayers)]
+    with pytest.raises(InternalError, match=f"in the pass '{culprit}'.*has_no_abs does not hold"):
+        run_passes(passes, draft)
 
 
 def test_a_bug_in_a_pass_names_the_node(monkeypatch):

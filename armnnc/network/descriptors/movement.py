@@ -29,7 +29,7 @@ from armnnc.network.shapes import (
     with_size,
 )
 from armnnc.network.tensor import Shape, TensorInfo
-from armnnc.network.traits import COPIES, Trait
+from armnnc.network.traits import ARRANGES, COPIES, Trait
 
 
 def _require_one_per_axis(x: TensorInfo, **listed: Sequence[object]) -> None:
@@ -105,7 +105,7 @@ class Origins(Table):
 class ConcatDescriptor(Origins, Descriptor):
     """Joins its inputs; make one with `ConcatDescriptor.along(axis, shapes)`."""
 
-    traits = Trait.FLOAT16_SAFE
+    traits = ARRANGES
 
     # Otherwise the accelerated back ends may have the layers before it write straight into its output.
     copy_inputs: Annotated[bool, Place.Nowhere] = False
@@ -148,7 +148,7 @@ class SplitterDescriptor(Descriptor):
 class StackDescriptor(Descriptor):
     """Joins `num_inputs` tensors of `input_shape` along a new axis."""
 
-    traits = Trait.FLOAT16_SAFE
+    traits = ARRANGES
 
     axis: u32 = 0
     num_inputs: u32 = 0
@@ -215,7 +215,7 @@ class StridedSliceDescriptor(Descriptor):
 class PadDescriptor(Descriptor):
     """Adds (before, after) elements on each axis. On a quantised tensor `pad_value` is the stored integer."""
 
-    traits = Trait.FLOAT16_SAFE
+    traits = ARRANGES
 
     pad_list: pairs = ()
     pad_value: f32 = 0.0

@@ -19,9 +19,8 @@ def _may_shrink(layer: Layer | None, value: Value) -> bool:
 
 
 def has_large_constants(draft: Draft) -> bool:
-    """20.08 has no Tile to restore the repeats with."""
     reads = ((layer, value) for value, layers in draft.network.readers().items() for layer in layers)
-    return not draft.target.is_oldest and any(_may_shrink(layer, value) for layer, value in reads)
+    return draft.target.has(nn.TileDescriptor) and any(_may_shrink(layer, value) for layer, value in reads)
 
 
 class ShrinkConstants(Rewriter):

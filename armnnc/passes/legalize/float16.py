@@ -6,14 +6,14 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
 from armnnc.network import Binding, Layer, Value
-from armnnc.passes.legalize.float16_choice import changes_width
+from armnnc.passes.legalize.float16_choice import Peaks, changes_width, narrowable_layers
 from armnnc.passes.rewriter import Rewriter
 
 
 class Narrow(Rewriter):
-    def __init__(self, old: Draft, chosen: set[Layer]) -> None:
+    def __init__(self, old: Draft, peaks: Peaks | None) -> None:
         super().__init__(old)
-        self._chosen = chosen
+        self._chosen = narrowable_layers(old, peaks)
         self._casts: dict[Value, Value] = {}
 
     def _as(self, value: Value, data_type: nn.DataType) -> Value:

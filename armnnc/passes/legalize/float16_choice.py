@@ -10,7 +10,9 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Network, Trait, Value
+from armnnc.network.decisions import leading_to_decisions
 from armnnc.network.graph import Origin, Readers
+from armnnc.network.partition import connected_groups
 from armnnc.reference.numbers import FLOAT16_MAX
 
 # The largest magnitude that each value took on sample inputs.
@@ -74,26 +76,7 @@ def _masked(network: Network) -> dict[Value, float]:
     return masked
 
 
-def _decides(layer: Layer) -> bool:
-    """Whether rounding one of its operands could change its result by a whole unit."""
-    if isinstance(layer.descriptor, nn.CastDescriptor):
-        return layer.output.data_type.is_wide_integer
-    return isinstance(layer.descriptor, nn.ComparisonDescriptor | nn.FloorDescriptor)
-
-
-def _before_decisions(network: Network) -> set[Layer]:
-    """Back to the nearest matrix products. There, one tensor that is rounded on only one path would be seen."""
-    found: set[Layer] = set()
-    needed_exactly: set[Value] = set()
-    for layer in reversed(network.layers):
-        feeds_one = not needed_exactly.isdisjoint(layer.outputs) and Trait.MULTIPLIES not in layer.traits
-        if feeds_one or _decides(layer):
-            found.add(layer)
-            needed_exactly.update(value for value in layer.inputs if value.data_type.is_float)
-    return found
-
-
-def _casts_round(layer: Layer, chosen: set[Layer], readers: Readers) -> int:
+def _casts_around(layer: Layer, chosen: set[Layer], readers: Readers) -> int:
     values = {value for value in layer.inputs + layer.outputs if value.data_type is F32 and not value.is_constant}
     return sum(any((reader in chosen) != (value.producer in chosen) for reader in readers[value]) for value in values)
 
@@ -101,19 +84,13 @@ def _casts_round(layer: Layer, chosen: set[Layer], readers: Readers) -> int:
 def _without_needless_casts(chosen: set[Layer], network: Network) -> set[Layer]:
     """Leaves in float32 what only adds casts: each group without a matrix product, and single layers at the edges."""
     readers = network.readers()
-    kept = {layer for layer in chosen if Trait.MULTIPLIES in layer.traits}
-    waiting = list(kept)
-    while waiting:
-        layer = waiting.pop()
-        linked = (value for value in layer.inputs + layer.outputs if value.data_type is F32 and not value.is_constant)
-        neighbours = {each for value in linked for each in (value.producer, *readers[value]) if each in chosen} - kept
-        kept.update(filter(None, neighbours))
-        waiting.extend(filter(None, neighbours))
+    groups = connected_groups(list(chosen), lambda value: value.data_type is F32)
+    kept = {layer for group in groups if any(Trait.MULTIPLIES in each.traits for each in group) for layer in group}
     for layer in network.layers:
         if layer in kept and Trait.MULTIPLIES not in layer.traits:
-            with_it = _casts_round(layer, kept, readers)
+            with_it = _casts_around(layer, kept, readers)
             kept.remove(layer)
-            if _casts_round(layer, kept, readers) >= with_it:
+            if _casts_around(layer, kept, readers) >= with_it:
                 kept.add(layer)
     return kept
 
@@ -133,7 +110,8 @@ def narrowable_layers(draft: Draft, measure: Peaks | None) -> set[Layer]:
         "approximation", f"Arm NN writes {FLOAT16_MAX:.0f} to a Float16 tensor where the result is larger or infinite"
     )
     peaks = {**(measure(network) if measure else {}), **_masked(network)}
-    exact = _before_decisions(network) if measure else set()
+    # An ArgMax can only change between elements that float16 cannot tell apart.
+    exact = leading_to_decisions(network, ignoring=(nn.ArgMinMaxDescriptor,)) if measure else set()
     chosen: set[Layer] = set()
     for origin, layers in by_origin.items():
         if any(layer.outputs[0].data_type is nn.DataType.QSymmS16 for layer in layers):

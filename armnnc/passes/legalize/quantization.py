@@ -19,14 +19,11 @@ from armnnc.passes.legalize.float_fallbacks import note_float_fallbacks
 from armnnc.passes.matching import clamp_bounds, stored_form
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.numbers import encode
+from armnnc.target.fixed_scales import fixed_quantization
 
 _SIGMOID = nn.ActivationDescriptor(ActivationFunction.Sigmoid)
 _SIGMOID_IS_ZERO_BELOW = -6.3
-# The accelerated back ends give these 8-bit functions one output scale: the steps, and the steps below zero.
-_FIXED_STEPS: dict[Descriptor, tuple[float, int]] = {
-    _SIGMOID: (1 / 256, 0),
-    nn.ActivationDescriptor(ActivationFunction.TanH, 1, 1): (1 / 128, 128),
-}
+_TANH = nn.ActivationDescriptor(ActivationFunction.TanH, 1, 1)
 # With fewer channels, CpuAcc's depthwise kernel is slower than the way through float.
 _MIN_DEPTHWISE_CHANNELS = 16
 
@@ -117,7 +114,7 @@ class StayQuantized(Rewriter):
         if Trait.SELECTS in descriptor.traits:
             selected = self._native(first, descriptor, first)
             return selected and self._quantized(self.b.dequantize(selected), like)
-        if descriptor in _FIXED_STEPS:
+        if isinstance(descriptor, nn.ActivationDescriptor) and descriptor in (_SIGMOID, _TANH):
             return self._native(like, descriptor, first) or self._at_fixed_scale(descriptor, first, like)
         if isinstance(descriptor, nn.ActivationDescriptor) and descriptor.function is ActivationFunction.Linear:
             return self._linear(descriptor, first, like)
@@ -125,13 +122,12 @@ class StayQuantized(Rewriter):
             operands = [_gate_at_fixed_scale(one, other, like) for one, other in (operands, operands[::-1])]
         return None if isinstance(descriptor, nn.ReduceDescriptor) else self._native(like, descriptor, *operands)
 
-    def _at_fixed_scale(self, function: Descriptor, x: Value, like: Value) -> Value | None:
+    def _at_fixed_scale(self, function: nn.ActivationDescriptor, x: Value, like: Value) -> Value | None:
         """A table look-up and a requantisation take 3 instructions an element, and the way through float 15."""
-        scale, below_zero = _FIXED_STEPS[function]
+        steps = fixed_quantization(function.function, x.data_type)
         # Rounding twice costs half a fixed step more, which must stay within one step of the result.
-        if x.data_type.dtype.itemsize > 1 or not like.quantization or like.quantization.scale < scale / 2:
+        if not (steps and like.quantization) or like.quantization.scale < steps.scale / 2:
             return None
-        steps = Quantization.per_tensor(scale, np.iinfo(x.data_type.dtype).min + below_zero)
         fixed = self._native(Value(x.info.with_type(x.data_type, steps)), function, x)
         return fixed and self._native(like, nn.QuantizeDescriptor(), fixed)
 

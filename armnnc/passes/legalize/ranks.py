@@ -1,4 +1,4 @@
-"""Brings every layer to rank 1 to 4 by merging axes. The reshapes round neighbouring layers cancel."""
+"""Brings every layer to rank 1 to 4 by merging axes. The reshapes between neighbouring layers cancel."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,8 +26,18 @@ def _needs_other_rank(layer: Layer) -> bool:
 
 def has_other_ranks(draft: Draft) -> bool:
     network = draft.network
-    ends_fit = all(1 <= end.value.rank <= _MAX_RANK and end.value.size for end in network.inputs + network.outputs)
-    return not ends_fit or any(map(_needs_other_rank, network.layers))
+    bound = [binding.value for binding in network.inputs + network.outputs]
+    return not all(1 <= value.rank <= _MAX_RANK and value.size for value in bound) or any(
+        map(_needs_other_rank, network.layers)
+    )
+
+
+def ranks_are_legal(draft: Draft) -> bool:
+    for layer in draft.network.layers:
+        has_scalars = not all(value.rank for value in layer.inputs + layer.outputs)
+        if has_scalars or any(rule.limits_rank for rule in draft.target.broken_rules(layer)):
+            return False
+    return True
 
 
 def _bound_shape(role: str, binding: Binding) -> Shape:

@@ -7,6 +7,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder, gathering, reductions
+from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import BOOL, F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import (
@@ -49,6 +50,14 @@ _MAX_PRODUCT_BYTES = 1 << 28
 
 def _lacks(what: str) -> UnsupportedModelError:
     return UnsupportedModelError(f"Arm NN {OLDEST_RELEASE} has no {what}")
+
+
+def is_for_2008(draft: Draft) -> bool:
+    return draft.target.release == OLDEST_RELEASE
+
+
+def every_layer_loads(draft: Draft) -> bool:
+    return all(draft.target.loads(each.descriptor, [each.outputs[0].info]) for each in draft.network.layers)
 
 
 class ExpressIn2008(Rewriter):

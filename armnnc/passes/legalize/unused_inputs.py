@@ -11,12 +11,18 @@ def unused_inputs(draft: Draft) -> list[Value]:
     return [binding.value for binding in draft.network.inputs if not uses[binding.value]]
 
 
+def inputs_are_used(draft: Draft) -> bool:
+    return not unused_inputs(draft)
+
+
 class TieUnusedInputs(Rewriter):
+    work: list[Value]
+
     def output(self, binding: Binding) -> Value:
         b, result = self.b, super().output(binding)
         if binding is not min(self.old.network.outputs, key=lambda output: output.value.size):
             return result
-        for unused in unused_inputs(self.old):
+        for unused in self.work:
             # The position of the largest of one element is 0, whatever that element holds.
             zero = b.emit(ArgMinMaxDescriptor(axis=0), b.slice(b.reshape(self.new[unused], [-1]), 0, 0, 1))
             if result.data_type.is_wide_integer:

@@ -8,9 +8,9 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import BinaryOperation, Layer, Value
+from armnnc.passes.affine_form import affine_form
 from armnnc.passes.matching import operand_pairs, weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
-from armnnc.passes.simplify.affine import affine_form
 
 _MAX_DEPTH = 8
 _SCALES = (1e-3, 1e3)
@@ -32,10 +32,6 @@ def has_scaled_scores(draft: Draft) -> bool:
 
 
 class MoveAttentionScale(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._uses = old.network.uses()
-
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         descriptor = layer.descriptor
         if isinstance(descriptor, nn.SoftmaxDescriptor):
@@ -50,7 +46,7 @@ class MoveAttentionScale(Rewriter):
     def _maker(self, value: Value) -> Layer | None:
         """The layer that makes the value, if it may change. A float16 model scales early to stay in range."""
         layer = value.producer
-        return layer if layer and self._uses[value] == 1 and not (layer.pinned or layer.in_float16) else None
+        return layer if layer and self.uses[value] == 1 and not (layer.pinned or layer.in_float16) else None
 
     def _again(self, layer: Layer, inputs: Sequence[Value]) -> Value:
         with self.b.replacing(layer):
@@ -93,7 +89,7 @@ class MoveAttentionScale(Rewriter):
         while (layer := self._maker(queries)) and isinstance(layer.descriptor, _REARRANGING):
             path.insert(0, layer)
             queries = layer.inputs[0]
-        if not (layer and weighs_last_axis(layer) and self._uses[layer.inputs[1]] == 1):
+        if not (layer and weighs_last_axis(layer) and self.uses[layer.inputs[1]] == 1):
             return None
         x, *parameters = layer.inputs
         result = self._again(layer, [self.operand(None, x), *(self.b.mul(each, found[1]) for each in parameters)])

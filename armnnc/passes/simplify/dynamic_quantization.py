@@ -46,8 +46,8 @@ def _factors(value: Value, depth: int = 2) -> list[Value]:
     inner = before_reshape(value)
     if depth and (value.size == 1 or inner.shape[-1:] == value.shape[-1:] == (value.size,)):
         value = inner
-    for x, y in operand_pairs(value, BinaryOperation.Mul) if depth else ():
-        return [*_factors(x, depth - 1), *_factors(y, depth - 1)]
+    if depth and any(operand_pairs(value, BinaryOperation.Mul)):
+        return [factor for operand in value.operands for factor in _factors(operand, depth - 1)]
     return [value if value.is_constant else _origin_of_number(value)]
 
 
@@ -59,7 +59,7 @@ def _is_linear(layer: Layer) -> bool:
         return layer.descriptor.pad_value == 0
     if isinstance(layer.descriptor, nn.ConcatDescriptor):
         return not any(value.is_constant for value in layer.inputs)
-    return bool(layer.traits & (Trait.MOVES_DATA | Trait.MULTIPLIES))
+    return bool(layer.traits & (Trait.PLACES | Trait.MULTIPLIES))
 
 
 class DropDynamicQuantization(Rewriter):
@@ -74,7 +74,8 @@ class DropDynamicQuantization(Rewriter):
             if sorted(map(id, variable)) == sorted(map(id, found[1])):
                 result = self.b.reshape(found[0], counts.shape)
                 for factor in factors:
-                    result = self.b.mul(result, factor) if factor.is_constant else result
+                    if factor.is_constant:
+                        result = self.b.mul(result, factor)
                 return self.b.broadcast_to(result, layer.output.shape)
         return self.keep(layer, inputs)
 

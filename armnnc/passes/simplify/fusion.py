@@ -6,55 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.draft import Draft
-from armnnc.builder.emitter import F32
-from armnnc.network import BinaryOperation, Layer, Quantization, Trait, Value
+from armnnc.network import Layer, Quantization, Trait, Value
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
+from armnnc.passes.affine_form import affine_form
 from armnnc.passes.rewriter import Rewriter
 
 
-def scale_and_shift(layer: Layer, inputs: list[Value], position: int) -> tuple[Array, Array] | None:
-    """If the layer computes x * scale + shift on that input, with finite constants for each channel."""
-    if not layer.output.rank:
-        return None
-    descriptor, channels = layer.descriptor, layer.output.shape[-1]
-    one, zero = np.ones(channels, np.float32), np.zeros(channels, np.float32)
-    if isinstance(descriptor, nn.ActivationDescriptor) and descriptor.function is nn.ActivationFunction.Linear:
-        return one * descriptor.a, zero + descriptor.b
-    if not isinstance(descriptor, nn.ElementwiseBinaryDescriptor):
-        return None
-    other = inputs[1 - position]
-    if not other.is_constant or other.size != other.shape[-1] or inputs[position].shape != layer.output.shape:
-        return None
-    with np.errstate(all="ignore"):
-        values = other.data.ravel() * one
-        found: dict[BinaryOperation, tuple[Array, Array]] = {
-            BinaryOperation.Add: (one, values),
-            BinaryOperation.Mul: (values, zero),
-        }
-        if position == 0:
-            found |= {BinaryOperation.Sub: (one, -values), BinaryOperation.Div: (1 / values, zero)}
-    pair = found.get(descriptor.operation)
-    return pair if pair and np.isfinite(pair).all() else None
+def _has_constant_weights(value: Value) -> bool:
+    return Trait.WEIGHTED in value.made_by_traits and all(operand.is_constant for operand in value.operands[1:])
 
 
 class FuseIntoWeights(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._uses = old.network.uses()
-
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         if isinstance(layer.descriptor, nn.BatchToSpaceNdDescriptor):
             return self._dilated(layer.descriptor, inputs[0]) or self.keep(layer, inputs)
-        for position, value in enumerate(inputs[:2]):
-            weighted = Trait.WEIGHTED in value.made_by_traits and value.data_type is F32
-            if weighted and self._uses[layer.inputs[position]] == 1 and len(layer.outputs) == 1:
-                affine = all(operand.is_constant for operand in value.operands[1:]) and scale_and_shift(
-                    layer, inputs, position
-                )
-                if affine and (fused := self._fused(value, *affine)):
-                    return fused
+        affine = affine_form(layer.outputs[0])
+        if affine and self.uses[affine.x] == 1 and _has_constant_weights(product := self.operand(layer, affine.x)):
+            factors = affine.per_channel(product.shape[-1])
+            if factors and (fused := self._fused(product, *factors)):
+                return fused
         return self.keep(layer, inputs)
 
     def _fused(self, result: Value, scale: Array, shift: Array) -> Value | None:
@@ -62,7 +33,7 @@ class FuseIntoWeights(Rewriter):
         assert result.producer
         descriptor = result.producer.descriptor
         if (scale != 1).any():
-            if self._uses[weights] > 1 or (scaled := self._scaled(weights, scale, descriptor.channel_axis)) is None:
+            if self.uses[weights] > 1 or (scaled := self._scaled(weights, scale, descriptor.channel_axis)) is None:
                 return None
             weights = scaled
         shift = shift + bias[0].data * scale if bias else shift

@@ -107,9 +107,7 @@ def spelled_out_gelus(draft: Draft) -> dict[Layer, tuple[Value, bool]]:
 
 
 class RebuildGelu(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._found = spelled_out_gelus(old)
+    work: dict[Layer, tuple[Value, bool]]
 
     def run(self) -> Draft:
         draft = super().run()
@@ -118,7 +116,7 @@ class RebuildGelu(Rewriter):
         return draft
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        if layer not in self._found:
+        if layer not in self.work:
             return self.keep(layer, inputs)
-        x, by_tanh = self._found[layer]
+        x, by_tanh = self.work[layer]
         return functions.gelu(self.b, self.new[x], by_tanh=by_tanh)

@@ -25,9 +25,7 @@ def tied_weights(draft: Draft) -> dict[Value, Value]:
 
 
 class TieWeights(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._tables = tied_weights(old)
+    work: dict[Value, Value]
 
     def operand(self, layer: Layer | None, value: Value) -> Value:
-        return self._tables.get(value) or super().operand(layer, value)
+        return self.work.get(value) or super().operand(layer, value)

@@ -22,9 +22,8 @@ from armnnc.network.tensor import Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.evaluate import evaluate
+from armnnc.target import costs
 
-# Arm instructions on CpuAcc, measured on networks of one layer.
-_PER_LAYER, _PER_ROW, _PER_RESHAPED_ROW, _PER_PRODUCT = 4000, 115, 320, 0.37
 _MAX_ELEMENTS, _MAX_ROWS, _MAX_CHAIN = 1 << 22, 1 << 16, 24
 _MIN_CHANNELS = 8
 _GLANCE = 1024
@@ -37,25 +36,6 @@ class Chain(NamedTuple):
     instructions: float = 0
     launches: float = 0
     length: int = 0
-
-
-def _instructions(layer: Layer) -> float:
-    size, descriptor = layer.output.size, layer.descriptor
-    rows = size / layer.output.shape[-1]
-    match descriptor:
-        case nn.ReshapeDescriptor():
-            return 0  # CpuAcc removes it
-        case nn.TransposeDescriptor():
-            return _PER_LAYER + size * (2 if layer.output.rank == 2 else 13)
-        case nn.StridedSliceDescriptor() if descriptor.stride[-1] != 1:
-            return _PER_LAYER + size * 30
-        case nn.GatherDescriptor() if descriptor.axis == layer.inputs[0].rank - 1:
-            return _PER_LAYER + size * 60
-        case nn.TileDescriptor():
-            return _PER_LAYER + rows * 400
-        case nn.ConcatDescriptor():
-            return _PER_LAYER * len(layer.inputs) + rows * 45
-    return _PER_LAYER + rows * _PER_ROW
 
 
 def _data_inputs(layer: Layer) -> Sequence[Value]:
@@ -76,39 +56,40 @@ def _data_inputs(layer: Layer) -> Sequence[Value]:
     return data if fits and is_fixed else ()
 
 
-def _chains(draft: Draft) -> dict[Value, Chain]:
-    """By the value at the end of each."""
+def _is_slow(layer: Layer) -> bool:
+    if isinstance(layer.descriptor, nn.SliceDescriptor):
+        return layer.output.shape[-1:] == (1,)
+    kinds = nn.TransposeDescriptor | nn.StridedSliceDescriptor | nn.TileDescriptor | nn.GatherDescriptor
+    return isinstance(layer.descriptor, kinds) and bool(_data_inputs(layer))
+
+
+def slow_chains(draft: Draft) -> dict[Value, Chain]:
+    """By the value at the end of each. The faster forms count on free Reshapes."""
+    if not (draft.target.removes_reshapes and any(map(_is_slow, draft.network.layers))):
+        return {}
     readers = draft.network.readers()
+    moved = {layer: data for layer in draft.network.layers if (data := _data_inputs(layer))}
     chains: dict[Value, Chain] = {}
 
+    @cache
     def leading_to(value: Value) -> Chain:
-        inside = value in chains and all(reader and _data_inputs(reader) for reader in readers[value])
+        inside = value in chains and all(reader in moved for reader in readers[value])
         if not inside or (chain := chains[value]).length >= _MAX_CHAIN:
             return Chain(value)
         count = len(readers[value])
         return chain._replace(instructions=chain.instructions / count, launches=chain.launches / count)
 
-    for layer in draft.network.layers:
-        before = [leading_to(value) for value in _data_inputs(layer)]
+    for layer, data in moved.items():
+        before = [leading_to(value) for value in data]
         if len({chain.source for chain in before}) == 1:
             _, instructions, launches, lengths = zip(*before)
-            total = sum(instructions) + _instructions(layer)
+            total = sum(instructions) + costs.instructions(layer)
             chains[layer.output] = Chain(before[0].source, total, sum(launches) + len(before), max(lengths) + 1)
 
     def goes_on(value: Value, reader: Layer | None) -> bool:
         return bool(reader and reader.outputs[0] in chains and chains[reader.outputs[0]].source is not value)
 
     return {value: chain for value, chain in chains.items() if not all(goes_on(value, r) for r in readers[value])}
-
-
-def has_slow_moves(draft: Draft) -> bool:
-    """20.08's Gather takes no indices of higher rank, and it has no BatchMatMul."""
-    slow = nn.TransposeDescriptor | nn.StridedSliceDescriptor | nn.TileDescriptor | nn.GatherDescriptor
-    return not draft.target.is_oldest and any(
-        (isinstance(layer.descriptor, slow) and _data_inputs(layer))
-        or (isinstance(layer.descriptor, nn.SliceDescriptor) and layer.output.shape[-1:] == (1,))
-        for layer in draft.network.layers
-    )
 
 
 def _positions(value: Value, source: Value) -> Array:
@@ -151,10 +132,10 @@ def _swapping_last_axes(rank: int) -> tuple[int, ...]:
 
 
 class MergeMoves(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._readers = old.network.readers()
-        self._chains = _chains(old)
+    work: dict[Value, Chain]
+
+    def __init__(self, old: Draft, work: dict[Value, Chain]) -> None:
+        super().__init__(old, work)
         # Old values that a layer is to take into its weights: the new source, and the channels picked.
         self._picked: dict[Value, tuple[Value, Array]] = {}
 
@@ -168,7 +149,7 @@ class MergeMoves(Rewriter):
             if is_swapped and self._is_right_factor(layer.inputs[1]):
                 flipped = replace(layer.descriptor, transpose_y=not layer.descriptor.transpose_y)
                 return self.b.emit(flipped, x, *y.operands)
-        if (chain := self._chains.get(value)) and chain.instructions > _PER_LAYER:
+        if (chain := self.work.get(value)) and chain.instructions > costs.PER_LAYER:
             positions = _positions(value, chain.source)
             if self._weighted_reader(value) and (order := _order_within_rows(positions, chain.source)) is not None:
                 self._picked[value] = self.b.reshape(self.new[chain.source], value.shape), order
@@ -180,7 +161,7 @@ class MergeMoves(Rewriter):
         return self.keep(layer, inputs)
 
     def _only_reader(self, value: Value) -> Layer | None:
-        readers = self._readers[value]
+        readers = self.readers[value]
         return readers[0] if len(readers) == 1 and readers[0] and not readers[0].pinned else None
 
     def _weighted_reader(self, value: Value) -> Layer | None:
@@ -188,7 +169,7 @@ class MergeMoves(Rewriter):
         reader = self._only_reader(value)
         if not (reader and weighs_last_axis(reader)):
             return None
-        return reader if len(self._readers[reader.inputs[1]]) == 1 else None
+        return reader if len(self.readers[reader.inputs[1]]) == 1 else None
 
     def _is_right_factor(self, value: Value) -> bool:
         """Of a float BatchMatMul, which transposes it for less than a Transpose does."""
@@ -204,12 +185,12 @@ class MergeMoves(Rewriter):
             rows = value.size // length
             keeps_shape = length == positions.shape[-1] and 2 <= positions.ndim <= 4
             reshapes_source = source.shape != (source.size // length, length)
-            instructions = _PER_LAYER + rows * _PER_ROW
+            instructions = costs.PER_LAYER + rows * costs.PER_ROW
             # CpuAcc removes no Reshape of an input, or into an output.
             if reshapes_source and not source.producer:
-                instructions += source.size // source.shape[-1] * _PER_RESHAPED_ROW
-            if not keeps_shape and None in self._readers[value]:
-                instructions += rows * _PER_RESHAPED_ROW
+                instructions += source.size // source.shape[-1] * costs.PER_RESHAPED_ROW
+            if not keeps_shape and None in self.readers[value]:
+                instructions += rows * costs.PER_RESHAPED_ROW
             launches = 1 + reshapes_source + (not keeps_shape)
             # A launch more is accepted where CpuAcc's work nearly halves, as on the way back from attention's heads.
             spare = 1.5 if instructions < 0.6 * chain.instructions else 0.5
@@ -234,7 +215,7 @@ class MergeMoves(Rewriter):
             return None  # a weight of zero would spread it to the other channels
         selecting = rows * channels * len(picked)
         absorbing = self._products_of_reader(value) * max(channels - len(picked), 1) / len(picked)
-        if min(selecting, absorbing) * _PER_PRODUCT + 5 * _PER_LAYER > chain.instructions:
+        if min(selecting, absorbing) * costs.PER_FLOAT_PRODUCT + 5 * costs.PER_LAYER > chain.instructions:
             return None
         if absorbing <= selecting:
             self._picked[value] = self.new[source], picked

@@ -7,6 +7,7 @@ It costs GpuAcc one launch, for the Reshape. In float the gain is smaller, and G
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,17 +18,16 @@ from armnnc.network.tensor import Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 from armnnc.passes.tune.repeated_filters import repeated_bias, repeated_info
+from armnnc.target import costs
 
 _MAX_CHANNELS, _MIN_PIXELS = 8, 256
-_PER_KERNEL_ROW = 110
 _WORTHWHILE = 0.9
 
 
-def _instructions_per_pixel(layer: Layer, pixels: int) -> float:
-    """As measured on networks of one layer."""
-    filters, height, width, channels = layer.inputs[1].shape
-    inputs = height * (width + vars(layer.descriptor)["stride_x"] * (pixels - 1)) * channels
-    return float(_PER_KERNEL_ROW * height / pixels + filters * (0.13 * inputs + 5))
+def _instructions_per_pixel(weights: Value, stride: int, pixels: int) -> float:
+    filters, height, width, channels = weights.shape
+    terms = height * (width + stride * (pixels - 1)) * channels
+    return costs.convolution_per_pixel(filters * pixels, height, terms, in_8_bits=True) / pixels
 
 
 def _pixels_at_a_time(layer: Layer) -> int:
@@ -35,33 +35,32 @@ def _pixels_at_a_time(layer: Layer) -> int:
     if not (isinstance(convolution, nn.Convolution2dDescriptor) and weighs_last_axis(layer)):
         return 1
     is_plain = x.data_type.dtype.itemsize == 1 and max(convolution.dilations) == 1
-    is_stem = x.shape[3] <= _MAX_CHANNELS and layer.inputs[1].shape[1] > 1
-    if not (is_plain and is_stem and output.size >= _MIN_PIXELS * output.shape[3]):
+    is_narrow = x.shape[3] <= _MAX_CHANNELS and layer.inputs[1].shape[1] > 1
+    if not (is_plain and is_narrow and output.size >= _MIN_PIXELS * output.shape[3]):
         return 1
-    costs = {count: _instructions_per_pixel(layer, count) for count in (1, 2, 4) if output.shape[2] % count == 0}
-    best = min(costs, key=costs.__getitem__)
-    return best if costs[best] < _WORTHWHILE * costs[1] else 1
+    counts = [count for count in (1, 2, 4) if output.shape[2] % count == 0]
+    cost = partial(_instructions_per_pixel, layer.inputs[1], convolution.stride_x)
+    best = min(counts, key=cost)
+    return best if cost(best) < _WORTHWHILE * cost(1) else 1
 
 
-def stems(draft: Draft) -> dict[Layer, int]:
-    """CpuAcc removes the Reshape, unless it leads to an output. 20.08's removes none."""
-    found = {layer: count for layer in draft.network.layers if (count := _pixels_at_a_time(layer)) > 1}
-    if not found or draft.target.is_oldest:
+def narrow_convolutions(draft: Draft) -> dict[Layer, int]:
+    """With the pixels that each is to compute at a time. CpuAcc removes no Reshape that leads to an output."""
+    if not draft.target.removes_reshapes:
         return {}
-    ends = {end.value for end in draft.network.outputs}
-    ends |= {value.operands[0] for value in ends if isinstance(value.made_by, nn.ActivationDescriptor)}
-    return {layer: count for layer, count in found.items() if layer.output not in ends}
+    outputs = {binding.value for binding in draft.network.outputs}
+    outputs |= {value.operands[0] for value in outputs if isinstance(value.made_by, nn.ActivationDescriptor)}
+    inner = (layer for layer in draft.network.layers if layer.outputs[0] not in outputs)
+    return {layer: count for layer in inner if (count := _pixels_at_a_time(layer)) > 1}
 
 
-class WidenStems(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._stems = stems(old)
+class WidenConvolutions(Rewriter):
+    work: dict[Layer, int]
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        if layer in self._stems:
-            return self.b.reshape(self._widened(layer, inputs, self._stems[layer]), layer.output.shape)
-        if isinstance(layer.descriptor, nn.ActivationDescriptor) and layer.inputs[0].producer in self._stems:
+        if layer in self.work:
+            return self.b.reshape(self._widened(layer, inputs, self.work[layer]), layer.output.shape)
+        if isinstance(layer.descriptor, nn.ActivationDescriptor) and layer.inputs[0].producer in self.work:
             # Before the Reshape, the back ends still fuse it into the convolution.
             return self.b.reshape(self.b.like(layer.output, layer.descriptor, *inputs[0].operands), layer.output.shape)
         return self.keep(layer, inputs)

@@ -3,7 +3,7 @@
 Reshapes between layers cost CpuAcc nothing. Each rewrite here costs GpuAcc a launch or two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from armnnc import network as nn
 from armnnc.builder import Builder
@@ -12,9 +12,7 @@ from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Value
 from armnnc.network.graph import Readers
 from armnnc.passes.matching import is_reshape
-from armnnc.passes.rewriter import Rewriter
-
-Rewrite = Callable[[Builder, Layer, Sequence[Value]], Value]
+from armnnc.passes.rewriter import Replacement
 
 _SHORT, _MIN_PIXELS, _MIN_COLUMN = 4, 1 << 14, 128
 
@@ -45,7 +43,7 @@ def _is_column(x: Value) -> bool:
     return x.data_type is F32 and x.rank >= 2 and x.shape[-1] == 1 and x.shape[-2] >= _MIN_COLUMN
 
 
-def _rewrite_for(layer: Layer, readers: Readers) -> Rewrite | None:
+def _rewrite_for(layer: Layer, readers: Readers) -> Replacement | None:
     x, output = layer.inputs[0], layer.outputs[0]
     if layer.pinned or not output.rank or output.shape[-1] > _SHORT:
         return None
@@ -63,16 +61,8 @@ def _rewrite_for(layer: Layer, readers: Readers) -> Rewrite | None:
     return None
 
 
-def on_short_rows(draft: Draft) -> dict[Layer, Rewrite]:
-    """20.08's CpuAcc removes no Reshapes."""
-    readers, layers = draft.network.readers(), () if draft.target.is_oldest else draft.network.layers
-    return {layer: rewrite for layer in layers if (rewrite := _rewrite_for(layer, readers))}
-
-
-class LengthenRows(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._rewrites = on_short_rows(old)
-
-    def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        return self._rewrites[layer](self.b, layer, inputs) if layer in self._rewrites else self.keep(layer, inputs)
+def on_short_rows(draft: Draft) -> dict[Layer, Replacement]:
+    if not draft.target.removes_reshapes:
+        return {}
+    readers = draft.network.readers()
+    return {layer: rewrite for layer in draft.network.layers if (rewrite := _rewrite_for(layer, readers))}

@@ -4,7 +4,7 @@ GpuAcc copies the tensor for each Reshape, and once more inside a FullyConnected
 no such copy, so a dense layer becomes one where its neighbours have rank 4.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
@@ -13,6 +13,7 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import DataType, Layer, Trait, Value
 from armnnc.network.graph import Readers
+from armnnc.network.partition import connected_groups
 from armnnc.network.tensor import Shape
 from armnnc.passes.matching import is_reshape
 from armnnc.passes.rewriter import Rewriter
@@ -52,37 +53,17 @@ def _works_row_by_row(layer: Layer) -> bool:
     return fits and (joins or bool(layer.traits & (Trait.UNARY | Trait.BINARY)))
 
 
-def _groups(layers: Sequence[Layer]) -> list[list[Layer]]:
-    """The layers that are connected through the tensors that they read and write."""
-    touching: dict[Value, list[Layer]] = defaultdict(list)
-    for layer in layers:
-        for value in (*_data(layer), layer.output):
-            touching[value].append(layer)
-    seen: set[Layer] = set()
-    groups = []
-    for first in (layer for layer in layers if layer not in seen):
-        group = [first]
-        seen.add(first)
-        for layer in group:
-            for value in (*_data(layer), layer.output):
-                found = [other for other in dict.fromkeys(touching.pop(value, ())) if other not in seen]
-                seen.update(found)
-                group += found
-        groups.append(group)
-    return groups
-
-
 def _best_shape(group: Sequence[Layer], readers: Readers) -> Shape | None:
     """The leading axes that need the fewest copies, if those are fewer than now."""
     members = set(group)
     # Where the group meets a layer that is no Reshape, the leading axes there cost a copy unless they are chosen.
-    ends: Counter[Shape] = Counter()
+    borders: Counter[Shape] = Counter()
     for value in dict.fromkeys(value for layer in group for value in (*_data(layer), layer.output)):
         arrives = value.producer not in members and not is_reshape(value.producer)
         leaves = value.producer in members and any(
             reader not in members and not is_reshape(reader) for reader in readers[value]
         )
-        ends[value.shape[:-1]] += arrives or leaves
+        borders[value.shape[:-1]] += arrives or leaves
     dense = list(filter(_is_dense, group))
     rows = prod(group[0].output.shape[:-1])
     flattening = len(dense) if rows == 1 else 0
@@ -92,30 +73,28 @@ def _best_shape(group: Sequence[Layer], readers: Readers) -> Shape | None:
     )
 
     def copies(shape: Shape) -> int:
-        return ends.total() - ends[shape] + (flattening if len(shape) == 1 else 0)
+        return borders.total() - borders[shape] + (flattening if len(shape) == 1 else 0)
 
     ranks = (1, 2, 3) if not dense else (1, 3) if convolves else (1,)
     # On CpuAcc, a small quantised convolution takes 4% more than a FullyConnected, and a float one 10% less.
     own = [] if any(layer.output.quantization for layer in dense) else [(1, 1, rows)]
-    best = min((shape for shape in [(rows,), *ends, *own] if len(shape) in ranks), key=copies)
+    best = min((shape for shape in [(rows,), *borders, *own] if len(shape) in ranks), key=copies)
     return best if copies(best) < sum(map(is_reshape, group)) + flattening else None
 
 
 def better_shapes(draft: Draft) -> dict[Layer, Shape]:
     readers = draft.network.readers()
-    groups = _groups([layer for layer in draft.network.layers if _works_row_by_row(layer)])
+    groups = connected_groups([layer for layer in draft.network.layers if _works_row_by_row(layer)])
     return {layer: shape for group in groups if (shape := _best_shape(group, readers)) for layer in group}
 
 
 class ShareRowShapes(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._shapes = better_shapes(old)
+    work: dict[Layer, Shape]
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        if layer not in self._shapes or is_reshape(layer):
+        if layer not in self.work or is_reshape(layer):
             return self.keep(layer, inputs)
-        return self.b.reshape(self._with_leading(layer, inputs, self._shapes[layer]), layer.output.shape)
+        return self.b.reshape(self._with_leading(layer, inputs, self.work[layer]), layer.output.shape)
 
     def _with_leading(self, layer: Layer, inputs: list[Value], leading: Shape) -> Value:
         b, descriptor, last = self.b, layer.descriptor, len(leading)

@@ -17,10 +17,8 @@ from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOper
 from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
 from armnnc.passes.matching import operand_pairs
-from armnnc.passes.rewriter import Rewriter
+from armnnc.passes.rewriter import Replacement
 from armnnc.passes.tune import subpixel
-
-Exchange = Callable[[Builder, Layer, Sequence[Value]], Value]
 
 _SQRT, _RSQRT = (nn.ElementwiseUnaryDescriptor(each) for each in (UnaryOperation.Sqrt, UnaryOperation.Rsqrt))
 _MAX_POOLED = 1 << 14
@@ -127,7 +125,7 @@ def _reshaped_copy(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     return b.reshape(copy, layer.output.shape)
 
 
-_EXCHANGES: dict[type[nn.Descriptor], tuple[Callable[[Layer], bool], Exchange]] = {
+_EXCHANGES: dict[type[nn.Descriptor], tuple[Callable[[Layer], bool], Replacement]] = {
     nn.MeanDescriptor: (_is_mean_over_an_image, _average_pool),
     nn.ArgMinMaxDescriptor: (_is_arg_over_few_channels, _arg_over_planes),
     nn.PadDescriptor: (_pads_few_channels, _joined_with_padding),
@@ -139,16 +137,10 @@ _EXCHANGES: dict[type[nn.Descriptor], tuple[Callable[[Layer], bool], Exchange]] 
 }
 
 
-def _exchange_for(layer: Layer) -> Exchange | None:
+def _exchange_for(layer: Layer) -> Replacement | None:
     applies, exchange = _EXCHANGES.get(type(layer.descriptor), (None, None))
     return exchange if applies and not layer.inputs[0].is_constant and applies(layer) else None
 
 
-def has_slow_kernels(draft: Draft) -> bool:
-    return any(map(_exchange_for, draft.network.layers))
-
-
-class ExchangeKernels(Rewriter):
-    def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        exchange = _exchange_for(layer)
-        return exchange(self.b, layer, inputs) if exchange else self.keep(layer, inputs)
+def slow_kernels(draft: Draft) -> dict[Layer, Replacement]:
+    return {layer: exchange for layer in draft.network.layers if (exchange := _exchange_for(layer))}

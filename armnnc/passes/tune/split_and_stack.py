@@ -6,6 +6,7 @@ of a Splitter are views and take none, and a Stack takes 400 for each input. Gpu
 
 from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
@@ -71,24 +72,34 @@ def _is_stack(layer: Layer) -> bool:
     return alike and bool(is_real) and concat.concat_axis == 2 and first.shape[:2] == (1, 1)
 
 
-def has_pieces(draft: Draft) -> bool:
-    return not draft.target.is_oldest and (any(map(_is_stack, draft.network.layers)) or bool(_splitters(draft)))
+class Pieces(NamedTuple):
+    splitters: dict[Value, tuple[nn.SplitterDescriptor, list[Layer]]]
+    stacks: set[Layer]
 
 
-class SharePieces(Rewriter):
-    def __init__(self, old: Draft) -> None:
-        super().__init__(old)
-        self._splitters = _splitters(old)
+def many_pieces(draft: Draft) -> Pieces | None:
+    """A Stack needs a Reshape after it."""
+    if not draft.target.removes_reshapes:
+        return None
+    found = Pieces(_splitters(draft), set(filter(_is_stack, draft.network.layers)))
+    return found if any(found) else None
+
+
+class SplitAndStack(Rewriter):
+    work: Pieces
+
+    def __init__(self, old: Draft, work: Pieces) -> None:
+        super().__init__(old, work)
         self._pieces: dict[Layer, Value] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         b, x = self.b, inputs[0]
-        if _is_stack(layer):
+        if layer in self.work.stacks:
             stacked = b.emit(nn.StackDescriptor(0, len(inputs), x.shape), *inputs)
             return b.reshape(stacked, layer.output.shape)
-        if layer.inputs[0] not in self._splitters:
+        if layer.inputs[0] not in self.work.splitters:
             return self.keep(layer, inputs)
         if layer not in self._pieces:
-            splitter, slices = self._splitters[layer.inputs[0]]
+            splitter, slices = self.work.splitters[layer.inputs[0]]
             self._pieces.update(zip(slices, b.append(splitter, [x], splitter.infer(x.info))))
         return self._pieces[layer]

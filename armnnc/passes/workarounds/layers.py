@@ -1,4 +1,4 @@
-"""Other ways to compute a layer, for the traps pass. They use only ranks and types that are already legal."""
+"""Other ways to compute a layer. They use only ranks and types that are already legal."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Other ways to compute a quantised layer, for the traps pass."""
+"""Other ways to compute a quantised layer."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Forms of a layer that every back end gets right at zero, below zero and at the infinities, for the traps pass."""
+"""Forms of a layer that every back end gets right at zero, below zero and at the infinities."""
 
 import numpy as np
 

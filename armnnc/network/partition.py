@@ -1,7 +1,9 @@
-"""Disjoint sets."""
+"""Disjoint sets, and the connected groups of layers."""
 
-from collections.abc import Hashable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+from armnnc.network.graph import Layer, Value
 
 T = TypeVar("T", bound=Hashable)
 
@@ -30,3 +32,13 @@ class Partition(Generic[T]):
         for item in items:
             found.setdefault(self.find(item), []).append(item)
         return list(found.values())
+
+
+def connected_groups(layers: Sequence[Layer], links: Callable[[Value], object] = bool) -> list[list[Layer]]:
+    """The layers, in sets that are joined by the computed tensors which they read or write and `links` accepts."""
+    groups: Partition[Any] = Partition()
+    for layer in layers:
+        for value in layer.inputs + layer.outputs:
+            if not value.is_constant and links(value):
+                groups.join(layer, value)
+    return groups.sets(layers)

@@ -15,8 +15,8 @@ from armnnc.network.conversion import ConversionRecord, Pixels, amend_record
 from armnnc.network.graph import Origin
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.options.verification import SampleOptions
+from armnnc.passes.affine_form import affine_form
 from armnnc.passes.rewriter import Rewriter
-from armnnc.passes.simplify.fusion import scale_and_shift
 from armnnc.samples.names import find_by_name
 from armnnc.samples.pixels import in_levels
 
@@ -45,25 +45,27 @@ def _pixels_for(binding: Binding, order: str, options: SampleOptions) -> Pixels:
     return Pixels(order, *in_levels(mean, std, channels), channels_first)
 
 
-def take_pixels(draft: Draft, orders: Mapping[str, str], options: SampleOptions) -> Draft:
+def pixel_inputs(draft: Draft, orders: Mapping[str, str], options: SampleOptions) -> dict[str, Pixels]:
     """`orders` has rgb or bgr by the input's name. No name is needed where only one input is an image."""
-    inputs, chosen = draft.network.inputs, {}
+    inputs = draft.network.inputs
+    chosen = {}
     images = [binding.name for binding in inputs if _is_image(binding)]
     for name, order in orders.items():
         name = images[0] if name == "" and len(images) == 1 else name
         binding = inputs[find_by_name(name, [binding.name for binding in inputs], "input")]
         chosen[binding.name] = _pixels_for(binding, order, options)
-    amend_record(draft.network, pixels=chosen)
-    return _TakePixels(draft, chosen).run()
+    return chosen
 
 
-class _TakePixels(Rewriter):
-    def __init__(self, old: Draft, chosen: Mapping[str, Pixels]) -> None:
-        super().__init__(old)
-        self._chosen = chosen
+class TakePixels(Rewriter):
+    work: dict[str, Pixels]
+
+    def run(self) -> Draft:
+        amend_record(self.old.network, pixels=self.work)
+        return super().run()
 
     def input(self, binding: Binding) -> Value:
-        if (pixels := self._chosen.get(binding.name)) is None:
+        if (pixels := self.work.get(binding.name)) is None:
             return super().input(binding)
         b, shape = self.b, binding.info.shape
         shape = (*shape[:-3], *shape[-2:], shape[-3]) if pixels.channels_first else shape
@@ -112,14 +114,17 @@ class _FromLevels(NamedTuple):
     pads: Array
 
 
+def frames(draft: Draft) -> set[Value]:
+    pixels = ConversionRecord.of(draft.network).pixels
+    return {binding.value for binding in draft.network.inputs if binding.name in pixels}
+
+
 class FoldPixels(Rewriter):
     """A padded convolution takes the swap and the scale; the mean must come off first, or it would pad with black."""
 
-    def __init__(self, old: Draft, *, for_int8: bool) -> None:
-        super().__init__(old)
+    def __init__(self, old: Draft, work: set[Value], *, for_int8: bool) -> None:
+        super().__init__(old, work)
         self._for_int8 = for_int8
-        pixels = ConversionRecord.of(old.network).pixels
-        self._frames = {value for name, _, value in old.network.inputs if name in pixels}
         self._known: dict[Value, _FromLevels] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
@@ -135,7 +140,7 @@ class FoldPixels(Rewriter):
 
     def _followed(self, layer: Layer, result: Value) -> _FromLevels | None:
         descriptor, x = layer.descriptor, layer.inputs[0]
-        if isinstance(descriptor, nn.DequantizeDescriptor) and x in self._frames and x.rank == 4:
+        if isinstance(descriptor, nn.DequantizeDescriptor) and x in self.work and x.rank == 4:
             channels = x.shape[-1]
             return _FromLevels(
                 result, np.arange(channels), np.ones(channels), np.zeros(channels), np.zeros((4, 2), int)
@@ -151,9 +156,11 @@ class FoldPixels(Rewriter):
         if isinstance(descriptor, nn.StridedSliceDescriptor) and layer.output.shape == x.shape:
             if descriptor.stride == (1, 1, 1, -1):
                 return _FromLevels(known.levels, known.order[::-1], known.scale[::-1], known.shift[::-1], known.pads)
-        elif not known.pads.any() and (affine := scale_and_shift(layer, list(layer.inputs), position)):
-            scale, shift = affine
-            return known._replace(scale=known.scale * scale, shift=known.shift * scale + shift) if scale.all() else None
+        elif not known.pads.any() and (affine := affine_form(layer.output)):
+            factors = affine.per_channel(len(known.order))
+            if factors and factors[0].all():
+                scale, shift = factors
+                return known._replace(scale=known.scale * scale, shift=known.shift * scale + shift)
         return None
 
     def _folded(self, layer: nn.Convolution2dDescriptor, known: _FromLevels, weights: Value, *bias: Value) -> Value:

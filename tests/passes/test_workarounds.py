@@ -1,4 +1,4 @@
-"""For each fault: `check` tells of it, the real back end shows it, and the traps pass leaves a file that is right."""
+"""For each fault: `check` tells of it, the real back end shows it, and its workaround leaves a file that is right."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ UNPADDED = Window((1, 1), ((0, 0), (0, 0)), (1, 1))
 EDGES = np.array([0, -0.0, 1, -2, 0.5, 3, np.inf, 1e-30], "f4")
 
 
-class Trap(NamedTuple):
+class Case(NamedTuple):
     build: object
     backend: str
     told: str
@@ -31,35 +31,35 @@ class Trap(NamedTuple):
     steps: int = 1
 
 
-TRAPS = {}
+CASES = {}
 
 
-def trap(*arguments, **keywords):
-    return lambda build: TRAPS.update({build.__name__: Trap(build, *arguments, **keywords)})
+def case(*arguments, **keywords):
+    return lambda build: CASES.update({build.__name__: Case(build, *arguments, **keywords)})
 
 
-@trap("CpuAcc", "ignore the gaps")
+@case("CpuAcc", "ignore the gaps")
 def concat_with_gaps_on_cpu(b):
     return b.concat([b.add(b.input(3, 16), b.input(3, 16)) for _ in range(2)], 1)
 
 
-@trap("GpuAcc", "gaps between batch entries")
+@case("GpuAcc", "gaps between batch entries")
 def stack_of_rank_3(b):
     return b.stack([b.input(9, 3, 14), b.input(9, 3, 14)], 1)
 
 
-@trap("GpuAcc", "gaps between batch entries")
+@case("GpuAcc", "gaps between batch entries")
 def directions_of_a_recurrent_layer(b):
     return b.stack([b.stack([b.input(1, 4) for _ in range(3)], 0) for _ in range(2)], 1)
 
 
-@trap("CpuAcc", "both of its inputs")
+@case("CpuAcc", "both of its inputs")
 def gram_matrices(b):
     x = b.input(3, 4, 2)
     return b.emit(nn.BatchMatMulDescriptor(transpose_y=True), x, x)
 
 
-@trap("CpuAcc", "both of its inputs")
+@case("CpuAcc", "both of its inputs")
 def product_of_two_equal_reshapes(b):
     x = b.input(3, 4)
     shaped = nn.TensorInfo((3, 2, 2), x.data_type)
@@ -67,58 +67,58 @@ def product_of_two_equal_reshapes(b):
     return b.emit(nn.BatchMatMulDescriptor(), left, right)
 
 
-@trap("GpuAcc", "as if they were unsigned")
+@case("GpuAcc", "as if they were unsigned")
 def int8_rows_of_two_scales(b):
     x, y = (b.input(2, 3, 8, data_type=S8, quantization=scaled(scale, -9)) for scale in (0.025, 0.04))
     return b.like(x, nn.ConcatDescriptor.along(1, [x.shape, y.shape]), x, y)
 
 
-@trap("CpuAcc", "quantised alike")
+@case("CpuAcc", "quantised alike")
 def batch_entries_of_two_scales(b):
     x, y = (b.input(1, 2, 3, 8, data_type=S8, quantization=scaled(scale, -9)) for scale in (0.025, 0.04))
     return b.like(x, nn.ConcatDescriptor.along(0, [x.shape, y.shape]), x, y)
 
 
-@trap("CpuAcc", "by way of int32", inputs=(np.array([3e9, -1e20, np.inf, np.nan, -0.3, 7.5, 2**23 + 1, -2], "f4"),))
+@case("CpuAcc", "by way of int32", inputs=(np.array([3e9, -1e20, np.inf, np.nan, -0.3, 7.5, 2**23 + 1, -2], "f4"),))
 def floor_of_large_numbers(b):
     return b.floor(b.input(8))
 
 
-@trap("GpuAcc", "parameters must be finite")
+@case("GpuAcc", "parameters must be finite")
 def infinite_padding(b):
     return b.pad(b.input(3, 4), [(1, 0), (2, 1)], value=-np.inf)
 
 
-@trap("GpuAcc", "parameters must be finite")
+@case("GpuAcc", "parameters must be finite")
 def infinite_factor(b):
     return b.linear(b.input(4), np.inf)
 
 
-@trap("GpuAcc", "weights must be constant")
+@case("GpuAcc", "weights must be constant")
 def depthwise_weights_from_an_input(b):
     window = Window((2, 1), ((1, 0), (1, 1)), (1, 2))
     return convolution.depthwise(b, b.input(1, 5, 5, 2), b.input(1, 2, 2, 4), b.constant([1.0, 2, 3, 4]), window)
 
 
-@trap("CpuAcc", "127 steps")
+@case("CpuAcc", "127 steps")
 def int8_softmax(b):
     x = b.input(8, 16, data_type=S8, quantization=scaled(0.02))
     return b.emit(nn.SoftmaxDescriptor(1.0, 1), x, data_type=S8, quantization=scaled(1 / 256, -128))
 
 
-@trap("CpuAcc", "127 steps")
+@case("CpuAcc", "127 steps")
 def short_int8_softmax_across_rows(b):
     x = b.input(4, 6, data_type=S8, quantization=scaled(0.02))
     return b.emit(nn.SoftmaxDescriptor(1.0, 0), x, data_type=S8, quantization=scaled(1 / 256, -128))
 
 
-@trap("CpuAcc", "truncate", steps=0)
+@case("CpuAcc", "truncate", steps=0)
 def int8_maximum(b):
     x, y = (b.input(8, 32, data_type=S8, quantization=scaled(0.025, -9)) for _ in range(2))
     return b.like(x, nn.ElementwiseBinaryDescriptor(nn.BinaryOperation.Maximum), x, y)
 
 
-@trap("CpuAcc", "truncate", steps=0)
+@case("CpuAcc", "truncate", steps=0)
 def int8_prelu(b):
     x = b.input(8, 32, data_type=S8, quantization=scaled(0.025, -9))
     return b.like(x, nn.PreluDescriptor(), x, b.constant(np.full((1, 32), 37), S8, scaled(1 / 111)))
@@ -132,51 +132,51 @@ def quantized_dense(b, bias, output_scale):
     return b.emit(layer, x, weights, biases, data_type=S8, quantization=scaled(output_scale))
 
 
-@trap("GpuAcc", "must have 8 bits")
+@case("GpuAcc", "must have 8 bits")
 def quantization_to_16_bits(b):
     return b.quantize(b.input(2, 9), nn.DataType.QSymmS16, scaled(7e-5))
 
 
-@trap("CpuAcc", "zero point of a 16-bit tensor")
+@case("CpuAcc", "zero point of a 16-bit tensor")
 def zero_point_at_16_bits(b):
     return b.dequantize(b.input(2, 9, data_type=nn.DataType.QSymmS16, quantization=scaled(0.01, -300)))
 
 
-@trap("CpuAcc", "overflow the int32 sum")
+@case("CpuAcc", "overflow the int32 sum")
 def bias_near_the_limit(b):
     return quantized_dense(b, 2**31 - 100, 0.05)
 
 
-@trap("CpuAcc", "overflow the int32 sum")
+@case("CpuAcc", "overflow the int32 sum")
 def bias_that_saturates_the_output(b):
     return quantized_dense(b, 2**31 - 100, 1e-5)
 
 
-@trap("CpuAcc", "1x1 kernel of stride 1")
+@case("CpuAcc", "1x1 kernel of stride 1")
 def padded_pointwise_convolution(b):
     window = UNPADDED._replace(pads=((1, 1), (0, 2)))
     return convolution.convolve(b, b.input(1, 4, 4, 3), b.constant(np.ones((2, 1, 1, 3))), b.constant([1.0, 2]), window)
 
 
-@trap("CpuAcc", "folds the Pad before it in")
+@case("CpuAcc", "folds the Pad before it in")
 def pad_before_a_pointwise_convolution(b):
     padded = b.pad(b.input(1, 4, 4, 3), [(0, 0), (0, 1), (0, 1), (0, 0)])
     return convolution.convolve(b, padded, b.constant(np.ones((2, 1, 1, 3))), None, UNPADDED)
 
 
-@trap("GpuAcc", "only the right or the bottom is padded")
+@case("GpuAcc", "only the right or the bottom is padded")
 def depthwise_1x1_padded_at_the_end(b):
     window = UNPADDED._replace(pads=((0, 0), (0, 1)))
     return convolution.convolve(b, b.input(1, 4, 5, 3), b.constant(np.ones((6, 1, 1, 1))), None, window, groups=3)
 
 
-@trap("GpuAcc", "of a single row")
+@case("GpuAcc", "of a single row")
 def cropped_transposed_convolution_of_a_sequence(b):
     weights, window = b.constant(np.linspace(-1, 1, 18).reshape(2, 3, 3)), Window((3,), ((2, 1),), (1,))
     return convolution.convolve_transposed(b, b.input(1, 8, 3), weights, b.constant([1.0, 2]), window)
 
 
-@trap("GpuAcc", "of a single row")
+@case("GpuAcc", "of a single row")
 def cropped_int8_transposed_convolution_of_a_row(b):
     x = b.input(1, 1, 8, 3, data_type=S8, quantization=scaled(0.02, -9))
     weights = b.constant(np.arange(-60, 60, 10).reshape(2, 1, 2, 3), S8, scaled(0.01))
@@ -196,12 +196,12 @@ def activation_after_an_int8_depthwise(function):
 
 
 for function, backend in (("LeakyReLu", "CpuAcc"), ("HardSwish", "CpuAcc"), ("HardSwish", "GpuAcc")):
-    TRAPS[f"{function}_after_an_int8_depthwise_on_{backend}"] = Trap(
+    CASES[f"{function}_after_an_int8_depthwise_on_{backend}"] = Case(
         activation_after_an_int8_depthwise(function), backend, "fused into the quantised depthwise layer"
     )
 
 
-@trap("CpuRef", "windows of padding alone")
+@case("CpuRef", "windows of padding alone")
 def two_pads_before_a_pool(b):
     x = b.input(1, 3, 3, 2)
     for _ in range(2):
@@ -224,50 +224,50 @@ for algorithm, image, counts in (
     ("L2", (3, 3), True),
     ("Max", (2, 2, 2), False),
 ):
-    TRAPS[f"{algorithm}_with_the_window_of_its_whole_{'x'.join(map(str, image))}_input"] = Trap(
+    CASES[f"{algorithm}_with_the_window_of_its_whole_{'x'.join(map(str, image))}_input"] = Case(
         pool_padded_at_its_ends(algorithm, image, image, count_pads=counts), "GpuAcc", "reads past the input"
     )
-TRAPS["average_that_counts_the_padding_after_a_volume"] = Trap(
+CASES["average_that_counts_the_padding_after_a_volume"] = Case(
     pool_padded_at_its_ends("Average", (3, 4, 5), (2, 3, 2), count_pads=True), "GpuAcc", "counts as much after"
 )
 
 
-@trap("GpuAcc", "then pads with a stored 0")
+@case("GpuAcc", "then pads with a stored 0")
 def pad_before_an_int8_average(b):
     x = b.input(1, 4, 4, 3, data_type=S8, quantization=scaled(0.04, -60))
     padded = b.like(x, nn.PadDescriptor(((0, 0), (1, 1), (1, 1), (0, 0)), -60), x)
     return pooling.pool(b, padded, nn.PoolingAlgorithm.Average, (3, 3), UNPADDED)
 
 
-@trap("GpuAcc", "with a window of the image's size")
+@case("GpuAcc", "with a window of the image's size")
 def pad_before_a_pool_with_the_window_of_the_whole_image(b):
     padded = b.pad(b.input(2, 3, 4, 3), [(0, 0), (0, 1), (0, 2), (0, 0)])
     return pooling.pool(b, padded, nn.PoolingAlgorithm.Average, (3, 4), UNPADDED)
 
 
-@trap("GpuAcc", "then reads past the image")
+@case("GpuAcc", "then reads past the image")
 def pad_before_a_depthwise_1x1(b):
     padded = b.pad(b.input(2, 4, 4, 3), [(0, 0), (0, 1), (0, 1), (0, 0)])
     window = UNPADDED._replace(strides=(2, 2))
     return convolution.convolve(b, padded, b.constant(np.ones((3, 1, 1, 1))), None, window, groups=3)
 
 
-@trap("CpuAcc", "third axis from the end")
+@case("CpuAcc", "third axis from the end")
 def integer_concat(b):
     return b.concat([b.input(2, 2, 3, 2, data_type=I32), b.input(2, 1, 3, 2, data_type=I32)], 1)
 
 
-@trap("CpuAcc", "Log is finite", inputs=(EDGES,))
+@case("CpuAcc", "Log is finite", inputs=(EDGES,))
 def logarithm_at_the_ends(b):
     return b.log(b.input(8))
 
 
-@trap("CpuAcc", "Rsqrt of 0", inputs=(np.array([0, 1, 4, 0, 9, 0, 2, 3], "f4"),))
+@case("CpuAcc", "Rsqrt of 0", inputs=(np.array([0, 1, 4, 0, 9, 0, 2, 3], "f4"),))
 def inverse_root_of_zero(b):
     return b.rsqrt(b.input(8))
 
 
-@trap(
+@case(
     "CpuAcc",
     "Power is wrong",
     inputs=(np.array([0, 0, -2, -2, -2, 3, 0, 2], "f4"), np.array([0, 0.05, 3, 2, 0.5, -1, 2, 7], "f4")),
@@ -276,44 +276,44 @@ def power_of_zero_and_below(b):
     return b.binary(nn.BinaryOperation.Power, b.input(8), b.input(8))
 
 
-@trap("CpuRef", "aborts if it is infinite", inputs=(np.array([0, 16], "f4"),))
+@case("CpuRef", "aborts if it is infinite", inputs=(np.array([0, 16], "f4"),))
 def infinite_power(b):
     return b.binary(nn.BinaryOperation.Power, b.input(2), -0.75)
 
 
-@trap("CpuRef", "SqDiff is infinite", inputs=(np.array([np.inf, 3], "f4"),))
+@case("CpuRef", "SqDiff is infinite", inputs=(np.array([np.inf, 3], "f4"),))
 def infinite_squared_difference(b):
     return b.squared_difference(b.input(2), 1.0)
 
 
-@trap("CpuAcc", "BoundedReLu", can_be_shown=False)
+@case("CpuAcc", "BoundedReLu", can_be_shown=False)
 def integer_maximum_then_minimum(b):
     return b.minimum(b.maximum(b.input(8, data_type=I32), -1), 0)
 
 
-@trap("CpuAcc", "BoundedReLu", can_be_shown=False)
+@case("CpuAcc", "BoundedReLu", can_be_shown=False)
 def bound_as_the_first_operand(b):
     return b.minimum(b.maximum(0.1, b.input(8)), 0.5)
 
 
-@trap("CpuAcc", "an Add, a Mul and an Add", can_be_shown=False)
+@case("CpuAcc", "an Add, a Mul and an Add", can_be_shown=False)
 def shared_add_mul_add(b):
     y = b.add(b.mul(b.add(b.input(2, 3), b.input(2, 3)), np.array([2, 3, 4])), np.array([1, 2, 3]))
     return b.mul(y, b.sigmoid(y))
 
 
-@pytest.mark.parametrize("name", TRAPS)
-def test_trap(name, tmp_path):
-    build, backend, told, given, can_be_shown, steps = TRAPS[name]
-    b, naive, steered = Sketch(), tmp_path / "naive.armnn", tmp_path / "steered.armnn"
+@pytest.mark.parametrize("name", CASES)
+def test_workaround(name, tmp_path):
+    build, backend, told, given, can_be_shown, steps = CASES[name]
+    b, naive, mended = Sketch(), tmp_path / "naive.armnn", tmp_path / "mended.armnn"
     draft = b.giving(build(b))
     inputs = list(given) or drawn(draft.network)
     wanted = by_the_definitions(draft.network, inputs)
     armnnc.save(draft.network, naive)
-    armnnc.save(after("traps", draft).network, steered)
+    armnnc.save(after("workarounds", draft).network, mended)
     assert told in " ".join(complaints(naive, backend))
-    assert complaints(steered, backend) == []
-    assert is_right(steered, backend, inputs, wanted, steps)
+    assert complaints(mended, backend) == []
+    assert is_right(mended, backend, inputs, wanted, steps)
     assert is_right(naive, backend, inputs, wanted, steps) != can_be_shown
 
 
@@ -322,7 +322,7 @@ def test_a_sum_that_cannot_be_rescaled_goes_to_float_and_is_named():
     x = b.input(1, 70_000, data_type=U8, quantization=scaled(1.0))
     weights = b.constant(np.full((1, 70_000), 255), U8, scaled(1.0))
     layer = nn.FullyConnectedDescriptor(transpose_weight_matrix=True)
-    draft = after("traps", b.giving(b.emit(layer, x, weights, data_type=U8, quantization=scaled(2e7))))
+    draft = after("workarounds", b.giving(b.emit(layer, x, weights, data_type=U8, quantization=scaled(2e7))))
     assert variants(draft) == ["Dequantize", "FullyConnected", "Quantize"]
     assert any("overflow an int32 sum" in note.text for note in draft.notes)
 
@@ -330,7 +330,7 @@ def test_a_sum_that_cannot_be_rescaled_goes_to_float_and_is_named():
 def test_a_logarithm_of_what_is_surely_positive_gets_no_guard():
     b = Sketch()
     power = products.dense(b, b.square(b.input(2, 4)), b.constant(np.ones((3, 4))))
-    assert variants(after("traps", b.giving(b.log(b.add(power, 1e-6)))))[-2:] == [
+    assert variants(after("workarounds", b.giving(b.log(b.add(power, 1e-6)))))[-2:] == [
         "ElementwiseBinary.Add",
         "ElementwiseUnary.Log",
     ]
@@ -339,7 +339,7 @@ def test_a_logarithm_of_what_is_surely_positive_gets_no_guard():
 def test_a_softmax_whose_clipped_terms_vanish_stays_in_int8():
     b = Sketch()
     x = b.input(1, 1000, data_type=S8, quantization=scaled(0.15))
-    assert variants(after("traps", b.giving(b.like(x, nn.SoftmaxDescriptor(1.0, 1), x)))) == ["Softmax"]
+    assert variants(after("workarounds", b.giving(b.like(x, nn.SoftmaxDescriptor(1.0, 1), x)))) == ["Softmax"]
 
 
 def test_an_index_is_clamped_in_the_order_that_later_releases_leave_alone():
@@ -351,7 +351,7 @@ def test_an_index_is_clamped_in_the_order_that_later_releases_leave_alone():
 @pytest.mark.parametrize("release", ["20.08", "23.08"])
 def test_a_transpose_after_a_broadcast_is_separated_for_2008_alone(release):
     b = Sketch(release)
-    draft = after("traps", b.giving(b.transpose(b.add(b.input(3, 2, 4), b.input(1, 2, 4)), (0, 2, 1))))
+    draft = after("workarounds", b.giving(b.transpose(b.add(b.input(3, 2, 4), b.input(1, 2, 4)), (0, 2, 1))))
     assert ("Reshape" in variants(draft)) == (release == "20.08")
 
 
@@ -381,7 +381,7 @@ def test_what_2008s_optimiser_would_spoil_runs_on_it(build, tmp_path):
     draft = b.giving(build(b))
     inputs = drawn(draft.network)
     wanted = by_the_definitions(draft.network, inputs)
-    armnnc.save(after("names_2008", after("traps", draft)).network, tmp_path / "m.armnn", target="20.08")
+    armnnc.save(after("names_2008", after("workarounds", draft)).network, tmp_path / "m.armnn", target="20.08")
     np.testing.assert_allclose(run_real(tmp_path / "m.armnn", inputs, "20.08")[0], wanted, atol=1e-5)
 
 

@@ -1,0 +1,94 @@
+"""What a layer costs on CpuAcc, in Arm instructions on one Cortex-A76 core.
+
+The figures were measured on networks of one layer. They are for choosing between forms, and are right to a third or so.
+"""
+
+from armnnc import network as nn
+from armnnc.network import ActivationFunction, Layer, Trait
+from armnnc.network.work import multiply_accumulates
+
+PER_LAYER = 4000
+# To copy a row in a Slice or a Gather, and in the Reshape of an input or into an output. Other Reshapes are removed.
+PER_ROW, PER_RESHAPED_ROW = 115, 320
+PER_FLOAT_PRODUCT = 0.37
+# To quantise or dequantise an element.
+PER_CONVERSION = 1.8
+
+# To collect one row of a kernel's window.
+_PER_KERNEL_ROW = 110
+# Each pair is for float32 and for 8 bits.
+_PER_PRODUCT_LAYER = (20_000, 30_000)
+_PER_PRODUCT = (PER_FLOAT_PRODUCT, 0.11)
+_PER_SUM = (1.5, 4)
+_PER_DEPTHWISE_PRODUCT = (0.55, 0.62)
+# Winograd's algorithm saves this share of a float 3x3 convolution of stride 1.
+_WINOGRAD_SAVING = 0.5
+_PER_ELEMENT = (2.2, 2.5)
+# In 8 bits these are looked up in a table.
+_PER_ELEMENT_OF_FUNCTION = {
+    ActivationFunction.HardSwish: (3, 1),
+    ActivationFunction.Sigmoid: (8, 1),
+    ActivationFunction.TanH: (21, 1),
+}
+_PER_ELEMENT_OF_SOFTMAX = 11
+
+
+def instructions(layer: Layer, *, in_8_bits: bool | None = None) -> float:
+    """`in_8_bits` asks what the layer would cost in that form; by default its input's type says."""
+    x, descriptor = layer.inputs[0], layer.descriptor
+    if in_8_bits is None:
+        in_8_bits = x.data_type.dtype.itemsize == 1
+    form = 1 if in_8_bits else 0
+    if Trait.PLACES in layer.traits:
+        return _of_placing(layer)
+    if Trait.MULTIPLIES in layer.traits:
+        return _of_products(layer, form)
+    elements = max(x.size, layer.outputs[0].size)
+    match descriptor:
+        case nn.QuantizeDescriptor() | nn.DequantizeDescriptor():
+            return PER_LAYER + elements * PER_CONVERSION
+        case nn.SoftmaxDescriptor() | nn.LogSoftmaxDescriptor():
+            return PER_LAYER + elements * _PER_ELEMENT_OF_SOFTMAX
+        case nn.ActivationDescriptor(function=function):
+            return PER_LAYER + elements * _PER_ELEMENT_OF_FUNCTION.get(function, _PER_ELEMENT)[form]
+    return PER_LAYER + elements * _PER_ELEMENT[form]
+
+
+def convolution_per_pixel(filters: int, kernel_rows: int, terms: int, *, in_8_bits: bool) -> float:
+    """For a kernel of more than one position, whose `terms` inputs are first collected into a row."""
+    form = 1 if in_8_bits else 0
+    return _PER_KERNEL_ROW * kernel_rows + filters * (terms * _PER_PRODUCT[form] + _PER_SUM[form])
+
+
+def _of_products(layer: Layer, form: int) -> float:
+    descriptor, output, products = layer.descriptor, layer.outputs[0], multiply_accumulates(layer)
+    if isinstance(descriptor, nn.DepthwiseConvolution2dDescriptor):
+        return 3 * PER_LAYER + products * _PER_DEPTHWISE_PRODUCT[form]
+    total = products * _PER_PRODUCT[form] + output.size * _PER_SUM[form]
+    if isinstance(descriptor, nn.Convolution2dDescriptor) and (kernel := layer.inputs[1].shape[1:3]) != (1, 1):
+        if not form and kernel == (3, 3) and max(*descriptor.strides, *descriptor.dilations) == 1:
+            total *= 1 - _WINOGRAD_SAVING
+        else:
+            total += output.size / output.shape[-1] * kernel[0] * _PER_KERNEL_ROW
+    return _PER_PRODUCT_LAYER[form] + total
+
+
+def _of_placing(layer: Layer) -> float:
+    size, descriptor = layer.output.size, layer.descriptor
+    rows = size / (layer.output.shape or (1,))[-1]
+    match descriptor:
+        case nn.ReshapeDescriptor():
+            return 0
+        case nn.TransposeDescriptor():
+            return PER_LAYER + size * (2 if layer.output.rank == 2 else 13)
+        case nn.StridedSliceDescriptor() if descriptor.stride[-1] != 1:
+            return PER_LAYER + size * 30
+        case nn.GatherDescriptor() if descriptor.axis == layer.inputs[0].rank - 1:
+            return PER_LAYER + size * 60
+        case nn.TileDescriptor():
+            return PER_LAYER + rows * 400
+        case nn.PadDescriptor():
+            return PER_LAYER + rows * 300
+        case nn.ConcatDescriptor():
+            return PER_LAYER * len(layer.inputs) + rows * 45
+    return PER_LAYER + rows * PER_ROW
