@@ -1,27 +1,26 @@
-"""Runs a network, holding each tensor only until its last use."""
+"""The reference pass: it runs a network as CpuRef does, faults included."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from armnnc.errors import NetworkError
 from armnnc.limits import MAX_TENSOR_BYTES
-from armnnc.network import Network, Tensor, Value
+from armnnc.network import Layer, Network, Tensor, Value
 from armnnc.network.graph import blaming
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluate import evaluate
+from armnnc.reference.evaluator import Evaluator, Observer
 from armnnc.reference.faults import CPU_REF, Faults
 
-# Sees each computed tensor, and returns what later layers get in its place.
-Observer = Callable[[Value, Array], Array]
 
-
-class Interpreter:
+class Interpreter(Evaluator):
     """Made only for a network that CpuRef would load. A `draft` is yet to be steered round CpuRef's wrong results."""
 
     def __init__(self, network: Network, *, draft: bool = False) -> None:
         self._is_draft = draft
-        self._network = live = Network()
+        live = Network()
         live.inputs, live.layers, live.outputs = network.inputs, network.live_layers(), network.outputs
+        super().__init__(live)
         self._faults = Faults(live)
         uses = live.uses()
         for binding in live.inputs:
@@ -32,23 +31,22 @@ class Interpreter:
                     raise NetworkError(f"{rule.sentence} (it takes {', '.join(str(v.info) for v in layer.inputs)})")
                 self._faults.reject_unpredictable(layer)
                 require(all(v.info.num_bytes <= MAX_TENSOR_BYTES for v in layer.outputs), "a tensor exceeds 4 GiB")
-        self._last_reader = {value: layer for layer in live.layers for value in layer.inputs}
-        for binding in live.outputs:
-            self._last_reader.pop(binding.value, None)
+        # A fault can give a tensor another scale than it states.
+        self._infos = {
+            value: info for layer in live.layers for value, info in zip(layer.outputs, self._faults.as_run(layer)[1])
+        }
+
+    def compute(self, layer: Layer, *given: Mapping[Value, Array]) -> list[Array]:
+        operands = [
+            value.constant or Tensor(self._infos.get(value, value.info), self.tensor(value, *given))
+            for value in layer.inputs
+        ]
+        with blaming(layer):
+            descriptor, infos = self._faults.as_run(layer)
+            results = evaluate(descriptor, operands, infos)
+        return results if self._is_draft else self._faults.spoiled(layer, results)
 
     def run(self, inputs: Sequence[Array], observe: Observer | None = None) -> list[Array]:
-        network = self._network
-        held = {
-            binding.value: Tensor(binding.info, array) for binding, array in zip(network.inputs, inputs, strict=True)
-        }
-        for layer in network.layers:
-            with blaming(layer):
-                descriptor, infos = self._faults.as_run(layer)
-                results = evaluate(descriptor, [value.constant or held[value] for value in layer.inputs], infos)
-            results = results if self._is_draft else self._faults.spoiled(layer, results)
-            for value, info, array in zip(layer.outputs, infos, results):
-                held[value] = Tensor(info, observe(value, array) if observe else array)
-            for value in layer.inputs:
-                if self._last_reader.get(value) is layer:
-                    held.pop(value, None)
-        return [(binding.value.constant or held[binding.value]).data for binding in network.outputs]
+        """Inputs and outputs are in the order of the bindings."""
+        bound = zip(self.network.inputs, inputs, strict=True)
+        return self.outputs_from({binding.value: Tensor(binding.info, array).data for binding, array in bound}, observe)

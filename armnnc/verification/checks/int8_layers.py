@@ -71,7 +71,8 @@ class LayerJudge:
                     allowances[value] = np.abs(result - got) + (0 if allowance is None else allowance)
                 elif allowance is not None:
                     allowances[value] = allowance
-            self._runner.release(layer, held, allowances)
+            self._runner.release(layer, held)
+            self._runner.release(layer, allowances)
         for value in (value for value in self._records if value.producer is None):
             compared = [record for record in self._records[value] if record in wanted]
             self._compare(compared, value.data if value.is_constant else inputs[value], wanted, None)
