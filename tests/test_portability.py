@@ -48,7 +48,7 @@ def test_convert_verifies_and_replaces_a_file(run):
 
 
 def test_a_file_that_fails_is_removed(run):
-    run("convert", TFLITE, "-o", "m.armnn", "--fp16", "--atol", 0, "--rtol", 0, status=1)
+    run("convert", TFLITE, "-o", "m.armnn", "--fp16", "--range", "0,1", "--atol", 0, "--rtol", 0, status=1)
     assert os.listdir() == []
 
 

@@ -1,15 +1,17 @@
 """From a source graph to the network that goes into the file."""
 
+from armnnc.api.input_limits import record_ranges, require_known_inputs
 from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
-from armnnc.network.conversion import amend_record
 from armnnc.options.conversion import Options
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
+from armnnc.passes.legalize.overflow import refuse_overflow
+from armnnc.passes.marks import prune
 from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
@@ -36,9 +38,6 @@ def _quantized(draft: Draft, settings: Settings, options: Options, progress: Pro
     if any(binding.name.endswith(STATE_IN) for binding in draft.network.inputs):
         raise UsageError("--int8 cannot calibrate a model whose state is exposed; it needs --reset-state")
     samples = samples_for(draft.network, options.verification)
-    # Images must be normalised for the file as they were for calibration.
-    if (given := options.verification).mean or given.std:
-        amend_record(draft.network, mean=list(given.mean or [0.0]), std=list(given.std or [1.0]))
     with internal_errors("in the quantiser"):
         return quantize(
             draft,
@@ -58,7 +57,12 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         pixel_scale=options.verification,
         int8=options.int8,
     )
-    draft = simplify(Driver(graph, options).run(), settings)
+    draft = prune(Driver(graph, options).run())
+    record_ranges(draft.network, options)
+    refuse_overflow(draft)
+    draft = simplify(draft, settings)
+    if (options.int8 or options.fp16) and report.command == "convert":
+        require_known_inputs(draft.network, options)
     draft = _quantized(draft, settings, options, progress) if options.int8 else finish(draft, settings)
     if len(draft.network.layers) > MAX_LAYERS:
         raise UnsupportedModelError(

@@ -11,6 +11,8 @@ from armnnc.builder.movement import Movement
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ActivationFunction as Function
 from armnnc.network import BinaryOperation, ComparisonOperation, DataType, Quantization, UnaryOperation, Value
+from armnnc.network.integer_ranges import EXACT_IN_FLOAT
+from armnnc.network.intervals import bounds
 from armnnc.network.ranges import may_be_infinite, may_be_nan
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.reference.numbers import FLOAT_MAX
@@ -18,7 +20,13 @@ from armnnc.reference.numbers import FLOAT_MAX
 Operand = Value | float | np.ndarray | np.generic
 
 _MAX_INSPECTED_BYTES = 1 << 22
-_NEUTRAL = {BinaryOperation.Add: 0, BinaryOperation.Sub: 0, BinaryOperation.Mul: 1, BinaryOperation.Div: 1}
+_NEUTRAL = {
+    BinaryOperation.Add: 0,
+    BinaryOperation.Sub: 0,
+    BinaryOperation.Mul: 1,
+    BinaryOperation.Div: 1,
+    BinaryOperation.FloorDiv: 1,
+}
 
 
 def _binary(operation: BinaryOperation) -> Callable[["Builder", Operand, Operand], Value]:
@@ -167,9 +175,8 @@ class Builder(Movement):
         x, y = self.aligned(x, y)
         if x.data_type.is_float:
             return self.floor(self.div(x, y))
-        if x.is_constant and y.is_constant:
-            return self.div(self.sub(x, self.floor_mod(x, y)), y)
-        return self.cast(self.floor(self.div(self.cast(x, F32), self.cast(y, F32))), x.data_type)
+        # No release that we write for has this layer: the pass for integers chooses a form by their range.
+        return self.binary(BinaryOperation.FloorDiv, x, y)
 
     def floor_mod(self, x: Value, y: Operand) -> Value:
         """The remainder with the divisor's sign."""
@@ -199,7 +206,10 @@ class Builder(Movement):
         if x.data_type is F16 and isinstance(x.made_by, nn.CastDescriptor) and x.operands[0].data_type is F32:
             return self.cast(x.operands[0], data_type)  # float16 layers are built in float32; a pass narrows them
         if data_type.is_quantized and x.data_type is not BOOL:
-            limits, whole = np.iinfo(data_type.dtype), self.trunc(self.cast(x, F32))
+            limits = np.iinfo(data_type.dtype)
+            if x.data_type.is_wide_integer and bounds(x).magnitude > EXACT_IN_FLOAT / 2:
+                x = self.floor_mod(x, 2**limits.bits)
+            whole = self.trunc(self.cast(x, F32))
             x = self.cast(self.floor_mod(self.sub(whole, limits.min), 2.0**limits.bits), F32)
             x = self.add(x, limits.min) if limits.min else x
         elif F32 not in (x.data_type, data_type) and F16 in (x.data_type, data_type):

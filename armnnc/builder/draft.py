@@ -23,6 +23,8 @@ class Draft:
     notes: dict[Note, None] = field(default_factory=dict)
     # The source tensors that a value holds, by name, earliest first.
     marks: dict[Value, dict[str, View]] = field(default_factory=dict)
+    # For what the source casts to double, or back to float. The first pass is the last to need it.
+    is_double: dict[Value, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """A loaded network brings its marks along, in its layers' names."""

@@ -122,10 +122,10 @@ def power(b: Builder, x: Value, y: Value) -> Value:
     if exponent is not None and exponent.is_integer() and (-64 if x.data_type.is_float else 0) <= exponent <= 64:
         result = _whole_power(b, x, int(abs(exponent)))
         return b.broadcast_to(b.div(1.0, result) if exponent < 0 else result, y.shape)
+    if not x.data_type.is_float and y.data_type.is_float:
+        return b.cast(power(b, b.cast(x, F32), y), x.data_type)
     if not x.data_type.is_float:
-        real = power(b, b.cast(x, F32), y)
-        # A whole result may come out just short of its value, and must not truncate to the one below.
-        return b.cast(real if y.data_type.is_float else b.add(real, b.clamp(real, -0.25, 0.25)), x.data_type)
+        return b.binary(BinaryOperation.Power, x, b.cast(y, x.data_type))
     if exponent in (0.5, -0.5):
         return b.broadcast_to(b.sqrt(x) if exponent > 0 else b.rsqrt(x), y.shape)
     return b.binary(BinaryOperation.Power, x, b.cast(y, F32))

@@ -172,6 +172,10 @@ class Movement(Emitter):
         info = nn.PadDescriptor(pads).infer(x.info)
         if not x.size:
             return self.full(info.shape, value, x.data_type)
+        if x.data_type.is_wide_integer and float(np.float32(value)) != value:  # the layer holds its value as a float
+            self.charge(8 * info.num_elements)
+            border = self.constant(np.pad(np.zeros(x.shape, np.int64), pads, constant_values=value), x.data_type)
+            return self.emit(nn.ElementwiseBinaryDescriptor(nn.BinaryOperation.Add), self._pad_with(x, pads, 0), border)
         stored, steps = x.stored, x.stored.quantization if x.stored else None
         if (
             stored

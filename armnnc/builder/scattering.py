@@ -9,6 +9,7 @@ from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_SCATTER_PAIRS, check_unrolled_steps
 from armnnc.network import BinaryOperation, ReduceOperation, Value
+from armnnc.network.integer_ranges import INT32
 from armnnc.network.shapes import around_axis, normalize_axis, with_size
 from armnnc.network.tensor import Array
 
@@ -75,9 +76,11 @@ def scatter_by_matching(
     hits = b.equal(b.expand_dims(b.cast(places, I32), 1), b.expand_dims(everywhere, 2))
     if reduction is not None:
         operation, neutral = _COMBINATIONS[reduction]
-        landed = b.select(hits, b.expand_dims(b.cast(updates, F32), 1), neutral)
+        carrier = x.data_type if x.data_type.is_wide_integer else F32
+        neutral = neutral if carrier is F32 else np.clip(neutral, *INT32)
+        landed = b.select(hits, b.expand_dims(b.cast(updates, carrier), 1), neutral)
         reduced = reductions.reduce(b, landed, reduction, [2], keep_dims=False)
-        return b.cast(b.binary(operation, b.cast(x, F32), reduced), x.data_type)
+        return b.cast(b.binary(operation, b.cast(x, carrier), reduced), x.data_type)
     numbered = b.mul(b.cast(hits, F32), size + np.arange(count).reshape(-1, 1))
     last = reductions.reduce(b, numbered, ReduceOperation.Max, [2], keep_dims=False)
     sources, both = b.cast(b.maximum(last, b.cast(everywhere, F32)), I32), b.concat([x, updates], 1)

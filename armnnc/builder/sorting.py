@@ -4,11 +4,13 @@ from math import isqrt, log2
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, reductions
+from armnnc.builder import Builder, gathering, integers, reductions
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_COMPARED_PAIRS, MAX_TOP_K
 from armnnc.network import ReduceDescriptor, ReduceOperation, Value
+from armnnc.network.integer_ranges import EXACT_IN_FLOAT
+from armnnc.network.intervals import bounds
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.reference.numbers import FLOAT_MAX
 
@@ -28,13 +30,26 @@ def top_k(b: Builder, x: Value, k: int, axis: int, *, largest: bool = True) -> t
     lines = b.move_axis(x, axis, -1)
     rows = b.reshape(lines, (-1, x.shape[axis]))
     # Infinities must turn finite to be subtracted. Halving first keeps them apart from the largest floats.
-    keys = b.clamp(b.linear(b.cast(rows, F32), 0.5 if largest else -0.5), -FLOAT_MAX, FLOAT_MAX)
+    direction = 0.5 if largest else -0.5
+    keys = b.clamp(b.linear(b.cast(rows, F32), direction), -FLOAT_MAX, FLOAT_MAX)
     indices = best_first(b, keys, k)
+    if x.data_type.is_wide_integer and bounds(x).magnitude > EXACT_IN_FLOAT:
+        indices = _without_rounding(b, b.cast(rows, I32), indices, direction)
     values, indices = (
         b.move_axis(b.reshape(each, (*lines.shape[:-1], k)), -1, axis)
         for each in (pick_in_rows(b, rows, indices), indices)
     )
     return values, indices
+
+
+def _without_rounding(b: Builder, rows: Value, rough: Value, direction: float) -> Value:
+    """Float32 makes ties of large integers. Their distances from the last of a `rough` choice are exact near it."""
+    k = rough.shape[1]
+    last = pick_in_rows(b, rows, b.slice(rough, 1, -1))
+    chosen = best_first(b, b.linear(integers.difference(b, rows, last), direction), k)
+    values = pick_in_rows(b, rows, chosen)
+    lead = integers.difference(b, b.expand_dims(values, 2), b.expand_dims(values, 1))
+    return pick_in_rows(b, chosen, _by_lead(b, b.linear(lead, direction), b.cast(chosen, F32), k))
 
 
 def pick_in_rows(b: Builder, rows: Value, indices: Value) -> Value:
@@ -97,8 +112,12 @@ def _by_sorted_blocks(b: Builder, keys: Value, k: int) -> Value:
 
 
 def _by_rank(b: Builder, keys: Value, indices: Value, k: int) -> Value:
-    """An element's rank is the number of those that beat it: by their key, or else by a lower index."""
-    lead = b.linear(b.sub(b.expand_dims(keys, 2), b.expand_dims(keys, 1)), _KEY_SCALE)
+    return _by_lead(b, b.sub(b.expand_dims(keys, 2), b.expand_dims(keys, 1)), indices, k)
+
+
+def _by_lead(b: Builder, lead: Value, indices: Value, k: int) -> Value:
+    """An element's rank is the number of those that beat it: by a lead over it, or else by a lower index."""
+    lead = b.linear(lead, _KEY_SCALE)
     tiny = b.linear(indices, _INDEX_SCALE)
     lead = b.sub(b.add(lead, b.expand_dims(tiny, 1)), b.expand_dims(tiny, 2))
     ranks = b.linear(reductions.sum_over(b, b.clamp(lead, 0, _INDEX_SCALE), [1]), 1 / _INDEX_SCALE)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from armnnc.cli.terminal import Terminal
 from armnnc.reports.wording import (
     RUNTIME_MEMORY,
+    binding_scale_text,
     blocker_lines,
     is_unjudged,
     number_text,
@@ -34,7 +35,7 @@ def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: S
                 end["id"],
                 end["type"],
                 shape_text(end.get("declared_shape", end["shape"])),
-                quantization_text(end["quantization"]),
+                binding_scale_text(end["quantization"], end.get("pixels")),
             )
             for role, ends in (("input", inputs), ("output", outputs))
             for end in ends

@@ -123,7 +123,7 @@ def _of_binary(value: Value, operation: BinaryOperation, of: Lookup) -> Interval
         case BinaryOperation.Add:
             return x.plus(y)
         case BinaryOperation.Sub:
-            return x.plus(y.scaled(-1))
+            return Interval(0, 0) if first is second else x.plus(y.scaled(-1))
         case BinaryOperation.Mul:
             return x.absolute().times(x.absolute()) if first is second else x.times(y)
         case BinaryOperation.Div | BinaryOperation.FloorDiv:
@@ -135,6 +135,10 @@ def _of_binary(value: Value, operation: BinaryOperation, of: Lookup) -> Interval
         case BinaryOperation.SqDiff:
             distance = x.plus(y.scaled(-1)).absolute()
             return distance.times(distance)
+        case BinaryOperation.Power if not value.data_type.is_float:
+            with np.errstate(over="ignore"):
+                most = float(np.float_power(max(x.magnitude, 1), max(y.high, 0)))
+            return Interval(0 if x.low >= 0 else -most, most)
     return Interval()
 
 
@@ -217,8 +221,8 @@ def _of_layer(layer: Layer, of: Lookup) -> Interval:
             return Interval.around(end for part in layer.inputs for end in of(part))
         case nn.PadDescriptor():
             return Interval.around([*of(x), descriptor.pad_value])
-    if Trait.MOVES_DATA in layer.traits:
-        return of(x)
+    if layer.traits & (Trait.PLACES | Trait.SELECTS):
+        return of(x) if Trait.MOVES_DATA in layer.traits else Interval.around([*of(x), 0.0])
     return _of_products(layer, of) if Trait.MULTIPLIES in layer.traits else Interval()
 
 

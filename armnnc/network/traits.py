@@ -29,8 +29,6 @@ class Trait(Flag):
     PARTIAL = auto()
     # The output need not have the first input's type.
     CHANGES_TYPE = auto()
-    # CpuRef computes it on Signed32 without going through float32.
-    EXACT_ON_INTEGERS = auto()
     # Computing it in float16 loses no more than storing its result in float16 does.
     FLOAT16_SAFE = auto()
 

@@ -11,6 +11,7 @@ from armnnc.passes.legalize.broadcast_constants import ShrinkConstants, has_larg
 from armnnc.passes.legalize.data_types import LegalTypes, has_plain_integers
 from armnnc.passes.legalize.float16 import Narrow
 from armnnc.passes.legalize.float16_choice import Peaks
+from armnnc.passes.legalize.integers import ExactIntegers, exact_forms
 from armnnc.passes.legalize.quantization import StayQuantized
 from armnnc.passes.legalize.ranks import LegalRanks, has_other_ranks, ranks_are_legal
 from armnnc.passes.legalize.release_2008 import ExpressIn2008, NameAs2008, every_layer_loads, is_for_2008
@@ -86,6 +87,8 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("quantization", has(nn.QuantizeDescriptor, nn.DequantizeDescriptor, nn.GatherDescriptor), StayQuantized),
         # After the passes that can drop an input's last reader, and before those that make its new layers legal.
         Pass("unused_inputs", unused_inputs, TieUnusedInputs, ensures=inputs_are_used),
+        # After the passes that move integers about, since moving large ones is not exact.
+        Pass("integers", exact_forms, ExactIntegers),
         Pass("data_types", has_plain_integers, lambda draft, _: LegalTypes(draft, settings.keep_wide_arg)),
         # After data_types, which turns Boolean masks into float constants; before ranks, which must see its Tiles.
         Pass("broadcast_constants", has_large_constants, ShrinkConstants),

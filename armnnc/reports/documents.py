@@ -45,7 +45,7 @@ def render_template(name: str, **values: Any) -> str:
     )
     environment.filters |= {
         "shape": wording.shape_text,
-        "steps": wording.quantization_text,
+        "steps": wording.binding_scale_text,
         "number": wording.number_text,
         "coverage": wording.coverage_text,
         "size": wording.size_text,

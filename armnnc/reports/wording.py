@@ -50,6 +50,14 @@ def quantization_text(quantization: dict[str, Any] | None) -> str:
     return f"scale {quantization['scale']:.6g}, offset {quantization['offset']}"
 
 
+def binding_scale_text(quantization: dict[str, Any] | None, pixels: dict[str, Any] | None) -> str:
+    """For an input that takes frames, what the file does with them."""
+    if pixels is None:
+        return quantization_text(quantization)
+    mean, std = (",".join(f"{number:.6g}" for number in pixels[key]) for key in ("mean", "std"))
+    return f"{pixels['order'].upper()} pixels, mean {mean}, std {std}"
+
+
 def _scaled(number: float, units: Sequence[str]) -> str:
     power = 0
     while number >= 999.5 and power < len(units) - 1:

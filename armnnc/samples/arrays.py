@@ -38,7 +38,11 @@ class Samples(ABC):
         yield self[index]
 
     def wide_attempts(self) -> Iterator[Sample]:
-        """As `attempts`, for one more sample whose floats are large enough to reach a network's clamps, if any."""
+        """As `attempts`, for one more sample with large integers, and floats that reach a network's clamps."""
+        yield from ()
+
+    def extremes(self) -> Iterator[Sample]:
+        """Further samples at the ends of the ranges that the user has stated."""
         yield from ()
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Binding
-from armnnc.network.conversion import Pixels
+from armnnc.network.conversion import ConversionRecord
 from armnnc.network.tensor import Array
 from armnnc.samples import images
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
@@ -63,10 +63,10 @@ class FileSamples(Samples):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         aliases: Mapping[str, str | None] | None = None,
-        frames: Mapping[str, Pixels] | None = None,
+        record: ConversionRecord = ConversionRecord(),  # noqa: B008 (immutable)
     ) -> None:
         """`aliases` has further names for inputs, and None for the names of arrays to leave out."""
-        self._aliases, self._frames = aliases or {}, frames or {}
+        self._aliases, self._record = aliases or {}, record
         self._inputs, self._mean, self._std = inputs, mean, std
         self._names = [binding.name for binding in inputs]
         self._groups = [group for path in paths for group in _groups(path, len(inputs))]
@@ -134,6 +134,14 @@ class FileSamples(Samples):
 
     def _image(self, image: "Image", stem: str) -> Array:
         binding = self._inputs[find_by_name(stem if len(self._names) > 1 else "", self._names, "input")]
-        if pixels := self._frames.get(binding.name):  # the file itself applies the mean and the deviation
+        if pixels := self._record.pixels.get(binding.name):  # the file itself applies the mean and the deviation
             return in_frame_order(pixels, images.image_input(image, binding, None, None))
-        return images.image_input(image, binding, self._mean, self._std)
+        return images.image_input(image, binding, *self._scale_for(binding))
+
+    def _scale_for(self, binding: Binding) -> tuple[Sequence[float] | None, Sequence[float] | None]:
+        """As the user states it, or did for the conversion, or as the source's metadata does."""
+        for mean, std in ((self._mean, self._std), (self._record.mean, self._record.std)):
+            if mean is not None or std is not None:
+                return mean, std
+        is_bytes = binding.info.data_type.dtype.itemsize == 1
+        return (None, None) if is_bytes else self._record.picture_scales.get(binding.name, (None, None))

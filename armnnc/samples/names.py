@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Sequence
 
 from armnnc.errors import UsageError
+from armnnc.network import Network
+from armnnc.network.conversion import ConversionRecord
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
@@ -21,3 +23,9 @@ def find_by_name(name: str | int, names: Sequence[str], what: str) -> int:
         return 0
     problem = f"there is no {what} {name!r}" if name != "" else f"name the {what}"
     raise UsageError(f"{problem}{suggestion(str(name), names)} (the {what}s: {', '.join(map(repr, names)) or 'none'})")
+
+
+def signature_aliases(network: Network) -> dict[str, str]:
+    """The input for each further name that a TfLite signature has for one."""
+    names, signature = {end.name for end in network.inputs}, ConversionRecord.of(network).signature_names.inputs
+    return {alias: name for name, alias in signature.items() if alias not in names}

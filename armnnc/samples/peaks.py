@@ -1,6 +1,7 @@
 """How large a network's tensors get on some samples."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -33,4 +34,7 @@ def measure_peaks(network: Network, samples: Samples) -> dict[Value, float]:
 
     for index in range(len(samples)):
         run_first_valid(samples.attempts(index))
+    for sample in samples.extremes():
+        with suppress(NetworkError):
+            run_first_valid([sample])
     return peaks

@@ -11,6 +11,17 @@ from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
 
 
+def missing_scale(flag: str, name: str) -> UsageError:
+    return UsageError(
+        f"{flag} builds the scale of pictures into the file, and the model does not say which one input {name!r} "
+        "takes. Give the one that it was trained with:\n"
+        "  --mean 0 --std 255                                 0 to 1, as for YOLO\n"
+        "  --mean 127.5 --std 127.5                           -1 to 1, as for Keras' MobileNets\n"
+        "  --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225   ImageNet's, as for torchvision and timm\n"
+        "  --mean 0 --std 1                                   0 to 255"
+    )
+
+
 def in_levels(
     mean: Sequence[float] | None, std: Sequence[float] | None, channels: int
 ) -> tuple[list[float], list[float]]:

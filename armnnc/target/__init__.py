@@ -37,10 +37,6 @@ class Target:
             raise UsageError(f"the target must be one of {', '.join(RELEASES)}, not {self.release!r}")
 
     @property
-    def is_oldest(self) -> bool:
-        return self.release == OLDEST_RELEASE
-
-    @property
     def removes_reshapes(self) -> bool:
         """Whether its CpuAcc drops the Reshapes between layers, so that they cost nothing."""
         return self.release > OLDEST_RELEASE

@@ -22,10 +22,10 @@ def test_an_integer_transpose_goes_through_float():
     assert variants(after("data_types", draft)) == ["Cast", "Transpose", "Cast"]
 
 
-def test_an_integer_that_float_cannot_hold_is_refused():
+def test_an_integer_that_int32_cannot_hold_is_refused():
     b = Sketch()
-    draft = b.giving(b.concat([b.input(1, data_type=I32), b.constant([2**24 + 1], I32)], 0))
-    with pytest.raises(UnsupportedModelError, match="16,777,217"):
+    draft = b.giving(b.concat([b.input(1, data_type=I64), b.constant([2**31], I64)], 0))
+    with pytest.raises(UnsupportedModelError, match="2,147,483,648"):
         after("data_types", draft)
 
 

@@ -71,7 +71,9 @@ def test_a_sensitive_first_convolution_still_takes_the_bytes(tmp_path, photos):
     twins = m.op("Conv", m.input("x", SHAPE), np.float32(m.normal(1, 3, 1, 1) + 0.02 * m.normal(2, 3, 1, 1)))
     x = m.op("Conv", twins, np.float32([1, -1]).reshape(1, 2, 1, 1))
     model = m.pack(m.conv(m.relu(m.conv(x, 1, 64, 3)), 64, 64, 3))
-    file = Converted(tmp_path, model, pixels="rgb", int8=True, verification=armnnc.VerifyOptions(data=photos))
+    file = Converted(
+        tmp_path, model, pixels="rgb", int8=True, verification=armnnc.VerifyOptions(data=photos, std=[255])
+    )
     assert file.kinds[:2] == ["Quantize", "Convolution2d"]
 
 
@@ -85,7 +87,7 @@ def test_without_a_convolution_to_fold_into(tmp_path):
 
 def test_verify_needs_no_flags_and_notices_a_wrong_order(tmp_path, photos):
     file = Converted(tmp_path, two_layers(1), pixels="bgr", verification=armnnc.VerifyOptions(mean=MEAN, std=STD))
-    assert armnnc.verify(file.source, file.file, verification=armnnc.VerifyOptions(data=photos)).verified
+    assert armnnc.verify(file.source, file.file, verification=armnnc.VerifyOptions(data=photos, std=[255])).verified
     file.network.conversion["pixels"]["x"]["order"] = "rgb"
     armnnc.save(file.network, tmp_path / "wrong.armnn")
     with pytest.raises(armnnc.VerificationError, match="first divergence"):
@@ -115,7 +117,7 @@ def test_a_uint8_sources_first_convolution_stays_quantised(tmp_path, order):
 
 
 def test_the_sample_goes_from_pictures_to_a_file_that_reads_them(tmp_path):
-    flags = ["--int8", "--pixels", "image=rgb", "--data", SAMPLES / "pictures"]
+    flags = ["--int8", "--pixels", "image=rgb", "--std", 255, "--data", SAMPLES / "pictures"]
     assert "top-1 agreement 100%" in command("convert", ONNX, "-o", tmp_path / "m.armnn", *flags).errors
     frame = np.asarray(Image.open(SAMPLES / "pictures/07_is_7.png")).reshape(1, 8, 8, 1)
     assert run_real(tmp_path / "m.armnn", [frame], backend="CpuAcc")[0].argmax() == 7

@@ -225,7 +225,11 @@ def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path):
             Image.new("RGB", (8, 8), (index, 255 - index, 7)).save(folder / f"{index}.png")
         tracemalloc.start()
         armnnc.convert(
-            source, tmp_path / "m.armnn", int8=True, verify=False, verification=armnnc.VerifyOptions(data=folder)
+            source,
+            tmp_path / "m.armnn",
+            int8=True,
+            verify=False,
+            verification=armnnc.VerifyOptions(data=folder, std=[255]),
         )
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

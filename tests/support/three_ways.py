@@ -20,6 +20,8 @@ class Case:
     noise: float = 0.0
     steps: int = 1
     kinds: frozenset | None = None
+    # For int64 arithmetic, which is refused without them: the ranges to state, by the input's position.
+    ranges: tuple = ()
 
     def inputs(self, network):
         rng, drawn = np.random.default_rng(7), []
@@ -60,7 +62,8 @@ def assert_close(got, want, binding, *, steps=1, noise=0.0, tolerance=2e-5):
 def convert_case(case, folder, **options):
     source, file = folder / "source", folder / "model.armnn"
     source.write_bytes(case.make())
-    armnnc.convert(source, file, verify=False, reset_state=True, **options)
+    stated = armnnc.VerifyOptions(ranges={str(position): limits for position, limits in enumerate(case.ranges)})
+    armnnc.convert(source, file, verify=False, reset_state=True, **{"verification": stated, **options})
     return source, file
 
 

@@ -102,15 +102,14 @@ class ElementwiseBinaryDescriptor(Broadcasts):
 
     @property
     def traits(self) -> Trait:
-        shared = Trait.BINARY | Trait.EXACT_ON_INTEGERS
         match self.operation:
             case BinaryOperation.Add | BinaryOperation.Sub | BinaryOperation.Mul:
-                return shared | Trait.FLOAT16_SAFE
+                return Trait.BINARY | Trait.FLOAT16_SAFE
             case BinaryOperation.Maximum | BinaryOperation.Minimum:
-                return shared | Trait.FLOAT16_SAFE | Trait.COMPARES
+                return Trait.BINARY | Trait.FLOAT16_SAFE | Trait.COMPARES
             case BinaryOperation.Power:
-                return shared | Trait.PARTIAL
-        return shared
+                return Trait.BINARY | Trait.PARTIAL
+        return Trait.BINARY
 
 
 @descriptor(layer_type=52, tag=53)

@@ -29,7 +29,7 @@ from armnnc.network.shapes import (
     with_size,
 )
 from armnnc.network.tensor import Shape, TensorInfo
-from armnnc.network.traits import ARRANGES, COPIES, Trait
+from armnnc.network.traits import ARRANGES, COPIES
 
 
 def _require_one_per_axis(x: TensorInfo, **listed: Sequence[object]) -> None:
@@ -47,7 +47,7 @@ def _require_inside(x: TensorInfo, begin: Shape, size: Shape) -> None:
 class ReshapeDescriptor(Descriptor):
     """The same elements in another shape."""
 
-    traits = COPIES | Trait.EXACT_ON_INTEGERS
+    traits = COPIES
 
     target_shape: u32s = ()
 
@@ -167,7 +167,7 @@ class StackDescriptor(Descriptor):
 class SliceDescriptor(Descriptor):
     """A box of the input."""
 
-    traits = COPIES | Trait.EXACT_ON_INTEGERS
+    traits = COPIES
 
     begin: u32s = ()
     size: u32s = ()

@@ -62,7 +62,7 @@ class ReduceDescriptor(Descriptor):
 class ArgMinMaxDescriptor(Descriptor):
     """The first position of the extreme along an axis, which is dropped."""
 
-    traits = Trait.REDUCES | Trait.CHANGES_TYPE | Trait.DISCONTINUOUS | Trait.EXACT_ON_INTEGERS | Trait.FLOAT16_SAFE
+    traits = Trait.REDUCES | Trait.CHANGES_TYPE | Trait.DISCONTINUOUS | Trait.FLOAT16_SAFE
 
     function: ArgMinMaxFunction = ArgMinMaxFunction.Min
     axis: i32 = -1

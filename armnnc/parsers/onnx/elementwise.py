@@ -165,9 +165,13 @@ def dropout(
 def cast(b: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     if to not in DATA_TYPES and to != TensorProto.DOUBLE:
         raise UnsupportedModelError(f"Arm NN has no {type_name(to)} tensors")
+    result = b.cast(x, carrier_type(to))
     if to == TensorProto.DOUBLE and not x.is_constant:
         b.draft.note("approximation", "what the source computes in double is computed in float32")
-    return b.cast(x, carrier_type(to))
+        b.draft.is_double[result] = True
+    elif to == TensorProto.FLOAT and x.data_type.is_float:
+        b.draft.is_double.setdefault(result, False)
+    return result
 
 
 @onnx_op("CastLike", traits=OpTrait.VERBATIM)

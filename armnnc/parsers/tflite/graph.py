@@ -1,12 +1,13 @@
 """A TfLite subgraph, as the driver sees it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import F16, F32, I32
-from armnnc.errors import UnsupportedModelError
+from armnnc.errors import InvalidModelError, UnsupportedModelError
 from armnnc.network import Quantization, TensorInfo, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.operands import are_plain, empty_operand
@@ -16,6 +17,7 @@ from armnnc.parsers.source import Node, Port, Precision
 from armnnc.parsers.tflite.checker import objection
 from armnnc.parsers.tflite.context import Complex, Context, stored_as, tflite_op
 from armnnc.parsers.tflite.ignored_scales import quantized_as, warn_of_ignored_scales
+from armnnc.parsers.tflite.metadata import METADATA_NAME, normalization_of
 from armnnc.parsers.tflite.reader import PACKED_TYPES, Model, Signature
 from armnnc.parsers.tflite.tensors import constant_of, data_type_of, quantization_of
 from armnnc.parsers.traits import OpTrait
@@ -57,6 +59,13 @@ class TfLiteGraph(Lowerable):
             return {name: keys[position] for name, position in positions.items() if position in keys}
 
         return keyed(self._signature.inputs, self.inputs), keyed(self._signature.outputs, self.outputs)
+
+    def picture_scale(self, key: str) -> tuple[list[float], list[float]] | None:
+        if self.index or key not in self.inputs:
+            return None
+        with suppress(InvalidModelError):
+            return normalization_of(self.model.metadata(METADATA_NAME), self.inputs.index(key))
+        return None
 
     def tensors(self) -> Iterable[str]:
         return self.declared

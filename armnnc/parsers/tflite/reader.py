@@ -186,6 +186,12 @@ class Model:
             raise ValueError("a graph input or output is no tensor")
         return Subgraph(dict(zip(keys, tensors)), list(filter(None, inputs)), list(filter(None, outputs)), nodes)
 
+    def metadata(self, name: str) -> Array:
+        with self._reading():
+            entries = map(self._root.Metadata, _count(self._root.MetadataLength(), "metadata"))
+            buffers = [entry.Buffer() for entry in entries if _text(entry.Name()) == name]
+            return self._content(buffers[0]) if buffers else np.empty(0, np.uint8)
+
     def _content(self, index: int) -> Array:
         if index >= max(self._buffer_count, 1):
             raise ValueError(f"buffer {index} does not exist")

@@ -1,7 +1,7 @@
 """Brings Signed64, Boolean and plain integers within what every back end takes.
 
 Signed64 becomes Signed32. A Boolean is carried as a float 0 or 1, and is a true Boolean only at the bindings.
-An integer layer that some back end lacks is computed in float.
+An integer layer that some back end lacks is computed in float, where the pass for integers has found that exact.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from armnnc.network import BinaryOperation, Binding, ComparisonOperation, DataTy
 from armnnc.passes.rewriter import Rewriter
 
 _CARRIERS = {I64: I32, BOOL: F32}
-_EXACT_IN_FLOAT = 2**24
 
 
 def has_plain_integers(draft: Draft) -> bool:
@@ -32,7 +31,7 @@ class LegalTypes(Rewriter):
 
     def __init__(self, old: Draft, keep_wide_arg: bool) -> None:
         super().__init__(old)
-        self._keep_wide_arg = keep_wide_arg and not old.target.is_oldest
+        self._keep_wide_arg = keep_wide_arg and old.target.has_signed64
         self._booleans: dict[Value, Value] = {}
         self._constants: dict[Value, Value] = {}
 
@@ -60,12 +59,8 @@ class LegalTypes(Rewriter):
     def _check_range(self, layer: Layer | None, value: Value) -> None:
         if layer and Trait.COMPARES in layer.traits:
             return  # saturating the constant changes no order
-        as_data = layer is not None and not (
-            isinstance(layer.descriptor, nn.GatherDescriptor) and value is layer.inputs[1]
-        )
-        limit = _EXACT_IN_FLOAT if layer and as_data and Trait.EXACT_ON_INTEGERS not in layer.traits else 2**31 - 1
-        if (worst := max(int(value.data.max(initial=0)), -int(value.data.min(initial=0)) - 1)) > limit:
-            reason = f"an integer constant reaches {worst:,}, but Arm NN is exact here only up to {limit:,}"
+        if (worst := max(int(value.data.max(initial=0)), -int(value.data.min(initial=0)) - 1)) >= 2**31:
+            reason = f"an integer constant reaches {worst:,}, and Arm NN's widest integer is int32"
             raise UnsupportedModelError([Blocker(layer.origin.location if layer else "", reason)])
 
     def output(self, binding: Binding) -> Value:
@@ -95,7 +90,7 @@ class LegalTypes(Rewriter):
             case nn.CastDescriptor():
                 return self._converted(x, wanted)
             case nn.ComparisonDescriptor():
-                if b.target.is_oldest:
+                if not b.target.has(nn.CastDescriptor):
                     return self._compared_without_cast(
                         layer, descriptor.operation, *(self._converted(value, F32) for value in inputs)
                     )
@@ -107,8 +102,6 @@ class LegalTypes(Rewriter):
             case nn.ArgMinMaxDescriptor():
                 plain = x if self._runs(descriptor, x) and x.data_type is not DataType.QSymmS16 else self._real(x)
                 return b.emit(nn.ArgMinMaxDescriptor(descriptor.function, descriptor.axis), plain)
-        if x.data_type is I32 and (Trait.EXACT_ON_INTEGERS not in layer.traits or not self._runs(descriptor, x)):
-            self._note_rounding()
         if self._runs(descriptor, x):
             infos = [value.info.with_type(wanted, value.quantization) for value in layer.outputs]
             return self.keep(Layer(descriptor, layer.inputs, infos), inputs)
@@ -129,9 +122,6 @@ class LegalTypes(Rewriter):
             descriptor, nn.ReduceDescriptor
         )
         return not differs and self.b.target.takes_type(descriptor, x.data_type)
-
-    def _note_rounding(self) -> None:
-        self.b.draft.note("approximation", "some integers pass through float32, which is exact up to 16,777,216")
 
     def _real(self, x: Value) -> Value:
         return self.b.dequantize(x) if x.quantization else self._converted(x, F32)
@@ -157,9 +147,7 @@ class LegalTypes(Rewriter):
         return self.b.clamp(self.b.emit(nn.CastDescriptor(), truth, data_type=F32), 0, 1)
 
     def _compared(self, layer: Layer, inputs: list[Value]) -> Value:
-        if inputs[0].data_type is I32:
-            self._note_rounding()
-        else:
+        if inputs[0].data_type is not I32:
             inputs = [self._converted(value, F32) for value in inputs]
         self._booleans[layer.output] = truth = self.b.emit(layer.descriptor, *inputs)
         return self._as_number(truth)
@@ -168,8 +156,6 @@ class LegalTypes(Rewriter):
         b = self.b
         self._booleans[layer.output] = b.emit(layer.descriptor, x, y)
         whole = not layer.inputs[0].data_type.is_float
-        if layer.inputs[0].data_type.is_wide_integer:
-            self._note_rounding()
 
         def above(left: Value, right: Value) -> Value:
             return b.clamp(b.sub(left, right), 0, 1) if whole else self._float_above(left, right)

@@ -17,31 +17,28 @@ from armnnc.network.tensor import UNSCALED, Array
 from armnnc.options.verification import SampleOptions
 from armnnc.passes.affine_form import affine_form
 from armnnc.passes.rewriter import Rewriter
+from armnnc.samples.images import CHANNEL_COUNTS, is_image
 from armnnc.samples.names import find_by_name
-from armnnc.samples.pixels import in_levels
-
-_CHANNEL_COUNTS = (1, 3)
+from armnnc.samples.pixels import in_levels, missing_scale
 
 
-def _is_image(binding: Binding) -> bool:
-    shape, data_type = binding.info.shape, binding.info.data_type
-    has_channels = len(shape) in (3, 4) and (shape[-1] in _CHANNEL_COUNTS or shape[-3] in _CHANNEL_COUNTS)
-    return has_channels and (data_type.is_float or data_type.is_quantized)
-
-
-def _pixels_for(binding: Binding, order: str, options: SampleOptions) -> Pixels:
+def _pixels_for(binding: Binding, order: str, options: SampleOptions, record: ConversionRecord) -> Pixels:
     shape, data_type = binding.info.shape, binding.info.data_type
     if order not in ("rgb", "bgr"):
         raise UsageError(f"the order of a pixel's channels must be rgb or bgr, not {order!r}")
-    if not _is_image(binding):
+    if not is_image(binding):
         raise UsageError(f"input {binding.name!r} is {binding.info}, which is no image with 1 or 3 channels")
-    channels_first = shape[-1] not in _CHANNEL_COUNTS
+    channels_first = shape[-1] not in CHANNEL_COUNTS
     channels, mean, std = shape[-3 if channels_first else -1], options.mean, options.std
     if data_type.dtype.itemsize == 1 and mean is None and std is None:
         # An 8-bit input spreads the levels over its whole range.
         steps = binding.info.quantization or UNSCALED
         black = steps.offset - int(np.iinfo(data_type.dtype).min)
         return Pixels(order, [float(black)] * channels, [1 / steps.scale] * channels, channels_first)
+    if mean is None and std is None:
+        if binding.name not in record.picture_scales:
+            raise missing_scale("--pixels", binding.name)
+        mean, std = record.picture_scales[binding.name]
     return Pixels(order, *in_levels(mean, std, channels), channels_first)
 
 
@@ -49,11 +46,11 @@ def pixel_inputs(draft: Draft, orders: Mapping[str, str], options: SampleOptions
     """`orders` has rgb or bgr by the input's name. No name is needed where only one input is an image."""
     inputs = draft.network.inputs
     chosen = {}
-    images = [binding.name for binding in inputs if _is_image(binding)]
+    images = [binding.name for binding in inputs if is_image(binding)]
     for name, order in orders.items():
         name = images[0] if name == "" and len(images) == 1 else name
         binding = inputs[find_by_name(name, [binding.name for binding in inputs], "input")]
-        chosen[binding.name] = _pixels_for(binding, order, options)
+        chosen[binding.name] = _pixels_for(binding, order, options, ConversionRecord.of(draft.network))
     return chosen
 
 

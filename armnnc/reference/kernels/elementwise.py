@@ -79,7 +79,7 @@ _BINARY: dict[BinaryOperation, Callable[[Array, Array], Any]] = {
     BinaryOperation.Sub: np.subtract,
     BinaryOperation.SqDiff: lambda x, y: np.square(x - y),
     BinaryOperation.Power: _power,
-    BinaryOperation.FloorDiv: lambda x, y: np.floor(x / y),
+    BinaryOperation.FloorDiv: lambda x, y: np.floor(x / y) if x.dtype.kind == "f" else x // y,
 }
 
 _COMPARISONS: dict[ComparisonOperation, Callable[[Array, Array], Any]] = {

@@ -9,11 +9,11 @@ for name in ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "S
     case(f"Reduce{name}", F(2, 3, 4), [0, -1], keepdims=0, values=POSITIVE)
     case(f"Reduce{name}", F(2, 3), opset=11, values=POSITIVE)
 case("ReduceSum", F(2, 3), noop_with_empty_axes=1)
-case("ReduceSum", L(2, 3), [1])
+case("ReduceSum", L(2, 3), [1], ranges=[(-9, 9)])
 case("ReduceMax", B(5, 2), [1])
 case("ArgMax", F(2, 5, 3), axis=1)
 case("ArgMin", N(4, 30), axis=-1, keepdims=0, select_last_index=1)
-case("CumSum", L(2, 9), 1)
+case("CumSum", L(2, 9), 1, ranges=[(-9, 9)])
 case("CumSum", F(9, 2), 0, exclusive=1, reverse=1)
 case("CumProd", F(2, 5), 1, opset=26)
 for name in ("Softmax", "LogSoftmax", "Hardmax"):

@@ -49,7 +49,7 @@ def graph(name, opset=20, **checks):
 
 
 def case(operator, *inputs, opset=20, **attributes):
-    checks = {key: attributes.pop(key) for key in ("values", "noise", "steps", "kinds") if key in attributes}
+    checks = {key: attributes.pop(key) for key in ("values", "noise", "steps", "kinds", "ranges") if key in attributes}
 
     @graph(operator.rpartition(".")[2], opset, **checks)
     def _(m):

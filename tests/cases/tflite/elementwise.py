@@ -76,7 +76,7 @@ for name in ("ADD", "SUB", "MUL"):
     )
     case(name, S16(40), S16(40, scale=3e-4), out=S16(scale=2e-3), kinds=f"ElementwiseBinary {IN_16_BITS}")
 case("ADD", F(), F())
-case("ADD", N(4, dtype="int64"), N(4, dtype="int64"))
+case("ADD", N(4, dtype="int64"), N(4, dtype="int64"), ranges=[(-9, 9)] * 2)
 case("ADD", F(2, 3), F(3), fused_activation_function=RELU_N1_TO_1)
 case("ADD", F(2, 3), F(3), fused_activation_function=TANH, kinds="ElementwiseBinary")
 case("ADD_N", F(2, 3), F(2, 3), W(2, 3))

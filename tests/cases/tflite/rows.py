@@ -79,6 +79,6 @@ def graph(name, **checks):
 
 
 def case(operator, *inputs, **options):
-    checks = {key: options.pop(key) for key in ("values", "noise", "steps", "kinds") if key in options}
+    checks = {key: options.pop(key) for key in ("values", "noise", "steps", "kinds", "ranges") if key in options}
     fed = [spec for spec in inputs if isinstance(spec, Spec) and spec.data is None and not spec.variable]
     graph(operator, **checks)(lambda maker: [*map(maker.input, fed)] and maker.op(operator, *inputs, **options))
