@@ -14,6 +14,7 @@ from armnnc.options.conversion import Options
 from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe_bindings
 from armnnc.runner.command import program_of
 from armnnc.target import Target
+from armnnc.target.bindings import uncopyable_bindings
 
 _LISTED_ELEMENTS = 64
 
@@ -117,6 +118,7 @@ def warn_of_faults(report: Report, network: Network, target: Target, *, is_store
     for layer, fault in target.miscomputed(network):
         text = f"the {layer.kind} of {_location(layer)} may be computed wrongly: {fault.sentence}{way_out}"
         report.notes.append(Remark("warning", text))
+    report.notes += [Remark("warning", text) for text in uncopyable_bindings(network, target.backends)]
 
 
 def record_network(report: Report, network: Network, asked: Sequence[str]) -> None:

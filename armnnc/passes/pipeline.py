@@ -12,6 +12,7 @@ from armnnc.passes.legalize.data_types import LegalTypes, has_plain_integers
 from armnnc.passes.legalize.float16 import Narrow
 from armnnc.passes.legalize.float16_choice import Peaks
 from armnnc.passes.legalize.integers import ExactIntegers, exact_forms
+from armnnc.passes.legalize.long_vectors import BindAsRows, bindings_can_be_copied, long_vectors
 from armnnc.passes.legalize.quantization import StayQuantized
 from armnnc.passes.legalize.ranks import LegalRanks, has_other_ranks, ranks_are_legal
 from armnnc.passes.legalize.release_2008 import ExpressIn2008, NameAs2008, every_layer_loads, is_for_2008
@@ -108,6 +109,8 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("long_rows", on_short_rows, ReplaceLayers),
         # Last of the rewrites for speed, because the others take each layer to have one output.
         Pass("split_and_stack", many_pieces, SplitAndStack),
+        # Once the types and ranks of the bindings are settled, and before 20.08 must be spared its Reshapes.
+        Pass("long_vectors", long_vectors, BindAsRows, ensures=bindings_can_be_copied),
         Pass("release_2008", is_for_2008, ExpressIn2008),
         # After every pass that changes which layers are neighbours, since that is what most faults depend on.
         Pass("workarounds", needed_workarounds, ApplyWorkarounds, ensures=no_workaround_is_needed),

@@ -7,8 +7,6 @@ from armnnc import network as nn
 from armnnc.network import Descriptor, Layer, Value
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
-from armnnc.network.intervals import bounds
-from armnnc.network.ranges import may_be_nan
 from armnnc.target.accumulators import may_overflow
 from armnnc.target.core_faults import is_folded_as_zeros, is_pointwise
 from armnnc.target.fault import Fault, Workaround
@@ -94,18 +92,6 @@ def _flattens_an_image(layer: Layer, readers: Readers) -> bool:
     return x.rank == 4 and is_nhwc and x.shape[3] > 1 and x.shape[1] * x.shape[2] > 1
 
 
-def _may_floor_beyond_int32(layer: Layer, readers: Readers) -> bool:
-    x = layer.inputs[0]
-    while (
-        x.made_by_traits & nn.Trait.MOVES_DATA or getattr(x.made_by, "function", None) is nn.ActivationFunction.Linear
-    ):
-        x = x.operands[0]
-    clamp = x.made_by
-    if isinstance(clamp, nn.ActivationDescriptor) and clamp.function is nn.ActivationFunction.BoundedReLu:
-        return max(clamp.a, -clamp.b) > 2**30
-    return may_be_nan(x)
-
-
 def _clips_differences(layer: Layer, readers: Readers) -> bool:
     """Along the last axis, scalar code takes rows of under 16. The clipped terms must add up to a quarter step."""
     softmax, x = layer.descriptor, layer.inputs[0]
@@ -156,17 +142,6 @@ def _is_fused_as_a_clamp(layer: Layer, readers: Readers) -> bool:
     is_fused = isinstance(x.made_by, nn.DepthwiseConvolution2dDescriptor) and len(readers[x]) == 1
     keeps_the_scale = x.data_type.is_quantized and x.info == layer.output.info
     return is_fused and keeps_the_scale and layer.descriptor.choice not in _CLAMPS
-
-
-def _may_meet_zero(layer: Layer, readers: Readers) -> bool:
-    x, operation = layer.inputs[0], layer.descriptor.choice
-    if not x.data_type.is_float:
-        return False
-    if operation is nn.UnaryOperation.Rsqrt:
-        adds = x.made_by_traits & nn.Trait.WEIGHTED or getattr(x.made_by, "operation", None) is nn.BinaryOperation.Add
-        has_epsilon = (adds and x.operands[-1].is_constant) or getattr(x.made_by, "b", 0) > 0
-        return not has_epsilon and bounds(x).low <= 0
-    return operation is nn.UnaryOperation.Log and bounds(x).low <= 0
 
 
 def _rounds_between_axes(layer: Layer, readers: Readers) -> bool:
@@ -247,13 +222,6 @@ DEVICE_FAULTS = (
         Workaround.COPY_INPUT,
     ),
     Fault(
-        (nn.FloorDescriptor,),
-        ("CpuAcc",),
-        "CpuAcc rounds by way of int32, which saturates and has no NaN",
-        _may_floor_beyond_int32,
-        Workaround.GUARD,
-    ),
-    Fault(
         (nn.SoftmaxDescriptor,),
         ("CpuAcc",),
         "on int8, CpuAcc clips an element's distance from the largest to 127 steps",
@@ -294,20 +262,6 @@ DEVICE_FAULTS = (
         "it is fused into the quantised depthwise layer before it, where CpuAcc also clamps and GpuAcc fails to load",
         _is_fused_as_a_clamp,
         Workaround.SEPARATE,
-    ),
-    Fault(
-        (nn.ElementwiseUnaryDescriptor,),
-        ("CpuAcc",),
-        "CpuAcc's Log is finite at and below 0, and its Rsqrt of 0 is NaN",
-        _may_meet_zero,
-        Workaround.GUARD,
-    ),
-    Fault(
-        (nn.ElementwiseBinaryDescriptor,),
-        ("CpuRef", "CpuAcc"),
-        "CpuAcc's Power is wrong at and below 0, and CpuRef aborts if it is infinite",
-        lambda layer, _: layer.descriptor.choice is nn.BinaryOperation.Power and layer.output.data_type.is_float,
-        Workaround.GUARD,
     ),
     Fault(
         (nn.MeanDescriptor,),

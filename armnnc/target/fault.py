@@ -29,6 +29,8 @@ class Workaround(Enum):
     RESCALE = "rescales the channel if that is exact to a step, and otherwise computes in float and warns"
     CONSTANT_TENSOR = "puts the number in a constant tensor"
     GUARD = "computes it from layers that are right there"
+    KEEP_INFINITY = "takes the larger of it and a line that is lower at every finite number"
+    OTHER_KERNEL_SHAPE = "adds a row of zeros to the kernel, or dilates its axis of 1"
 
 
 class Fault(NamedTuple):

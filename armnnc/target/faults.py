@@ -7,10 +7,11 @@ from armnnc.network.descriptors.superseded import current_form
 from armnnc.target.core_faults import CORE_FAULTS
 from armnnc.target.device_faults import DEVICE_FAULTS
 from armnnc.target.fault import Fault
+from armnnc.target.float_faults import FLOAT_FAULTS
 from armnnc.target.later_faults import LATER_FAULTS
 from armnnc.target.pooling_faults import POOLING_FAULTS
 
-FAULTS = (*CORE_FAULTS, *DEVICE_FAULTS, *POOLING_FAULTS, *LATER_FAULTS)
+FAULTS = (*CORE_FAULTS, *DEVICE_FAULTS, *FLOAT_FAULTS, *POOLING_FAULTS, *LATER_FAULTS)
 
 _BY_CLASS: defaultdict[type[Descriptor], list[Fault]] = defaultdict(list)
 for _fault in FAULTS:

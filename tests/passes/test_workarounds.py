@@ -11,9 +11,10 @@ from armnnc.builder import convolution, pooling, products
 from armnnc.builder.convolution import Window
 from armnnc.builder.emitter import I32
 from armnnc.passes import optimize
+from armnnc.runner import Runner, RunnerOptions
 from tests.passes.support import Sketch, after, variants
 from tests.support.faults import by_the_definitions, complaints, drawn, is_right
-from tests.support.oracle import run_real
+from tests.support.oracle import run_real, runner
 
 S8, U8 = nn.DataType.QAsymmS8, nn.DataType.QAsymmU8
 scaled = nn.Quantization.per_tensor
@@ -262,6 +263,16 @@ def logarithm_at_the_ends(b):
     return b.log(b.input(8))
 
 
+@case("CpuAcc", "Log of infinity", inputs=(np.resize(np.float32([np.inf, np.nan, 3.4e38, 0, 7]), 11),))
+def logarithm_of_infinity(b):
+    return b.log(b.add(b.abs(b.input(11)), 1e-37))
+
+
+@case("CpuAcc", "Rsqrt of 0 or of infinity", inputs=(np.array([-1, np.inf, 3, 0], "f4"),))
+def inverse_root_after_an_epsilon(b):
+    return b.rsqrt(b.add(b.input(4), 1.0))
+
+
 @case("CpuAcc", "Rsqrt of 0", inputs=(np.array([0, 1, 4, 0, 9, 0, 2, 3], "f4"),))
 def inverse_root_of_zero(b):
     return b.rsqrt(b.input(8))
@@ -327,13 +338,37 @@ def test_a_sum_that_cannot_be_rescaled_goes_to_float_and_is_named():
     assert any("overflow an int32 sum" in note.text for note in draft.notes)
 
 
-def test_a_logarithm_of_what_is_surely_positive_gets_no_guard():
-    b = Sketch()
-    power = products.dense(b, b.square(b.input(2, 4)), b.constant(np.ones((3, 4))))
-    assert variants(after("workarounds", b.giving(b.log(b.add(power, 1e-6)))))[-2:] == [
-        "ElementwiseBinary.Add",
-        "ElementwiseUnary.Log",
-    ]
+def test_a_logarithm_is_guarded_only_at_the_ends_that_it_can_reach():
+    def after_the_add(operand):
+        b = Sketch()
+        found = variants(after("workarounds", b.giving(b.log(b.add(operand(b, b.input(2, 4)), 1e-6)))))
+        return [name.split(".")[1] for name in found[found.index("ElementwiseBinary.Add") + 1 :]]
+
+    assert after_the_add(lambda b, x: b.sigmoid(x)) == ["Log"]
+    energy = after_the_add(lambda b, x: products.dense(b, b.square(x), b.constant(np.ones((3, 4)))))
+    assert energy == ["Linear", "Log", "Maximum"]
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 5)])
+def test_a_float16_convolution_stays_finite_under_fast_math(kernel, tmp_path):
+    b, rng = Sketch(), np.random.default_rng(0)
+    weights = b.constant(rng.normal(0, 0.1, (16, *kernel, 8)), nn.DataType.Float16)
+    window = UNPADDED._replace(pads=[(size // 2, size // 2) for size in kernel])
+    x = b.input(1, 8, 8, 8, data_type=nn.DataType.Float16)
+    draft = b.giving(convolution.convolve(b, x, weights, None, window))
+    inputs = [rng.uniform(-15_000, 15_000, x.shape).astype("f2")]
+    wanted = by_the_definitions(draft.network, inputs).astype("f4")
+
+    def is_close(network, file):
+        armnnc.save(network, file)
+        with Runner(runner("GpuAcc"), RunnerOptions(backends=("GpuAcc",), fast_math=True)) as process:
+            process.load(file.read_bytes())
+            return np.abs(process.run(inputs)[0] - wanted).max() < 0.01 * np.abs(wanted).max()
+
+    assert not is_close(draft.network, tmp_path / "naive.armnn")
+    assert is_close(after("workarounds", draft).network, tmp_path / "mended.armnn")
+    assert "Winograd" in " ".join(complaints(tmp_path / "naive.armnn", "GpuAcc"))
+    assert complaints(tmp_path / "mended.armnn", "GpuAcc") == []
 
 
 def test_a_softmax_whose_clipped_terms_vanish_stays_in_int8():

@@ -26,6 +26,8 @@ _REPLACEMENTS: dict[Workaround, Replacement] = {
     Workaround.RESCALE: quantized.within_int32,
     Workaround.CONSTANT_TENSOR: special_values.with_constant_tensors,
     Workaround.GUARD: special_values.guarded,
+    Workaround.KEEP_INFINITY: special_values.log_that_keeps_infinity,
+    Workaround.OTHER_KERNEL_SHAPE: layers.convolution_without_winograd,
 }
 # One workaround can lead to another fault, as a Pad that is taken out of a convolution would be folded back in.
 _MAX_ROUNDS = 6

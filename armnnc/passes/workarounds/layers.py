@@ -7,6 +7,7 @@ from math import prod, sqrt
 from armnnc import network as nn
 from armnnc.builder import Builder, convolution
 from armnnc.network import Layer, Value
+from armnnc.network.descriptors.layout import is_channels_first, split_shape
 from armnnc.network.tensor import Shape
 
 
@@ -38,7 +39,9 @@ def copying_concat(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
 
 def concat_of_rows(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     shape = layer.output.shape
-    rows = [b.reshape(x, (prod(shape[: vars(layer.descriptor)["concat_axis"]]), -1)) for x in inputs]
+    assert isinstance(layer.descriptor, nn.ConcatDescriptor)
+    count = prod(shape[: layer.descriptor.concat_axis])
+    rows = [b.reshape(x, (count, -1)) for x in inputs]
     descriptor = nn.ConcatDescriptor.along(1, [row.shape for row in rows])
     return b.reshape(b.like(layer.output, descriptor, *rows), shape)
 
@@ -68,6 +71,20 @@ def cropped_apart(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     return _same(b, layer, [whole], nn.SliceDescriptor((0, conv.pad_top, conv.pad_left, 0), layer.output.shape))
 
 
+def convolution_without_winograd(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    """Winograd's algorithm takes no dilation, and no kernel with an even side."""
+    conv, (x, weights, *bias) = layer.descriptor, inputs
+    assert isinstance(conv, nn.Convolution2dDescriptor)
+    _, (height, width), _ = split_shape(weights.info, conv.data_layout)
+    if height == 1:
+        return _same(b, layer, inputs, replace(conv, dilation_y=2))
+    if width == 1:
+        return _same(b, layer, inputs, replace(conv, dilation_x=2))
+    rows = 2 if is_channels_first(conv.data_layout) else 1
+    taller = b.pad(weights, [(0, 1) if axis == rows else (0, 0) for axis in range(4)])
+    return _same(b, layer, [x, taller, *bias], replace(conv, pad_bottom=conv.pad_bottom + 1))
+
+
 def pool_with_a_wider_window(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """Every window already reaches the right edge, so one more column adds only padding."""
     pool = layer.descriptor
@@ -94,7 +111,9 @@ def mean_over_one_axis(
     b: Builder, layer: Layer, inputs: list[Value], transpose: Callable[[Value, Shape], Value] | None = None
 ) -> Value:
     """A Mean over its axes merged into one, so that a quantised one is rounded only once."""
-    (x,), axes = inputs, vars(layer.descriptor)["axis"]
+    assert isinstance(layer.descriptor, nn.MeanDescriptor)
+    (x,) = inputs
+    axes = layer.descriptor.axis
     later = [axis for axis in range(axes[0], x.rank) if axis not in axes]
     together = (transpose or b.transpose)(x, (*range(axes[0]), *axes, *later))
     rows = b.reshape(together, (prod(x.shape[: axes[0]]), x.size // layer.output.size, -1))

@@ -43,6 +43,15 @@ def guarded(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     return _power(b, *inputs)
 
 
+def log_that_keeps_infinity(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    """The line stays below -256, and so below any logarithm, until x is infinite. As first operand, its NaN wins."""
+    (x,) = inputs
+    line = b.linear(x, 256 / float(np.finfo(x.data_type.dtype).max), -512)
+    # A Log of its own, so that the Maximum is its only reader.
+    (logarithm,) = b.append(layer.descriptor, inputs, [layer.output.info])
+    return b.maximum(line, logarithm)
+
+
 def _log(b: Builder, x: Value) -> Value:
     """The root is NaN below zero, and it or its inverse is infinite at the two ends."""
     root = b.sqrt(x)
