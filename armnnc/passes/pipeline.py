@@ -6,6 +6,7 @@ from functools import partial
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
+from armnnc.network.graph import Origin
 from armnnc.options.verification import SampleOptions
 from armnnc.passes.legalize.broadcast_constants import ShrinkConstants, has_large_constants
 from armnnc.passes.legalize.data_types import LegalTypes, has_plain_integers
@@ -44,6 +45,8 @@ class Settings:
     keep_wide_arg: bool = False
     # Asks for float16, and measures the ranges for it.
     float16_peaks: Peaks | None = None
+    # The nodes that float16 must leave alone.
+    keep_float32: frozenset[Origin] = frozenset()
     # The inputs that are to take frames, with the order of their channels; and the mean and deviation to apply.
     pixels: Mapping[str, str] = field(default_factory=dict)
     pixel_scale: SampleOptions = field(default_factory=SampleOptions)
@@ -98,7 +101,7 @@ def finishing(settings: Settings) -> list[Pass]:
         # Late, because merged axes hide what the passes above look for.
         Pass("ranks", has_other_ranks, LegalRanks, ensures=ranks_are_legal),
         # After ranks, because ranges are measured in the reference pass, which takes only a legal network.
-        Pass("float16", wants_float16, lambda draft, _: Narrow(draft, settings.float16_peaks)),
+        Pass("float16", wants_float16, lambda draft, _: Narrow(draft, settings.float16_peaks, settings.keep_float32)),
         # After the passes that settle the number types, on which the choice of kernel depends.
         Pass("slow_kernels", slow_kernels, ReplaceLayers),
         # After slow_kernels, which makes plain convolutions of transposed ones.

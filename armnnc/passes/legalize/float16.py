@@ -1,19 +1,20 @@
 """Stores and computes the chosen layers in Float16, with Casts to and from the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
 from armnnc.network import Binding, Layer, Value
+from armnnc.network.graph import Origin
 from armnnc.passes.legalize.float16_choice import Peaks, changes_width, narrowable_layers
 from armnnc.passes.rewriter import Rewriter
 
 
 class Narrow(Rewriter):
-    def __init__(self, old: Draft, peaks: Peaks | None) -> None:
+    def __init__(self, old: Draft, peaks: Peaks | None, keep_float32: Collection[Origin]) -> None:
         super().__init__(old)
-        self._chosen = narrowable_layers(old, peaks)
+        self._chosen = narrowable_layers(old, peaks, keep_float32)
         self._casts: dict[Value, Value] = {}
 
     def _as(self, value: Value, data_type: nn.DataType) -> Value:

@@ -1,7 +1,7 @@
 """Chooses the layers that can be stored and computed in Float16."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from math import prod
 
 import numpy as np
@@ -95,7 +95,7 @@ def _without_needless_casts(chosen: set[Layer], network: Network) -> set[Layer]:
     return kept
 
 
-def narrowable_layers(draft: Draft, measure: Peaks | None) -> set[Layer]:
+def narrowable_layers(draft: Draft, measure: Peaks | None, keep_float32: Collection[Origin]) -> set[Layer]:
     """With `measure`, all that gain by it; without, those that the source computes in float16.
 
     The layers of one source node go together, so that no recipe loses digits on its way.
@@ -116,9 +116,8 @@ def narrowable_layers(draft: Draft, measure: Peaks | None) -> set[Layer]:
     for origin, layers in by_origin.items():
         if any(layer.outputs[0].data_type is nn.DataType.QSymmS16 for layer in layers):
             continue  # float16 has only 11 of the result's 16 bits
-        safe = [
-            layer for layer in layers if layer not in exact and _is_safe(layer, peaks, is_whole_node=len(layers) == 1)
-        ]
+        candidates = [layer for layer in layers if layer not in exact and origin not in keep_float32]
+        safe = [layer for layer in candidates if _is_safe(layer, peaks, is_whole_node=len(layers) == 1)]
         is_whole = len(safe) == len(layers)
         chosen.update(layer for layer in safe if is_whole or Trait.WEIGHTED in layer.traits)
         is_quantized = any(value.quantization for layer in layers for value in layer.inputs + layer.outputs)
