@@ -109,3 +109,36 @@ def test_the_tensor_that_two_nodes_write_is_named(tmp_path):
     m.op("Relu", m.input("x", (2,)), out="twice")
     with pytest.raises(armnnc.InvalidModelError, match=r"'twice': node 0 .*\(Relu\) and node 1 .*\(Tanh\)"):
         Converted(tmp_path, m.pack(m.op("Tanh", "x", out="twice")))
+
+
+def one_head(*, mask=None, counts=False, past="past"):
+    """`mask` says which kind it takes. One that `counts` takes its position from the cache's length."""
+    m = OnnxMaker()
+    x, cache = m.input("x", (1, 1, 4)), m.input("past_key", (1, past, 4))
+    if counts:
+        length = m.op("Shape", cache, start=1, end=2)
+        x = m.op("Add", x, m.op("Gather", np.random.default_rng(0).normal(size=(9, 4)).astype("f4"), length))
+    keys = m.op("Concat", cache, x, axis=1, out="present_key")
+    scores = m.op("MatMul", x, m.op("Transpose", keys, perm=[0, 2, 1]))
+    if mask == "added":
+        scores = m.op("Add", scores, m.input("bias", (1, 1, "past + 1")))
+    elif mask == "hiding":
+        scores = m.op("Where", m.input("is_padding", (1, 1, "past + 1"), "bool"), -1e9, scores)
+    return m.pack(m.op("MatMul", m.op("Softmax", scores), keys, out="y"), keys)
+
+
+@pytest.mark.parametrize("room", [1, 6])
+def test_a_decoder_that_attends_to_unfilled_positions_is_refused(room, tmp_path):
+    with pytest.raises(armnnc.UnsupportedModelError, match="no mask"):
+        Converted(tmp_path, one_head(), dims={"past": room}, kv_cache=True)
+    for mask in ("added", "hiding"):
+        assert Converted(tmp_path, one_head(mask=mask), dims={"past": room}, kv_cache=True).report.verified
+
+
+def test_a_decoder_that_counts_unfilled_positions_is_refused(tmp_path):
+    with pytest.raises(armnnc.UnsupportedModelError, match="from the cache's length"):
+        Converted(tmp_path, one_head(mask="added", counts=True), dims={"past": 6}, kv_cache=True)
+
+
+def test_a_cache_of_fixed_length_starts_from_zeros_in_the_source_too(tmp_path):
+    assert Converted(tmp_path, one_head(past=6), kv_cache=True).report.verified

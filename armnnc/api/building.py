@@ -6,12 +6,11 @@ from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
 from armnnc.options.conversion import Options
-from armnnc.parsers.driver import Driver
+from armnnc.parsers.lowering import lower
 from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
 from armnnc.passes.legalize.overflow import refuse_overflow
-from armnnc.passes.marks import prune
 from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
@@ -57,7 +56,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         pixel_scale=options.verification,
         int8=options.int8,
     )
-    draft = prune(Driver(graph, options).run())
+    draft = lower(graph, options)
     record_ranges(draft.network, options)
     refuse_overflow(draft)
     draft = simplify(draft, settings)

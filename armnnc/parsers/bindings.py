@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, UnsupportedModelError, UsageError
@@ -10,7 +11,7 @@ from armnnc.network.tensor import Shape
 from armnnc.parsers.source import Dimension, Port
 from armnnc.samples.names import find_by_name, suggestion
 
-_BATCH_SYMBOL = re.compile(r"batch|^(n|b|bs)$", re.I)
+_BATCH_SYMBOL = re.compile(r"batch|^(b|bs)$", re.I)
 _IMAGE_SYMBOL = re.compile(r"height|width|^[hw]$", re.I)
 _OTHER_SYMBOL = re.compile(r"seq|len|time|step|frame|token|sample|height|width", re.I)
 
@@ -28,8 +29,8 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return list(result)
 
 
-def _is_batch(axis: int, symbol: str) -> bool:
-    return bool(_BATCH_SYMBOL.search(symbol)) or (axis == 0 and not _OTHER_SYMBOL.search(symbol))
+def _may_be_batch(axis: int, symbol: str) -> bool:
+    return symbol.lower() == "n" or (axis == 0 and not _OTHER_SYMBOL.search(symbol))
 
 
 def _terms(symbol: str) -> list[str]:
@@ -76,9 +77,31 @@ def _note_batches(draft: Draft, names: Sequence[str]) -> None:
         )
 
 
+class StaticShapes(NamedTuple):
+    shapes: list[Shape]
+    # For some inputs, the open axis that was taken for a batch, though its name does not say so.
+    guessed: dict[str, int]
+
+
+def refusal_to_guess(ports: Sequence[Port], chosen: StaticShapes) -> UnsupportedModelError:
+    blockers, unresolved = [], {}
+    for port, shape in zip(ports, chosen.shapes):
+        if (axis := chosen.guessed.get(port.name)) is not None and port.shape:
+            symbol = port.shape[axis]
+            named = f"{axis} ({symbol!r})" if symbol else f"{axis}"
+            blockers.append(
+                Blocker(
+                    f"input {port.name!r}",
+                    f"its open dimension {named} is no batch, since the model mixes values along it",
+                )
+            )
+            unresolved[port.name] = [*shape[:axis], symbol, *shape[axis + 1 :]]
+    return UnsupportedModelError(blockers, _advice(unresolved, {}, ()))
+
+
 def static_shapes(
     draft: Draft, ports: Sequence[Port], shapes: Mapping[str | int, Sequence[int]], dims: Mapping[str, int]
-) -> list[Shape]:
+) -> StaticShapes:
     names = unique_names([port.name for port in ports])
     given = {find_by_name(name, names, "input"): tuple(map(int, shape)) for name, shape in shapes.items()}
     symbols = dict.fromkeys(size for port in ports for size in port.shape or () if isinstance(size, str) and size)
@@ -103,14 +126,16 @@ def static_shapes(
             )
         given[position] = () if declared == () else shape
 
-    result, blockers, unresolved, batched = [], [], {}, {}
+    result, blockers, unresolved, batched, guessed = [], [], {}, {}, {}
     for position, (name, port) in enumerate(zip(names, ports)):
         stated = given.get(position, port.shape)
         resolved = [_size_of(size, sizes) if isinstance(size, str) else size for size in stated or ()]
         for axis, size in enumerate(resolved):
-            if isinstance(size, str) and _is_batch(axis, size):
+            if isinstance(size, str) and (_BATCH_SYMBOL.search(size) or _may_be_batch(axis, size)):
                 resolved[axis] = 1
                 batched[name] = True
+                if not _BATCH_SYMBOL.search(size):
+                    guessed[name] = axis
         unknown = [
             f"{axis}" + (f" ({size!r})" if size else "") for axis, size in enumerate(resolved) if isinstance(size, str)
         ]
@@ -122,4 +147,4 @@ def static_shapes(
     if blockers:
         raise UnsupportedModelError(blockers, _advice(unresolved, sizes, symbols))
     _note_batches(draft, list(batched))
-    return result
+    return StaticShapes(result, guessed)

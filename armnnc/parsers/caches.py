@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from armnnc.builder import Builder
 from armnnc.errors import UsageError
 from armnnc.network import Value
@@ -99,6 +101,8 @@ def caches_to_shorten(
             draft.note("note", f"{problem}, so it cannot be fed back; {way_out}")
             break
     if pairs and grown:
+        for present, past in grown.items():
+            scope.conversion.cache_axes[past] = int(np.argmax(np.subtract(outputs[present].shape, inputs[past].shape)))
         present, past = next(iter(grown.items()))
         draft.note(
             "note",

@@ -11,7 +11,7 @@ from armnnc.network import TensorInfo, Value
 from armnnc.network.graph import Origin
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
-from armnnc.parsers.bindings import static_shapes
+from armnnc.parsers.bindings import StaticShapes, static_shapes
 from armnnc.parsers.ends import Ends, unique_ids
 from armnnc.parsers.ends import find_tensor as find_tensor
 from armnnc.parsers.outputs import add_outputs
@@ -78,7 +78,7 @@ class Driver:
             return port
         return Port(port.name, info.shape, info.data_type.name, info.data_type, info.quantization)
 
-    def _static_shapes(self, ports: dict[str, Port]) -> Sequence[Sequence[int]]:
+    def _static_shapes(self, ports: dict[str, Port]) -> StaticShapes:
         shapes: dict[str | int, Sequence[int]] = {}
         for name, array in self._fixed.items():
             if ports[name].shape is None and not array.ndim and name not in self._shapes:
@@ -99,13 +99,14 @@ class Driver:
 
     def _add_inputs(self) -> None:
         graph, b, keys = self.graph, self.scope.b, self._ends.inputs
-        ports = {
+        self.ports = ports = {
             name: (graph.port(key) if key in graph.inputs else self._cut_port(key))._replace(name=name)
             for name, key in keys.items()
         }
         bound = [name for name in keys if name not in self._fixed]
         ids = dict(zip(bound, unique_ids(graph, [keys[name] for name in bound])))
-        for (name, port), shape in zip(ports.items(), self._static_shapes(ports)):
+        self.chosen = self._static_shapes(ports)
+        for (name, port), shape in zip(ports.items(), self.chosen.shapes):
             info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
             if not (info and 0 < info.num_bytes <= MAX_TENSOR_BYTES and len(shape) <= MAX_SOURCE_RANK):
                 too_large = f"shape {list(shape)} is empty or too large for Arm NN"

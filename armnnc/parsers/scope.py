@@ -93,6 +93,8 @@ class Conversion:
     backend: str | None = None
     # Conditions that are known only at run time, and whose branch or loop was refused.
     undecided: list[Value] = field(default_factory=list)
+    # The axis on which each input that takes a cache of --kv-cache grows.
+    cache_axes: dict[str, int] = field(default_factory=dict)
     nodes_visited: int = 0
     orders: dict[Graph, list[Node]] = field(default_factory=dict)
     constants: dict[Hashable, Value] = field(default_factory=dict)

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 
-from armnnc.network import Layer, Network, Value
+from armnnc.network import Layer, Network, Tensor, Value
+from armnnc.network.graph import blaming
 from armnnc.network.tensor import Array
+from armnnc.reference.evaluate import evaluate
 
 Tensors = dict[Value, Array]
 # Sees each computed tensor, and returns what later layers get in its place.
@@ -87,3 +89,12 @@ class Evaluator(ABC):
         for value in layer.inputs:
             if self._last_reader.get(value) is layer:
                 held.pop(value, None)
+
+
+class DraftEvaluator(Evaluator):
+    """Computes each layer as it is meant, also one that no back end takes yet."""
+
+    def compute(self, layer: Layer, *given: Mapping[Value, Array]) -> list[Array]:
+        operands = [Tensor(value.info, array) for value, array in zip(layer.inputs, self.operands(layer, *given))]
+        with blaming(layer):
+            return evaluate(layer.descriptor, operands, [value.info for value in layer.outputs], exact_integers=True)
