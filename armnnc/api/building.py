@@ -1,10 +1,13 @@
 """From a source graph to the network that goes into the file."""
 
+from dataclasses import replace
+
 from armnnc.api.input_limits import record_ranges, require_known_inputs
 from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
+from armnnc.network.graph import Origin
 from armnnc.options.conversion import Options
 from armnnc.parsers.lowering import lower
 from armnnc.parsers.scope import Lowerable
@@ -45,6 +48,19 @@ def _quantized(draft: Draft, settings: Settings, options: Options, progress: Pro
         )
 
 
+def _narrowed(draft: Draft, settings: Settings, options: Options, progress: Progress) -> Draft:
+    from armnnc.quantizer.half_precision import narrow
+    from armnnc.samples.choice import samples_for
+
+    def finish_keeping(each: Draft, nodes: frozenset[Origin]) -> Draft:
+        return finish(each, replace(settings, keep_float32=nodes))
+
+    with internal_errors("in the choice of float16 layers"):
+        return narrow(
+            draft, samples_for(draft.network, options.verification), finish_keeping, options.min_snr, progress
+        )
+
+
 def build(graph: Lowerable, options: Options, report: Report, progress: Progress) -> Draft:
     progress("converting", 0, 0)
     _check_combination(options)
@@ -62,7 +78,12 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     draft = simplify(draft, settings)
     if (options.int8 or options.fp16) and report.command == "convert":
         require_known_inputs(draft.network, options)
-    draft = _quantized(draft, settings, options, progress) if options.int8 else finish(draft, settings)
+    if options.int8:
+        draft = _quantized(draft, settings, options, progress)
+    elif options.fp16:
+        draft = _narrowed(draft, settings, options, progress)
+    else:
+        draft = finish(draft, settings)
     if len(draft.network.layers) > MAX_LAYERS:
         raise UnsupportedModelError(
             f"the model needs {len(draft.network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"

@@ -14,8 +14,8 @@ from armnnc.quantizer.scheme import Plan
 class InsertQuantization(Rewriter):
     """`bindings` has the scales of the inputs and outputs that are to be int8."""
 
-    def __init__(self, plan: Plan, bindings: Mapping[Value, Quantization]) -> None:
-        super().__init__(plan.placement.draft)
+    def __init__(self, plan: Plan, bindings: Mapping[Value, Quantization], draft: Draft | None = None) -> None:
+        super().__init__(draft or plan.placement.draft)
         self._plan, self._layers, self._bindings = plan, plan.placement.layers, bindings
 
     def run(self) -> Draft:

@@ -4,8 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-
-import numpy as np
+from itertools import takewhile
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
@@ -16,19 +15,15 @@ from armnnc.network.conversion import Int8Record, amend_record
 from armnnc.passes.matching import before_moves
 from armnnc.quantizer.calibration import Calibrated, calibrate
 from armnnc.quantizer.channel_scales import with_scales_as_weights
+from armnnc.quantizer.floor import DEFAULT_FLOOR, MARGIN_DB, Meter, ending_at, measured_tensors
 from armnnc.quantizer.insertion import InsertQuantization
 from armnnc.quantizer.placement import FIXED_SCALES, Placement, function_of, is_clamp, rearranges
 from armnnc.quantizer.record import fingerprint, held_out
-from armnnc.quantizer.running import DraftRunner, energy, error_energies
 from armnnc.quantizer.scheme import Plan, Scheme
 from armnnc.quantizer.sensitivity import Sensitivity
-from armnnc.reference.interpreter import Interpreter
-from armnnc.reference.numbers import decode, encode
 from armnnc.samples.arrays import Sample, Samples
 
 _FEW_SAMPLES = 8
-# The file is judged against the source's own runtime, whose floats differ from ours in the last digits.
-_MARGIN_DB = 0.02
 
 
 @dataclass(frozen=True)
@@ -76,9 +71,12 @@ def quantize(draft: Draft, samples: Samples, options: Int8Options) -> Draft:
     if calibrated.placement.layers:
         sensitivity = Sensitivity(quantizer.plan(floats), seen, partial(options.progress, "measuring layers"))
         floats = sensitivity.worth_floating()
-        if options.min_snr is not None:
-            choices = [floats, *sensitivity.ever_more_floats(floats)]
-            floats = quantizer.first_to_reach(options.min_snr, choices, _Chosen(samples, held) if held else seen)
+        choices = [floats, *sensitivity.ever_more_floats(floats)]
+        if options.min_snr is None:
+            choices = [floats, *takewhile(sensitivity.keeps_a_gain, choices[1:])]
+        floor = DEFAULT_FLOOR if options.min_snr is None else options.min_snr
+        if len(choices) > 1:
+            floats = quantizer.first_to_reach(floor, choices, _Chosen(samples, held) if held else seen)
     result = quantizer.finished(floats)
     _list_float_layers(result, calibrated.placement, floats)
     if len(seen) < _FEW_SAMPLES:
@@ -125,29 +123,22 @@ class _Quantizer:
 
     def first_to_reach(self, snr: float, choices: list[frozenset[Layer]], samples: Samples) -> frozenset[Layer]:
         """The first choice of float layers with which every output reaches the ratio, or else the last."""
-        runner = DraftRunner(self._network)
-        wanted = [runner.run(sample, lambda _, array: array) for sample in samples]
-        allowed = np.sum([list(map(energy, outputs)) for outputs in wanted], 0) / 10 ** (
-            min(snr + _MARGIN_DB, 999) / 10
-        )
+        draft = self._placement.draft
+        measured = measured_tensors(draft)
+        step = partial(self._options.progress, "measuring accuracy")
+        meter = Meter(ending_at(draft, measured).network, list(samples), step)
 
         @cache
         def reaches(index: int) -> bool:
-            network, errors = self.finished(choices[index]).network, np.zeros_like(allowed)
-            interpreter = Interpreter(network)
-            for done, (sample, want) in enumerate(zip(samples, wanted), 1):
-                inputs = [_as_bound(end.info, sample[end.name]) for end in network.inputs]
-                got = [decode(end.info, array) for end, array in zip(network.outputs, interpreter.run(inputs))]
-                errors += error_energies([ours.reshape(theirs.shape) for ours, theirs in zip(got, want)], want)
-                self._options.progress("returning layers to float", done, len(samples))
-            return bool((errors <= allowed).all())
+            plan = self.plan(choices[index])
+            insertion = InsertQuantization(plan, self._binding_scales(plan) if self._options.bindings else {})
+            trial = insertion.run()
+            if ending_at(draft, measured) is not draft:
+                insertion = InsertQuantization(plan, {}, ending_at(draft, measured))
+                trial = insertion.run()
+            return meter.least_snr(self._options.finish(trial).network) >= snr + MARGIN_DB
 
         return choices[0 if reaches(0) else bisect_left(range(len(choices) - 1), True, 1, key=reaches)]
-
-
-def _as_bound(info: nn.TensorInfo, array: np.ndarray) -> np.ndarray:
-    is_real = array.dtype.kind == "f" and info.data_type.is_quantized
-    return (encode(info, array) if is_real else array.astype(info.data_type.dtype, copy=False)).reshape(info.shape)
 
 
 def _list_float_layers(draft: Draft, placement: Placement, returned: frozenset[Layer]) -> None:

@@ -1,21 +1,18 @@
 """Runs a float draft, which may still have any rank and type, in whole or from some tensor onwards."""
 
-from collections.abc import Mapping
 from itertools import accumulate
 
 import numpy as np
 
-from armnnc.network import Layer, Network, Tensor, Value
-from armnnc.network.graph import blaming
+from armnnc.network import Layer, Network, Value
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
-from armnnc.reference.evaluate import evaluate
-from armnnc.reference.evaluator import Evaluator, Observer, Substitutes
+from armnnc.reference.evaluator import DraftEvaluator, Observer, Substitutes
 from armnnc.reference.evaluator import Tensors as Tensors
 from armnnc.samples.arrays import Sample
 
 
-class DraftRunner(Evaluator):
+class DraftRunner(DraftEvaluator):
     def __init__(self, network: Network) -> None:
         super().__init__(network)
         # Derived weights would otherwise be computed anew for each sample.
@@ -23,11 +20,6 @@ class DraftRunner(Evaluator):
 
     def constant(self, value: Value) -> Array:
         return self._constants[value]
-
-    def compute(self, layer: Layer, *given: Mapping[Value, Array]) -> list[Array]:
-        inputs = [Tensor(value.info, array) for value, array in zip(layer.inputs, self.operands(layer, *given))]
-        with blaming(layer):
-            return evaluate(layer.descriptor, inputs, [value.info for value in layer.outputs], exact_integers=True)
 
     def run(self, sample: Sample, observe: Observer, constants: Substitutes | None = None) -> list[Array]:
         """`observe` sees the inputs too."""

@@ -7,6 +7,7 @@ import numpy as np
 from armnnc.network import Layer, Value
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
+from armnnc.quantizer.floor import LEAST_GAIN_KEPT
 from armnnc.quantizer.placement import Placement, data_inputs, gains, is_clamp
 from armnnc.quantizer.running import DraftRunner, Tensors, energy, error_energies, onward_efforts
 from armnnc.quantizer.scheme import Plan
@@ -138,6 +139,12 @@ class Sensitivity:
             if not offers:
                 return floats
             _, floats, spent, gained = max(offers, key=lambda offer: offer[0])
+
+    def keeps_a_gain(self, floats: frozenset[Layer]) -> bool:
+        """In time or in size."""
+        in_float = _costs(Placement(self._placement.draft, ()))[:2]
+        gain, left = (in_float - _costs(each)[:2] for each in (self._placement, self._placement.without(floats)))
+        return bool(((left >= LEAST_GAIN_KEPT * gain) & (gain > 0)).any())
 
     def ever_more_floats(self, floats: frozenset[Layer]) -> Iterator[frozenset[Layer]]:
         """Growing sets that end with all layers. Each takes out the rounding that harms the worst output most."""

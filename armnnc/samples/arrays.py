@@ -33,6 +33,11 @@ class Samples(ABC):
     def __iter__(self) -> Iterator[Sample]:
         return map(self._make, range(len(self)))
 
+    def spread(self, count: int) -> list[int]:
+        """The indices of up to so many samples, from all over, since folders tend to be sorted."""
+        count = min(count, len(self))
+        return [(2 * index + 1) * len(self) // (2 * count) for index in range(count)]
+
     def attempts(self, index: int) -> Iterator[Sample]:
         """That sample, and then what may stand in for it if a model rejects it."""
         yield self[index]

@@ -146,8 +146,8 @@ def test_float16_has_the_same_account(tmp_path):
     assert 50 < accuracy.outputs[0].snr_db < 90 and accuracy.outputs[0].top1_agreement == 1
     assert sum(layer.share for layer in accuracy.costly_layers) == pytest.approx(1, abs=0.1)
     assert Converted(tmp_path, classifier()).report.accuracy is None
-    with pytest.raises(armnnc.VerificationError, match="not the 100 asked for"):
-        Converted(tmp_path, classifier(), fp16=True, min_snr=100, verification=on(tmp_path))
+    with pytest.raises(armnnc.VerificationError, match="not the 300 asked for"):
+        Converted(tmp_path, classifier(), fp16=True, min_snr=300, verification=on(tmp_path))
 
 
 def test_the_terminal_and_all_reports_name_the_loss_and_the_layer(tmp_path):

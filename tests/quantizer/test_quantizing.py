@@ -48,10 +48,10 @@ def test_the_same_data_give_the_same_bytes(plain, tmp_path):
 def test_calibration_does_not_see_the_samples_that_judge_it(plain, tmp_path):
     data = samples()
     data[held_out(len(data))] *= 50
-    loud = quantized(tmp_path, classifier(), data)
-    assert loud.file.read_bytes() == plain.file.read_bytes()
+    loud = quantized(tmp_path, classifier(), data, min_snr=-10)
+    assert [layer.output.info for layer in loud.network.layers] == [layer.output.info for layer in plain.network.layers]
     assert (loud.report.accuracy.origin, loud.report.accuracy.samples) == ("held_out", 4)
-    assert "POOR ACCURACY" in loud.notes("warning") and "POOR" not in plain.notes("warning")
+    assert least_snr(loud) < 10 < least_snr(plain)
 
 
 @pytest.mark.parametrize("count", [1, 2])
