@@ -58,7 +58,7 @@ def test_a_program_gets_an_internal_error_with_its_cause(monkeypatch, tmp_path):
 def test_a_crash_costs_a_batch_that_model_alone(jobs, mishaps, tmp_path):
     causes = {
         "first": "turned off",
-        "SIGSEGV": "crashed (Segmentation fault)",
+        "SIGSEGV": "crashed: its process was killed (Segmentation fault)",
         "bug": "internal error",
         "SIGKILL": "was killed",
         "SIGTERM": "was interrupted",

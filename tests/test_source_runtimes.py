@@ -65,8 +65,8 @@ def test_a_busy_worker_ends_when_its_parent_lets_go(tmp_path):
         process.warm_up("onnx")
         process.ask("load", "onnx", endless_model(tmp_path).read_bytes(), ".")
         process.begin_run({"x": np.zeros((1, 4), "f4")})
-        process._process.stdin.close()  # as the system does for a parent that is killed
-        assert process._process.wait(60) == 0
+        process._child.ask_to_end()  # as the system does for a parent that is killed
+        assert process._child._status_within(60) == 0
     finally:
         process.close()
 
@@ -126,7 +126,7 @@ def test_a_crash_of_the_source_runtime_does_not_take_the_conversion_down(tmp_pat
 
     def crash_on_load(self, method, *arguments):
         if method == "load":
-            os.kill(self._process.pid, signal.SIGKILL)
+            os.kill(self._child.pid, signal.SIGKILL)
         send(self, method, *arguments)
 
     monkeypatch.setattr(SourceProcess, "send", crash_on_load)

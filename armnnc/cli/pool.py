@@ -2,22 +2,19 @@
 
 import os
 import pickle
-import queue
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
-import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
 
+from armnnc.child_process import GRACE_SECONDS, LONGEST_WAIT_SECONDS, ChildEndedError, ChildProcess, ChildTimeoutError
 from armnnc.cli.debugging import is_debugging
 from armnnc.cli.interruption import INTERRUPTED
-from armnnc.cli.worker import GRACE_SECONDS
 from armnnc.files import writing
 
 T = TypeVar("T")
@@ -29,55 +26,39 @@ class Lost(NamedTuple):
     cause: str
 
 
-def _cause_of_end(status: int) -> str:
-    if status == INTERRUPTED:
+def _cause_of_end(ended: ChildEndedError) -> str:
+    if ended.status == INTERRUPTED:
         return "was interrupted"
-    if status >= 0:
-        return f"crashed (exit status {status}); this is an internal error of armnnc"
-    if -status == signal.SIGKILL:
+    if ended.status is not None and ended.status < 0 and -ended.status == signal.SIGKILL:
         return "was killed, as happens when memory runs out"
-    return f"crashed ({signal.strsignal(-status)}); this is an internal error of armnnc"
+    return f"crashed: its process {ended}; this is an internal error of armnnc"
 
 
 class _Worker:
-    def __init__(self, answers: "queue.Queue[tuple[_Worker, Any]]") -> None:
+    def __init__(self) -> None:
         with writing("a temporary folder"):
             self._folder = tempfile.mkdtemp(prefix="armnnc-")
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "armnnc.cli.worker", self._folder, *(["--debug"] if is_debugging() else [])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+        self.child = ChildProcess.of_module(
+            "armnnc.cli.worker",
+            self._folder,
+            *(["--debug"] if is_debugging() else []),
             stderr=None if is_debugging() else subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             close_fds=os.name == "nt",  # a shell's <(...) names a descriptor that we inherited
         )
-        threading.Thread(target=self._pass_on, args=(answers,), daemon=True).start()
 
-    def _pass_on(self, answers: "queue.Queue[tuple[_Worker, Any]]") -> None:
-        assert self._process.stdout
-        with suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout as pipe:
-            while True:
-                answers.put((self, pickle.load(pipe)))
-        answers.put((self, Lost(_cause_of_end(self._process.wait()))))
+    def result_of(self, call: Callable[[], T], time_limit: float) -> T | Lost:
+        # Twice, so that the worker's main thread does the imports that unpickling needs.
+        self.child.send(pickle.dumps(call))
+        try:
+            result: T = self.child.in_time(partial(pickle.load, self.child.answers), time_limit, GRACE_SECONDS)
+            return result
+        except ChildEndedError as ended:
+            return Lost(_cause_of_end(ended))
+        except ChildTimeoutError:
+            return Lost(f"was stopped after {time_limit:g} seconds; --job-timeout allows more")
 
-    def send(self, call: Callable[[], object]) -> None:
-        assert self._process.stdin
-        with suppress(OSError):  # a dead worker shows in its answer
-            # Twice, so that the worker's main thread does the imports that unpickling needs.
-            pickle.dump(pickle.dumps(call), self._process.stdin)
-            self._process.stdin.flush()
-
-    def ask_to_stop(self) -> None:
-        assert self._process.stdin
-        with suppress(OSError):
-            self._process.stdin.close()
-
-    def stop(self) -> None:
-        self.ask_to_stop()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
-        self._process.kill()
-        self._process.wait()
+    def close(self) -> None:
+        self.child.close(GRACE_SECONDS)
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -85,41 +66,36 @@ class Pool:
     """Up to `size` workers, each started when it is needed. A call may take `time_limit` seconds."""
 
     def __init__(self, size: int, time_limit: float) -> None:
-        self._size, self._time_limit = size, time_limit
-        self._answers: queue.Queue[tuple[_Worker, Any]] = queue.Queue()
+        self._threads, self._time_limit = ThreadPoolExecutor(size), time_limit
+        self._own = threading.local()
         self._workers: list[_Worker] = []
+        self._starting, self._is_closed = threading.Lock(), False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *details: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with self._starting:
+            self._is_closed = True
         for worker in self._workers:
-            worker.ask_to_stop()
+            worker.child.ask_to_end()
         for worker in self._workers:
-            worker.stop()
+            worker.close()
+
+    def _result_of(self, call: Callable[[], T]) -> T | Lost:
+        worker: _Worker | None = getattr(self._own, "worker", None)
+        if worker is None or worker.child.has_ended:
+            with self._starting:
+                if self._is_closed:
+                    return Lost("was interrupted")
+                worker = self._own.worker = _Worker()
+                self._workers.append(worker)
+        return worker.result_of(call, self._time_limit)
 
     def run(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | Lost]]:
         """Each call's position and result, as they come."""
-        waiting = deque(enumerate(calls))
-        busy: dict[_Worker, tuple[int, float]] = {}
-        while waiting or busy:
-            while waiting and len(busy) < self._size:
-                position, call = waiting.popleft()
-                if len(busy) == len(self._workers):
-                    self._workers.append(_Worker(self._answers))
-                worker = next(each for each in self._workers if each not in busy)
-                busy[worker] = position, time.monotonic() + self._time_limit
-                worker.send(call)
-            worker, result = self._next_answer({each: deadline for each, (_, deadline) in busy.items()})
-            if isinstance(result, Lost) and worker in self._workers:
-                worker.stop()
-                self._workers.remove(worker)
-            if worker in busy:
-                yield busy.pop(worker)[0], result
-
-    def _next_answer(self, deadlines: dict[_Worker, float]) -> tuple[_Worker, Any]:
-        first = min(deadlines, key=deadlines.__getitem__)
-        while (left := deadlines[first] - time.monotonic()) > 0 or not self._answers.empty():
-            with suppress(queue.Empty):
-                return self._answers.get(timeout=min(max(left, 0), 0.5))  # Windows sees Ctrl-C only between waits
-        return first, Lost(f"was stopped after {self._time_limit:g} seconds; --job-timeout allows more")
+        waiting = {self._threads.submit(self._result_of, call): position for position, call in enumerate(calls)}
+        while waiting:
+            for done in wait(waiting, LONGEST_WAIT_SECONDS, FIRST_COMPLETED).done:
+                yield waiting.pop(done), done.result()

@@ -14,21 +14,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from armnnc.allocator import keep_freed_memory
+from armnnc.child_process import GRACE_SECONDS, LONGEST_WAIT_SECONDS, requests_from_parent
 from armnnc.cli.debugging import set_debugging
 from armnnc.cli.interruption import INTERRUPTED, interrupt_on_stop_signals
 
-# How long a worker has to clear up, once it is told to stop.
-GRACE_SECONDS = 5
 
-
-def _listen(waiting: "queue.Queue[bytes]", descriptor: int) -> None:
-    """The pipe closes when the parent has no more work, and also when it is killed."""
-    with suppress(EOFError, OSError, pickle.UnpicklingError), os.fdopen(descriptor, "rb") as requests:
-        while True:
-            waiting.put(pickle.load(requests))
+def _stop() -> None:
+    """The parent has no more work, or has been killed. The main thread gets the time to clear up."""
     if sys.platform == "win32":
         _thread.interrupt_main(signal.SIGTERM)
-        waiting.put(b"")  # no signal ends a wait there
     else:
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
@@ -37,22 +31,18 @@ def _listen(waiting: "queue.Queue[bytes]", descriptor: int) -> None:
 
 def serve(folder: str, debug: bool) -> None:
     """All temporary files go into `folder`, which the parent removes if this process cannot."""
-    # Copies, so that a library that reads or prints cannot reach the two pipes.
-    requests, answers = os.dup(0), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
     tempfile.tempdir = folder
     set_debugging(debug)
     keep_freed_memory()
-    waiting: queue.Queue[bytes] = queue.Queue()
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         interrupt_on_stop_signals()
-        threading.Thread(target=_listen, args=(waiting, requests), daemon=True).start()
+        requests, answers = requests_from_parent(_stop)
         while True:
-            call: Callable[[], object] = pickle.loads(waiting.get())
-            pickle.dump(call(), answers)
-            answers.flush()
+            with suppress(queue.Empty):
+                call: Callable[[], object] = pickle.loads(requests.get(timeout=LONGEST_WAIT_SECONDS))
+                pickle.dump(call(), answers)
+                answers.flush()
     except (KeyboardInterrupt, BrokenPipeError):
         sys.exit(INTERRUPTED)
     finally:

@@ -3,17 +3,16 @@
 import atexit
 import os
 import pickle
-import signal
-import socket
 import subprocess
-import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from armnnc.child_process import ChildEndedError, ChildProcess, ChildTimeoutError
 from armnnc.network.tensor import Array
+
+T = TypeVar("T")
 
 # By source format: the runtime's name, its module, and the package that installs it.
 RUNTIMES = {
@@ -22,8 +21,6 @@ RUNTIMES = {
 }
 # For one request: to load a model, or to run one sample.
 TIME_LIMIT_SECONDS = 600.0
-# The most that Linux gives any user for a pipe.
-_BUFFER_BYTES = 1 << 20
 
 
 class CannotRunError(Exception):
@@ -34,17 +31,6 @@ class TimeLimitError(CannotRunError):
     """Other inputs are not worth waiting for."""
 
 
-def _answer_channel() -> tuple[int, int]:
-    """The ends to read and to write. All tensors come through it, and a pipe takes twice as long as a socket pair."""
-    if sys.platform == "win32":
-        return os.pipe()  # a socket cannot be a standard stream there
-    reading, writing = socket.socketpair()
-    writing.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
-    for end in (reading, writing):
-        end.setblocking(True)  # whatever default time-out the calling program has set
-    return reading.detach(), writing.detach()
-
-
 class SourceProcess:
     def __init__(self) -> None:
         self.owner = os.getpid()
@@ -53,36 +39,22 @@ class SourceProcess:
 
     def _start(self) -> None:
         self._is_running = False
-        reading, writing = _answer_channel()
-        self._answers = os.fdopen(reading, "rb")
-        with os.fdopen(writing, "wb") as workers_end:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "armnnc.verification.source.worker"],
-                stdin=subprocess.PIPE,
-                stdout=workers_end,
-                stderr=subprocess.DEVNULL,
-                pipesize=_BUFFER_BYTES,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            )
+        self._child = ChildProcess.of_module(
+            "armnnc.verification.source.worker", variables={"OPENBLAS_NUM_THREADS": "1"}, stderr=subprocess.DEVNULL
+        )
 
     def restart_if_dead(self) -> bool:
-        if is_dead := self._process.poll() is not None:
+        if is_dead := self._child.has_ended:
             self.close()
             self._start()
         return is_dead
 
     def close(self) -> None:
-        self._process.kill()
-        with suppress(OSError, ValueError):
-            self._process.communicate()
-        self._answers.close()
+        self._child.close()
 
     def send(self, method: str, *arguments: Any) -> None:
         """Does not wait, so that the worker gets on while the parent does."""
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # a dead worker shows when the answer is read
-            pickle.dump((method, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
+        self._child.send((method, arguments))
 
     def warm_up(self, source_format: str) -> None:
         self._format = source_format
@@ -107,55 +79,35 @@ class SourceProcess:
             self.close()
             self._start()
         self._has_model |= method == "load"
-        with self._awaiting("load"):
-            self.send(method, *arguments)
-            return self._answer("load")
+        self.send(method, *arguments)
+        return self._answer("load", lambda result: result)
 
     def begin_run(self, sample: dict[str, Array]) -> None:
         """The parent may do other work before `finish_run`. Any other request in between ends the run."""
         self._is_running = True
-        with self._awaiting("run"):
-            self.send("run", sample)
+        self.send("run", sample)
 
     def finish_run(self) -> dict[str, Array]:
         self._is_running = False
-        with self._awaiting("run"):
-            return {key: self._answer("run") for key in self._answer("run")}
+        return self._answer("run", lambda keys: {key: pickle.load(self._child.answers) for key in keys})
 
-    def _answer(self, doing: str) -> Any:
-        error, result = pickle.load(self._answers)
-        if error is not None:
-            name = RUNTIMES[self._format][0]
-            raise CannotRunError(f"{name} cannot {doing} the source: {' '.join(error.split())[:400]}")
-        return result
+    def _answer(self, doing: str, complete: Callable[[Any], T]) -> T:
+        """`complete` reads what follows an answer that is no error."""
+        name = RUNTIMES[self._format][0]
 
-    @contextmanager
-    def _awaiting(self, doing: str) -> Iterator[None]:
-        """Ends a worker that takes too long, and explains one that has ended."""
-        name, overdue = RUNTIMES[self._format][0], threading.Event()
+        def read() -> tuple[str | None, Any]:
+            error, result = pickle.load(self._child.answers)
+            return error, complete(result) if error is None else None
 
-        def give_up() -> None:
-            overdue.set()
-            self._process.kill()
-
-        timer = threading.Timer(TIME_LIMIT_SECONDS, give_up)
-        timer.daemon = True
-        timer.start()
         try:
-            yield
-        except (EOFError, pickle.UnpicklingError):
-            status = self._process.wait()
-            if overdue.is_set():
-                raise TimeLimitError(f"{name} did not {doing} the source in {TIME_LIMIT_SECONDS:g} seconds") from None
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise CannotRunError(f"{name} crashed while trying to {doing} the source ({cause})") from None
-        except CannotRunError:
-            raise
-        except BaseException:
-            self.close()  # the next request would get the rest of this answer
-            raise
-        finally:
-            timer.cancel()
+            error, result = self._child.in_time(read, TIME_LIMIT_SECONDS)
+        except ChildTimeoutError:
+            raise TimeLimitError(f"{name} did not {doing} the source in {TIME_LIMIT_SECONDS:g} seconds") from None
+        except ChildEndedError as ended:
+            raise CannotRunError(f"{name} crashed while trying to {doing} the source: it {ended}") from None
+        if error is not None:
+            raise CannotRunError(f"{name} cannot {doing} the source: {' '.join(error.split())[:400]}")
+        return cast(T, result)
 
 
 _idle: list[SourceProcess] = []

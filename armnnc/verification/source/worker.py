@@ -1,20 +1,19 @@
 """The process in which LiteRT or ONNX Runtime runs, so that a crash in one cannot take a conversion down.
 
 It reads pickled (method, arguments) pairs from its parent, and answers with (error or None, result). The answer
-to `run` names the tensors, and each follows as an answer of its own.
+to `run` names the tensors, and each follows by itself.
 """
 
 import importlib
 import os
 import pickle
-import queue
-import threading
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from armnnc.allocator import keep_freed_memory, release_freed_memory
+from armnnc.child_process import requests_from_parent
 
 _MODULES = {"tflite": "ai_edge_litert.interpreter", "onnx": "onnxruntime"}
 
@@ -123,26 +122,12 @@ class Worker:
         return list(self.unsent)
 
 
-def _listen(stream: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
-    """Ends the process when the parent has gone, even in the middle of a run."""
-    try:
-        while True:
-            requests.put(pickle.load(stream))
-    finally:
-        os._exit(0)
-
-
 def serve() -> None:
     # ONNX Runtime's official builds would send telemetry, and keep a device id in the home folder.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    # The runtimes print to standard output, and on Windows a library that loads waits for a read of standard input.
-    stream, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    for descriptor in (0, 1):
-        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     keep_freed_memory()
     worker = Worker()
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(stream, requests), daemon=True).start()
+    requests, answers = requests_from_parent(lambda: os._exit(0))  # even in the middle of a run
     while True:
         method, arguments = requests.get()
         try:
@@ -152,7 +137,7 @@ def serve() -> None:
         if method != "warm_up":
             pickle.dump(answer, answers)
             for key in list(worker.unsent):  # one by one, so that the two processes never both hold them all
-                pickle.dump((None, worker.unsent.pop(key)), answers, pickle.HIGHEST_PROTOCOL)
+                pickle.dump(worker.unsent.pop(key), answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
 
 
