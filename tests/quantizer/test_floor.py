@@ -35,7 +35,7 @@ def keeps_the_twins_in_float(converted):
 
 
 def test_int8_returns_layers_to_float_until_the_outputs_have_20_db(tmp_path):
-    file = quantized(tmp_path, cancelling(0.02), samples(shape=ROW))
+    file = quantized(tmp_path, cancelling(0.02), samples(96, ROW))
     assert keeps_the_twins_in_float(file) and least_snr(file) > 20
 
 
