@@ -49,3 +49,9 @@ def test_pipes_reach_the_workers(tmp_path):
     reports = batch(tmp_path, *arguments, input=data.getvalue(), pass_fds=[reading])
     os.close(reading)
     assert [(report["verdict"], report["samples"]) for report in reports] == [("verified", 3)] * 2
+
+
+def test_each_models_warnings_are_printed_even_quietly(tmp_path):
+    flags = ["--signature-names", "--no-verify", "--quiet", "--out-dir", tmp_path]
+    told = command("convert", ONNX, saved(tmp_path, relu_model()), *flags).errors
+    assert told.count("the model has no signature") == 2

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import armnnc
-from tests.support.command import ONNX, command, relu_model, saved
+from tests.support.command import ONNX, TFLITE, command, relu_model, saved
 
 
 @pytest.fixture
@@ -65,3 +65,12 @@ def test_outputs_may_lie_in_a_data_folder_and_a_reports_folder_is_made(files):
     command("convert", "m.onnx", "--data", "data", "-o", "data/m.armnn", *reports)
     armnnc.write_report(armnnc.read_reports("a/b/r.json"), "c/r.md")
     assert (Path("c/r.md").read_text()[:11], Path("data/r.html").read_text()[:9]) == ("## Verified", "<!doctype")
+
+
+@pytest.mark.parametrize("name", ["relu.onnx", "model.json", "other.tflite"])
+def test_no_output_replaces_a_source_model_whatever_its_name(name, files):
+    Path("other.tflite").write_bytes(TFLITE.read_bytes())
+    before = files()
+    for line in ("convert m.onnx", "run file.armnn --data data"):
+        assert f"cannot write {name}: it is a" in command(*line.split(), "-o", name, status=4).errors
+    assert files() == before

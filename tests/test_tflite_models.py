@@ -12,6 +12,7 @@ from tests.cases.tflite.recurrent import accumulator, lstm_inputs
 from tests.cases.tflite.rows import S8, TANH, VALID, W8, B, F, N, bias, state, window
 from tests.cases.tflite.spatial import CHANNEL_SCALES
 from tests.cases.weights import W
+from tests.support.command import command, saved
 from tests.support.converting import Converted
 from tests.support.sources import invoke, litert
 from tools.tflite_maker import Maker, Spec, constant
@@ -218,6 +219,7 @@ def test_an_int64_arg_max_into_a_gather_runs_on_the_gpu(tmp_path):
             lambda m: m.op("GATHER", W(8, 4), m.op("ARG_MAX", m.input(N(1, 8)), 1, out=N(dtype="int64"), output_type=4))
         ),
         backend="GpuAcc",
+        verification=armnnc.VerifyOptions(ranges={"": (0, 1000)}),
     )
     assert [value.data_type.name for layer in model.network.layers for value in layer.outputs] == [
         "Signed32",
@@ -349,3 +351,11 @@ def test_the_steps_of_a_loop_share_their_weights(quantised, tmp_path):
     model = Converted(tmp_path, built(build))
     assert model.kinds.count("Convolution2d") + model.kinds.count("FullyConnected") == 8
     assert model.file.stat().st_size < 1.2 * weights.data.nbytes
+
+
+@pytest.mark.parametrize(("build", "has_state_bindings"), [(sequence_lstm, False), (svdf, True)])
+def test_arms_command_keeps_arms_bindings_where_arms_tool_converts(build, has_state_bindings, tmp_path):
+    source, file = saved(tmp_path, built(build)), tmp_path / "m.armnn"
+    told = command("-f", "tflite-binary", "-m", source, "-p", file, program="ArmnnConverter").errors
+    assert (len(armnnc.load(file).inputs) > 1) == has_state_bindings
+    assert ("every run starts from the initial state" in told) != has_state_bindings

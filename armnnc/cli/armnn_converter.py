@@ -55,9 +55,11 @@ def _arguments() -> argparse.Namespace:
         "-o", "--output-name", nargs="+", action="extend", default=[], help="accepted; every output is always kept"
     )
     parser.add_argument("-p", "--output-path", required=True, help="the file to write")
+    parser.add_argument("--no-strict", action="store_true", help="write the file even if it cannot be verified")
     parser.add_argument("--debug", action="store_true", help="trace the work, and show an internal error's traceback")
     # Further values may follow --flag=value too.
-    return parser.parse_args([part for word in sys.argv[1:] for part in word.split("=", word.startswith("--"))])
+    words = (word.split("=", 1) if word.startswith("--") else [word] for word in sys.argv[1:])
+    return parser.parse_args([part for parts in words for part in parts])
 
 
 def _names(given: Sequence[str], known: Sequence[str], role: str) -> list[str]:
@@ -88,6 +90,7 @@ def _convert() -> None:
     arguments = _arguments()
     set_debugging(arguments.debug)
     from armnnc.api.conversion import convert_file
+    from armnnc.cli.arms_operators import arms_tool_converts
     from armnnc.options.conversion import Options
     from armnnc.parsers.bindings import unique_names
     from armnnc.parsers.formats import read_source
@@ -101,7 +104,13 @@ def _convert() -> None:
         )
         names = _names(arguments.input_name, inputs, "input")
         _names(arguments.output_name, outputs, "output")
-        options = Options(shapes=_shapes(arguments.input_tensor_shape, names, inputs), provenance=False)
+        options = Options(
+            shapes=_shapes(arguments.input_tensor_shape, names, inputs),
+            # Programs that load the files of Arm's tool know of no bindings for state.
+            reset_state=arms_tool_converts(graph),
+            strict=not arguments.no_strict,
+            provenance=False,
+        )
         source = file.path if file.from_stream else file.name
         show_report(messages(), convert_file(source, arguments.output_path, options), 0)
 
