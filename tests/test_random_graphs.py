@@ -25,6 +25,12 @@ def test_a_short_campaign_is_clean(name, count, tmp_path):
     assert sum(outcome.kind == "right" for outcome in outcomes.values()) > 0.7 * count
 
 
+def test_a_few_large_graphs_are_right_on_cpu_acc(tmp_path):
+    runner("CpuAcc")
+    outcomes = [result.outcome for result in run_seeds("CpuAcc", range(4), Plan(tmp_path, large=True))]
+    assert [outcome.kind for outcome in outcomes] == ["right"] * 4
+
+
 def test_graphs_for_int8_are_quantised_and_verified_on_the_back_end(tmp_path):
     trial, types = Trial(Target("CpuRef"), started(), tmp_path), []
     for seed in range(4):

@@ -2,7 +2,8 @@
 
 A seed gives the same graph as long as the forms and the flags --only, --without, --fp16 and --int8 stay the same.
 Failures are wrong results, crashes, internal errors, a layer that `check` accepts and the back end does not,
-and a right file that verification fails. Refusals are counted by reason. A graph that --int8 quantises has no
+and a right file that verification fails. Refusals, and files that verification could not judge, are
+counted by reason, and not as right. A graph that --int8 quantises has no
 exact answer, so armnnc's own verification judges it, layer by layer on the real back end.
 """
 
@@ -16,6 +17,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from pathlib import Path
 
 from armnnc.runner.building import debian_runner
@@ -24,6 +26,8 @@ from tools.campaign.trial import Outcome
 from tools.campaign.worker import TARGETS, Plan, Result, run_seeds
 
 FULL_SIZE = {"CpuRef": 10_000, "20.08": 2_000, "CpuAcc": 4_000, "GpuAcc": 1_000}
+# The round of large and power-of-two sizes, which follows the other.
+LARGE_SIZE = {"CpuAcc": 600, "GpuAcc": 150}
 _SEEDS_PER_PROCESS = {"CpuRef": 200, "20.08": 200, "CpuAcc": 200, "GpuAcc": 25}
 
 
@@ -56,7 +60,7 @@ def _summarise(name: str, results: list[Result], seconds: float, plan: Plan) -> 
     flagged = Counter(flag for result in results if result.outcome.kind == "right" for flag in result.flags)
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     with_flags = f"{flagged['--fp16']} right with --fp16, {flagged['--int8']} with --int8"
-    print(f"\n{name}: {len(results)} graphs in {seconds:.0f} s: {counts} ({with_flags})")
+    print(f"\n{name}: {len(results)}{' large' * plan.large} graphs in {seconds:.0f} s: {counts} ({with_flags})")
     remarks = Counter(result.outcome for result in results if result.outcome.detail and not result.outcome.failed)
     for outcome, count in remarks.most_common():
         print(f"  {count:5} {outcome.kind}: {outcome.detail}")
@@ -73,6 +77,13 @@ def _summarise(name: str, results: list[Result], seconds: float, plan: Plan) -> 
     sys.stdout.flush()
 
 
+def _round(name: str, count: int, plan: Plan, given: argparse.Namespace) -> int:
+    start = time.monotonic()
+    results = list(_results(name, range(given.seed, given.seed + count), plan, given.jobs))
+    _summarise(name, results, time.monotonic() - start, plan)
+    return sum(result.outcome.failed for result in results)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
@@ -84,6 +95,7 @@ def main() -> int:
     add("--fp16", type=float, default=Plan.fp16, metavar="SHARE", help="of graphs converted with --fp16")
     add("--int8", type=float, default=Plan.int8, metavar="SHARE", help="of graphs converted with --int8")
     add("--verify", type=float, default=Plan.verify, metavar="SHARE", help="of right files that armnnc verifies too")
+    add("--sizes", choices=("small", "large", "both"), default="both", help="which rounds to run")
     add("--refusal", metavar="TEXT", help="treat refusals with this text as failures, to get minimal models of them")
     add("--no-shrink", action="store_true")
     add("--jobs", type=int, default=os.cpu_count())
@@ -97,10 +109,11 @@ def main() -> int:
     failures = 0
     for name in given.on:
         debian_runner(*TARGETS[name], say=print)
-        start, seeds = time.monotonic(), range(given.seed, given.seed + (given.count or FULL_SIZE[name]))
-        results = list(_results(name, seeds, plan, given.jobs))
-        _summarise(name, results, time.monotonic() - start, plan)
-        failures += sum(result.outcome.failed for result in results)
+        if given.sizes != "large":
+            failures += _round(name, given.count or FULL_SIZE[name], plan, given)
+        if given.sizes != "small" and name in LARGE_SIZE:
+            large = replace(plan, large=True, output=plan.output / "large")
+            failures += _round(name, given.count or LARGE_SIZE[name], large, given)
     return int(failures > 0)
 
 

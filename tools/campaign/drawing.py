@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tools.campaign.graph import Evaluator, Format, Graph, Kind, Node, Tensor, UnfitError
+from tools.campaign.graph import MOST_ELEMENTS_IF_LARGE, Evaluator, Format, Graph, Kind, Node, Tensor, UnfitError
 
 INTEGERS = ("int32", "int64")
 _NOT_REAL = (*INTEGERS, "bool")
@@ -15,6 +15,11 @@ _NOT_REAL = (*INTEGERS, "bool")
 MOST_BOUND_RANK = 5
 # Vector code starts at 16 elements a row, and 17 and 35 leave it a remainder.
 _SIZES = (1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 16, 17, 35)
+# Powers of two and their neighbours, where block sizes end and 16- and 32-bit counts wrap round.
+_LARGE_SIZES = (1, 1, 2, 3, 4, 16, 32, 64, 128, 255, 256, 257)
+_LONG_SIZES = (512, 1024, 2048, 4096, 4097, 16384, 32768, 46341, 65535, 65536, 65537, 131072)
+_LARGE_TENSOR = range(16384, 140_000)
+_MOST_CONSTANTS = 2_000_000
 # The GPU's kernels have their sizes compiled in, so a short list lets graphs share them.
 _FEW_SHAPES = {
     0: [[]],
@@ -35,13 +40,16 @@ class Form(NamedTuple):
 class Style(NamedTuple):
     """`reals_only` leaves out integers and Booleans, most of which Arm NN 20.08 lacks.
 
-    With `fp16` or `int8`, the graph is to be converted with that flag.
+    With `fp16` or `int8`, the graph is to be converted with that flag. With `large_integers`, some integers are
+    beyond what float32 holds exactly.
     """
 
     fp16: bool = False
     few_sizes: bool = False
     reals_only: bool = False
     int8: bool = False
+    large_sizes: bool = False
+    large_integers: bool = False
 
 
 class Draw:
@@ -53,8 +61,12 @@ class Draw:
 
     def __init__(self, seed: int, number: str, style: Style) -> None:
         self.dice, self.rng = random.Random(seed), np.random.default_rng(seed)
-        self.number, self.few_sizes, self._reals_only = number, style.few_sizes, style.reals_only
+        self.number = number
+        self.few_sizes = style.few_sizes
+        self._style = style
         self.graph = Graph(self.format, fp16=style.fp16, opset=self.choose(13, 17, 20), int8=style.int8)
+        if style.large_sizes:
+            self.graph.most_elements = MOST_ELEMENTS_IF_LARGE
         # What later forms may read, and what must be an output.
         self.pool: list[Tensor] = []
         self.shown: list[Tensor] = []
@@ -78,6 +90,9 @@ class Draw:
         if not condition:
             raise UnfitError("the form does not apply")
 
+    def require_room(self, shape: Sequence[int]) -> None:
+        self.require(math.prod(shape) <= _MOST_CONSTANTS)
+
     def choose(self, *options: Any) -> Any:
         return self.dice.choice(options)
 
@@ -88,14 +103,26 @@ class Draw:
         return self.dice.random() < share
 
     def size(self) -> int:
+        if self._style.large_sizes:
+            return self.choose(*_LARGE_SIZES)
         return self.choose(4, 17) if self.few_sizes else self.choose(*_SIZES)
 
     def shape(self, rank: int) -> list[int]:
         if self.few_sizes:
             return self.choose(*_FEW_SHAPES[rank])
+        if self._style.large_sizes and rank:
+            return self._large_shape(rank)
         while math.prod(shape := [self.size() for _ in range(rank)]) > 1200:
             pass
         return shape
+
+    def _large_shape(self, rank: int) -> list[int]:
+        while True:
+            shape = [self.size() for _ in range(rank)]
+            if self.chance(0.7):
+                shape[self.dice.randrange(rank)] = self.choose(*_LONG_SIZES)
+            if math.prod(shape) in _LARGE_TENSOR:
+                return shape
 
     def axis(self, x: Tensor) -> int:
         return self.between(-x.rank, x.rank - 1)
@@ -129,15 +156,18 @@ class Draw:
         return Kind(dtype, self.choose(*scales), self.choose(*zeros) + 128 * (dtype == "uint8"))
 
     def floats(self, shape: Sequence[int], deviation: float = 1.0) -> np.ndarray:
+        self.require_room(shape)
         drawn = self.rng.normal(0, deviation, shape)
         return np.asarray(drawn, np.float16 if self.graph.fp16 else np.float32).astype(np.float32)
 
     def values(self, shape: Sequence[int], dtype: str) -> np.ndarray:
+        self.require_room(shape)
         if dtype == "float32":
             # Quarters give ties, and are exact in float16.
             drawn = self.rng.integers(-10, 11, shape) / 4 if self.chance(0.3) else self.rng.uniform(-2.5, 2.5, shape)
         elif dtype in INTEGERS:
-            drawn = self.rng.integers(-(limit := self.choose(4, 9, 9, 3000)), limit + 1, shape)
+            limit = self.choose(9, 2**25, 2**29) if self._style.large_integers else self.choose(4, 9, 9, 3000)
+            drawn = self.rng.integers(-limit, limit + 1, shape)
         else:
             limits = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             drawn = self.rng.integers(*limits, shape, endpoint=True)
@@ -152,7 +182,9 @@ class Draw:
     def node(self, operator: str, inputs: Sequence[Any], attributes: dict, kinds: Sequence[Kind], exact: bool) -> Any:
         node = Node(operator, inputs, attributes, [Tensor(kind, np.zeros(())) for kind in kinds], exact)
         self._evaluator.evaluate(node)
-        self.require(not self._reals_only or all(x.dtype not in _NOT_REAL for x in (*node.operands, *node.outputs)))
+        self.require(
+            not self._style.reals_only or all(x.dtype not in _NOT_REAL for x in (*node.operands, *node.outputs))
+        )
         self.graph.nodes.append(node)
         return node.outputs[0] if len(kinds) == 1 else node.outputs
 
@@ -170,7 +202,7 @@ class Draw:
 
     def pick(self, *dtypes: str, ranks: Sequence[int] = range(7)) -> Tensor:
         """Mostly a recent tensor, else a new input. A type is "real", the default, or NumPy's name."""
-        dtypes = dtypes if dtypes and not (self._reals_only and "real" in dtypes) else ("real",)
+        dtypes = dtypes if dtypes and not (self._style.reals_only and "real" in dtypes) else ("real",)
         fitting = [
             tensor
             for tensor in self.pool

@@ -37,8 +37,9 @@ def _pack_tflite(graph: Graph) -> bytes:
             specs[given] = Spec(tuple(given.shape), *given.kind, data=given.data if given.constant else None)
         return specs[given] if isinstance(given, Tensor) else given
 
-    for tensor in graph.inputs:
-        m.input(spec(tensor))
+    for at, tensor in enumerate(graph.inputs):
+        specs[tensor] = Spec(tuple(tensor.shape), *tensor.kind, name=f"x{at}")
+        m.input(specs[tensor])
     for node in graph.nodes:
         m.op(node.operator, *map(spec, node.inputs), out=list(map(spec, node.outputs)), **node.attributes)
     m.output(*map(spec, graph.outputs))

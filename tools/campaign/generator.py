@@ -46,7 +46,7 @@ def draw_graph(seed: int, style: Style, allowed: Sequence[Form] = FORMS) -> Grap
     # A few forms to a graph meet each other, and themselves, far more often than all of them would.
     offered = [form for form in kind.forms if form in allowed]
     chosen = dice.choices(offered, [form.weight for form in offered], k=dice.choice([2, 3, 4, 8]))
-    wanted = dice.randint(1, 4) if style.few_sizes else dice.randint(2, 7)
+    wanted = dice.randint(1, 4) if style.few_sizes or style.large_sizes else dice.randint(2, 7)
     # --int8 keeps a layer in 8 bits only between products.
     products = [form for form in kind.forms if style.int8 and form.name.endswith((".dense", ".convolution"))]
     for attempt in range(40):
@@ -61,11 +61,11 @@ def draw_graph(seed: int, style: Style, allowed: Sequence[Form] = FORMS) -> Grap
     made = [tensor for node in d.graph.nodes for tensor in node.outputs]
     read = {tensor for node in d.graph.nodes for tensor in node.operands}
     # Some results are left unused, and some inner tensors and inputs are outputs too.
-    ends = [tensor for tensor in made if tensor not in read and (tensor is made[-1] or dice.random() < 0.9)]
+    last = [tensor for tensor in made if tensor not in read and (tensor is made[-1] or dice.random() < 0.9)]
     share = dice.choice([0, 0, 0.1, 0.4])
     inner = [tensor for tensor in [*made, *d.graph.inputs] if dice.random() < (share if tensor in made else share / 5)]
     d.graph.outputs = []
-    for tensor in dict.fromkeys([*ends, *inner, *d.shown]):
+    for tensor in dict.fromkeys([*last, *inner, *d.shown]):
         with suppress(UnfitError):  # the Reshape that lowers its rank may be one rounding too many
             d.graph.outputs.append(d.bindable(tensor))
     dice.shuffle(d.graph.outputs)

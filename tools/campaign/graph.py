@@ -13,9 +13,10 @@ import numpy as np
 
 FLOAT32_ALLOWANCE, FLOAT16_ALLOWANCE = 5e-5, 5e-3
 MOST_STEPS = 8
-MOST_ELEMENTS = 6000
-# Integers travel as floats in places, and float16 must not overflow.
-LARGEST_INTEGER, LARGEST_FLOAT = 1_000_000, 4000
+MOST_ELEMENTS, MOST_ELEMENTS_IF_LARGE = 6000, 300_000
+# Neither int32 nor float16 may overflow.
+LARGEST_INTEGER, LARGEST_FLOAT = 2**30, 4000
+_MULTIPLYING = ("MUL", "SQUARE", "POW", "PROD", "GEMM", "L2")
 
 
 class UnfitError(Exception):
@@ -94,6 +95,7 @@ class Graph:
     fp16: bool = False
     opset: int = 20
     int8: bool = False
+    most_elements: int = MOST_ELEMENTS
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -103,6 +105,12 @@ class Graph:
     def inputs(self) -> list[Tensor]:
         made = {tensor for node in self.nodes for tensor in node.outputs}
         return [tensor for tensor in dict.fromkeys(self._reads()) if not tensor.constant and tensor not in made]
+
+    @property
+    def integer_ranges(self) -> dict[str, tuple[int, int]]:
+        """Of the int64 inputs, by name. Without them, arithmetic that could leave int32 is refused."""
+        wide = {f"x{at}": tensor.data for at, tensor in enumerate(self.inputs) if tensor.dtype == "int64"}
+        return {name: (int(data.min()), int(data.max())) for name, data in wide.items()}
 
     def pack(self) -> bytes:
         return self.format.pack(self)
@@ -155,18 +163,27 @@ class Evaluator:
         differing = any((runs != runs[0]).any() for runs in fed)
         if node.operator.upper() in ("EQUAL", "NOT_EQUAL") and differing:
             self._require_no_crossing(*node.inputs)
+        self._require_no_overflow(node)
         try:
             run = alone.format.started(alone.pack())
             results = [run([runs[at, ...] for runs in fed]) for at in range(count if differing else 1)]
         except Exception as error:
             raise UnfitError(f"the source's runtime refuses {node.operator}") from error
         for tensor, column in zip(node.outputs, zip(*results)):
-            if not 0 < column[0].size <= MOST_ELEMENTS or column[0].ndim > 6:
+            if not 0 < column[0].size <= self._graph.most_elements or column[0].ndim > 6:
                 raise UnfitError("empty, or too large")
             runs = np.stack(column if differing else column * count)
             tensor.data, tensor.kind = runs[0, ...], tensor.kind._replace(dtype=runs.dtype.name)
             tensor.runs = self._narrowed(runs) if node.exact else self._rounded(runs, node, tensor)
             self._require_judgeable(tensor)
+
+    def _require_no_overflow(self, node: Node) -> None:
+        """A result that has wrapped round may look like any other."""
+        large = [x for x in node.operands if x.data.dtype.kind == "i" and x.peak > 2**15]
+        multiplies = any(word in node.operator.upper() for word in _MULTIPLYING)
+        sums = "SUM" in node.operator.upper() or node.operator.upper().endswith(("MEAN", "L1"))
+        if any(multiplies or (sums and x.peak * x.data.size > LARGEST_INTEGER) for x in large):
+            raise UnfitError("an integer may overflow")
 
     def _require_no_crossing(self, x: Tensor, y: Tensor) -> None:
         """Values that are unequal in every run can still meet on the way from one run to another."""

@@ -51,6 +51,7 @@ class TfliteDraw(Draw):
         self, x: Tensor, shape: Sequence[int], axis: int, fan_in: int, *, at_run_time: bool = False
     ) -> tuple[Any, Any]:
         """Weights that keep x's magnitude, and a bias for their output channels, which lie along `axis`."""
+        self.require_room(shape)
         channels = shape[axis]
         if not self.quantized:
             weights = self.tensor(self.floats(shape, fan_in**-0.5), constant=not at_run_time)

@@ -16,7 +16,7 @@ from tools.campaign.graph import Evaluator, Graph, Tensor, UnfitError
 
 # What the graph's runs spread by is multiplied by this. The Compute Library may be two steps off in one layer.
 _MARGINS = {"CpuRef": 1.5, "CpuAcc": 2.05, "GpuAcc": 2.05}
-_NO_FAILURES = ("right", "refused", "unjudged")
+_NO_FAILURES = ("right", "refused", "unjudged", "not verified")
 
 
 class Target(NamedTuple):
@@ -42,7 +42,8 @@ class Outcome(NamedTuple):
 
 
 def mismatch(got: np.ndarray, want: Tensor, margin: float) -> str | None:
-    if list(got.shape) != (want.shape or [1]):
+    is_long_vector = want.rank == 1 and want.data.size > 2**14 and list(got.shape) == [1, *want.shape]
+    if list(got.shape) != (want.shape or [1]) and not is_long_vector:
         return f"has shape {list(got.shape)}, not {want.shape}"
     if got.dtype != want.dtype and (got.dtype, want.dtype) != ("int32", "int64"):
         return f"is {got.dtype}, not {want.dtype}"
@@ -112,14 +113,15 @@ class Trial:
         named = backend if choices.names_backend else None
         inputs = [np.atleast_1d(tensor.data) for tensor in graph.inputs]
         if graph.int8 and inputs and all(np.isfinite(array).all() for array in inputs):
-            return self._quantized(source, file, inputs, named)
+            return self._quantized(source, file, self._as_data(graph, inputs), named)
         # --fp16 measures ranges on the data.
-        data = self._as_data(inputs) if graph.fp16 or choices.verifies else None
+        data = self._as_data(graph, inputs if graph.fp16 or choices.verifies else [])
         report = armnnc.convert(
             source, file, verify=False, fp16=graph.fp16, target=release, backend=named, verification=data
         )
         self._require_accepted(report)
         network = armnnc.load(file)
+        inputs = [array.reshape(binding.info.shape) for array, binding in zip(inputs, network.inputs, strict=True)]
         self._runner.load(file.read_bytes(), network)
         runs = {"wrong": self._runner.run(inputs)}
         if backend == "CpuRef":
@@ -141,23 +143,23 @@ class Trial:
                 f"{backend} declines its {declined[0].layer} layer: {declined[0].reason}"
             )
 
-    def _quantized(self, source: Path, file: Path, inputs: Sequence[np.ndarray], named: str | None) -> Outcome:
-        (backend, release), data = self._target, self._as_data(inputs)
+    def _quantized(self, source: Path, file: Path, data: armnnc.VerifyOptions, named: str | None) -> Outcome:
+        backend, release = self._target
         self._require_accepted(
             armnnc.convert(source, file, verify=False, int8=True, target=release, backend=named, verification=data)
         )
         on_device = replace(data, runner=debian_runner(backend, release), runner_backends=(backend,))
         return self._verified(source, file, on_device, "fails verification on the back end")
 
-    def _as_data(self, inputs: Sequence[np.ndarray]) -> armnnc.VerifyOptions:
+    def _as_data(self, graph: Graph, inputs: Sequence[np.ndarray]) -> armnnc.VerifyOptions:
         np.savez(archive := self._folder / "inputs.npz", *inputs)
-        return armnnc.VerifyOptions(data=[archive] if inputs else [])
+        return armnnc.VerifyOptions(data=[archive] if inputs else [], ranges=graph.integer_ranges)
 
-    def _verified(self, source: Path, file: Path, data: armnnc.VerifyOptions | None, failure: str) -> Outcome:
+    def _verified(self, source: Path, file: Path, data: armnnc.VerifyOptions, failure: str) -> Outcome:
         try:
             armnnc.verify(source, file, verification=data)
         except armnnc.VerificationError as error:
             if error.report.verdict == "failed":
                 return Outcome(failure, error.report.reason)
-            return Outcome("right", f"not verified: {_without_particulars(error.report.reason)}")
+            return Outcome("not verified", _without_particulars(error.report.reason))
         return Outcome("right", "verified")

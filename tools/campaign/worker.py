@@ -43,6 +43,7 @@ class Plan:
     shrinks: bool = True
     refusal: str | None = None
     int8: float = 0.05
+    large: bool = False
 
 
 class Result(NamedTuple):
@@ -58,6 +59,7 @@ def _save(graph: Graph, outcome: Outcome, target: Target, choices: Choices, fold
     np.savez(folder / "inputs.npz", *(tensor.data for tensor in graph.inputs))
     np.savez(folder / "expected.npz", *(tensor.data for tensor in graph.outputs))
     flags = ["--target", target.release, *graph.flags, "--data", folder / "inputs.npz"]
+    flags += [f"--range={name}={low},{high}" for name, (low, high) in graph.integer_ranges.items()]
     flags += ["--backend" if choices.names_backend else "--runner-backends", target.backend]
     command = shlex.join(map(str, ["armnnc", "convert", model, *flags, "--runner", debian_runner(*target)]))
     (folder / "failure.txt").write_text(f"{outcome.kind}: {outcome.detail}\n\n{graph}\n\n{command}\n")
@@ -66,10 +68,12 @@ def _save(graph: Graph, outcome: Outcome, target: Target, choices: Choices, fold
 def _style(name: str, dice: random.Random, plan: Plan) -> Style:
     # Debian's CpuAcc is built without float16, and 20.08 refuses nearly all of it.
     fp16_share = plan.fp16 * {"CpuAcc": 0, "20.08": 0.1}.get(name, 1)
-    few_sizes, reals_only = dice.random() < 0.75 and name == "GpuAcc", dice.random() < 0.85 and name == "20.08"
+    few_sizes = dice.random() < 0.75 and name == "GpuAcc" and not plan.large
+    reals_only = dice.random() < 0.85 and name == "20.08"
     share = dice.random()
     int8 = share > 1 - plan.int8
-    return Style(share < fp16_share and not int8, few_sizes, reals_only, int8)
+    large_integers = dice.random() < 0.2
+    return Style(share < fp16_share and not int8, few_sizes, reals_only, int8, plan.large, large_integers)
 
 
 def run_seeds(name: str, seeds: Sequence[int], plan: Plan) -> list[Result]:
