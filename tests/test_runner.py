@@ -12,6 +12,7 @@ import pytest
 import armnnc
 from armnnc import network as nn
 from armnnc.runner import RejectedError, Runner, RunnerError, RunnerOptions, building
+from armnnc.runner.sources import runner_source
 from tests.support.command import BIN, ONNX, TFLITE, command, relu_model, saved
 from tests.support.oracle import runner
 from tests.support.ssh import board
@@ -45,7 +46,7 @@ def one_layer(folder, descriptor, inputs=1, names=None):
 
 
 def test_source_prints_the_one_file():
-    assert command("runner", "source").stdout == building.SOURCE.read_bytes()
+    assert command("runner", "source").stdout == runner_source().encode()
 
 
 def test_build_prints_the_path_of_a_built_runner_and_nothing_else():

@@ -28,6 +28,12 @@ class ByBinding:
     outputs: dict[str, str] = field(default_factory=dict)
 
 
+def compacted(array: Array) -> Array:
+    """One element of an array whose elements all have the same bytes; any other array as it is."""
+    first = array.flat[:1]
+    return first if not any(array.strides) or array.tobytes() == first.tobytes() * array.size else array
+
+
 @dataclass(frozen=True)
 class StoredArray:
     """One element stands for an array that is filled with it."""
@@ -38,8 +44,7 @@ class StoredArray:
 
     @classmethod
     def of(cls, array: Array) -> Self:
-        is_filled = not any(array.strides)
-        content = (array.flat[:1] if is_filled else array).tobytes()
+        content = compacted(array).tobytes()
         return cls(array.dtype.str, list(array.shape), base64.b64encode(content).decode())
 
     def array(self) -> Array:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from armnnc.builder import Builder
 from armnnc.network import Value
 from armnnc.network.conversion import StoredArray, amend_record
@@ -13,11 +11,6 @@ from armnnc.network.tensor import Array
 
 # Far above the ids of tensors, which are their index times 256.
 _FIRST_BINDING_ID = 2**30
-
-
-def _stored(array: Array) -> StoredArray:
-    is_filled = array.tobytes() == array.flat[:1].tobytes() * array.size
-    return StoredArray.of(np.broadcast_to(array.flat[0], array.shape) if is_filled else array)
 
 
 @dataclass
@@ -53,7 +46,7 @@ class State:
         for offset, name in enumerate(self._inputs):
             b.draft.network.add_output(name + STATE_OUT, self.current[name], _FIRST_BINDING_ID + offset)
         if self._inputs:
-            initial_state = {name: _stored(array) for name, array in self.initial_inputs().items()}
+            initial_state = {name: StoredArray.of(array) for name, array in self.initial_inputs().items()}
             amend_record(b.draft.network, initial_state=initial_state)
             b.draft.note(
                 "note",

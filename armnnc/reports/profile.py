@@ -1,6 +1,8 @@
 """What `armnnc profile` finds. The fields are its JSON format, documented in docs/runner.md."""
 
 import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,21 @@ class LayerCost:
 
 
 @dataclass(frozen=True)
+class KindCost:
+    """All the layers of one kind on one back end."""
+
+    layer: str
+    backend: str
+    count: int
+    cost: float
+    share: float
+
+    @property
+    def source(self) -> str:
+        return f"{self.count:,} layer{'s' * (self.count != 1)}"
+
+
+@dataclass(frozen=True)
 class Profile:
     """Costs are in `unit`: milliseconds, instructions or launches. `layers` has the costliest first."""
 
@@ -55,7 +72,29 @@ class Profile:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        kinds = [dataclasses.asdict(each) for each in self.kinds]
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self), "kinds": kinds}
+
+    @property
+    def kinds(self) -> list[KindCost]:
+        """The costliest first."""
+        groups: dict[tuple[str, str], list[LayerCost]] = defaultdict(list)
+        for each in self.layers:
+            groups[each.layer, each.backend].append(each)
+        kinds = [
+            KindCost(*key, len(group), sum(each.cost for each in group), sum(each.share for each in group))
+            for key, group in groups.items()
+        ]
+        return sorted(kinds, key=lambda each: -each.cost)
+
+    @property
+    def ranks_kinds(self) -> bool:
+        """Each layer has one or two launches, so a ranking of single layers would say nothing."""
+        return self.unit == "launches"
+
+    @property
+    def ranking(self) -> Sequence[LayerCost | KindCost]:
+        return self.kinds if self.ranks_kinds else self.layers
 
     def cost_text(self, cost: float) -> str:
         if self.unit == "milliseconds":

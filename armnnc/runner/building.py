@@ -4,6 +4,7 @@ import hashlib
 import platform
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,14 +12,14 @@ from pathlib import Path
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, writing
 from armnnc.runner import debian
-from armnnc.runner.cache import INSTALLED, NATIVE, backends_in, home_of
+from armnnc.runner.cache import INSTALLED, NATIVE_CPU_ACC, backends_in, home_of
 from armnnc.runner.connection import Connection
 from armnnc.runner.devices import EMULATION_PACKAGES, Device, emulated_core, software_gpu
 from armnnc.runner.errors import RunnerError
 from armnnc.runner.programs import require
-from armnnc.runner.toolchain import SYSTEM_PREFIXES, Installation
+from armnnc.runner.sources import NATIVE, RUNNER_SOURCE
+from armnnc.runner.toolchain import SERIALIZER, SYSTEM_PREFIXES, Installation
 
-SOURCE = NATIVE / "armnn_run.cpp"
 Say = Callable[[str], None]
 
 
@@ -39,17 +40,20 @@ def _locked(home: Path) -> Iterator[None]:
 
 def _build_in(home: Path, armnn: Installation, device: Callable[[], Device], say: Say) -> None:
     """Does nothing if the runner there was built from these sources and this Arm NN."""
-    library = (armnn.libraries / "libarmnnSerializer.so").resolve()
-    made_from = [*map(Path.read_bytes, sorted(NATIVE.glob("*.c*"))), f"{home} {armnn} {library}".encode()]
+    library = (armnn.libraries / f"lib{armnn.reader}.so").resolve()
+    made_from = [*map(Path.read_bytes, sorted(NATIVE.glob("*.[ch]*"))), f"{home} {armnn} {library}".encode()]
     digest, stamp = hashlib.sha256(b"".join(made_from)).hexdigest(), home / "digest"
     launcher, program = home / "armnn-run", home / "program"
     if backends_in(home) and launcher.exists() and stamp.read_text() == digest:
         return
     compiler, extras, launch = device()
-    if (armnn.libraries / "libarmnnTfLiteParser.so").exists() and (armnn.headers / "armnnTfLiteParser").exists():
+    has_parser = (armnn.libraries / "libarmnnTfLiteParser.so").exists() and (
+        armnn.headers / "armnnTfLiteParser"
+    ).exists()
+    if has_parser and armnn.reader == SERIALIZER:
         extras += ("-DWITH_TFLITE_PARSER", "-larmnnTfLiteParser")
     say(f"Compiling armnn-run against {armnn.libraries}.")
-    armnn.compile(home / "program.part", SOURCE, *extras, compiler=compiler)
+    armnn.compile(home / "program.part", RUNNER_SOURCE, "-w", *extras, compiler=compiler)
     (home / "backends").unlink(missing_ok=True)
     (home / "program.part").replace(program)
     launcher.write_text(f'#!/bin/sh\nulimit -c 0\n{launch} {shlex.quote(str(program))} "$@"\n')
@@ -72,6 +76,11 @@ def _against_installed(armnn: Installation, say: Say) -> Path:
     return home
 
 
+def _is_arm64() -> bool:
+    """A 32-bit system on a 64-bit kernel is not."""
+    return platform.machine() in ("aarch64", "arm64") and sys.maxsize > 2**32
+
+
 def _system_armnn() -> Installation | None:
     for prefix in SYSTEM_PREFIXES:
         with suppress(RunnerError):
@@ -80,9 +89,17 @@ def _system_armnn() -> Installation | None:
 
 
 def debian_runner(
-    backend: str = "CpuRef", release: str = "23.08", *, mirror: str | None = None, say: Say = _quietly
+    backend: str = "CpuRef",
+    release: str = "23.08",
+    *,
+    on_arm64: bool = False,
+    mirror: str | None = None,
+    say: Say = _quietly,
 ) -> Path:
-    """The runner on Debian's Arm NN, whatever is installed. The first call downloads and builds it."""
+    """The runner on Debian's Arm NN, whatever is installed. The first call downloads and builds it.
+
+    CpuAcc is emulated, which also counts instructions, unless it is to run natively `on_arm64`.
+    """
     if not (distribution := debian.DISTRIBUTIONS.get((release, backend))):
         offered = ", ".join(f"{name} on {number}" for number, name in debian.DISTRIBUTIONS)
         raise UsageError(f"there is no runner for {backend} on Arm NN {release}; there are {offered}")
@@ -91,13 +108,15 @@ def debian_runner(
             "Arm NN's headers and libraries are missing, and without apt-get and dpkg they cannot be fetched. Give "
             "their folder with --prefix, or compile `armnnc runner source` on a board and use it over ssh"
         )
-    require({"g++": "g++"} | {"CpuAcc": EMULATION_PACKAGES, "GpuAcc": {"xz": "xz-utils"}}.get(backend, {}))
-    with _locked(home := home_of(f"{release}-{backend}")):
+    is_native = on_arm64 and backend == "CpuAcc"
+    packages = {"CpuAcc": EMULATION_PACKAGES, "GpuAcc": {"xz": "xz-utils"}}.get(backend, {})
+    require({"g++": "g++"} | ({} if is_native else packages))
+    with _locked(home := home_of(NATIVE_CPU_ACC if is_native else f"{release}-{backend}")):
         if not (home / "root").exists():
             debian.unpack(distribution, home / "root", mirror, say)
         armnn = Installation.under(home / "root")
         devices = {"CpuAcc": lambda: emulated_core(home, armnn), "GpuAcc": lambda: software_gpu(home, armnn, say)}
-        _build_in(home, armnn, devices.get(backend, Device), say)
+        _build_in(home, armnn, Device if is_native else devices.get(backend, Device), say)
     return _offering(backend, home, "")
 
 
@@ -115,7 +134,7 @@ def build_runner(
     mirror: str | None = None,
     say: Say = _quietly,
 ) -> Path:
-    """The path of an armnn-run that has the back end. `say` is told of each slow step before it starts."""
+    """The path of an armnn-run that has the back end. `say` is told of each slow stage before it starts."""
     if prefix is not None and release:
         raise UsageError("a prefix decides the release, so give only one of them")
     armnn = Installation.under(Path(prefix).resolve()) if prefix is not None else None if release else _system_armnn()
@@ -127,4 +146,4 @@ def build_runner(
         # A PC's own Arm NN has no accelerated back end to install.
         if prefix is not None or is_board or backend in backends_in(home):
             return _offering(backend, home, f"; on Debian 13 it is in libarmnn-{backend.lower()}-backend33")
-    return debian_runner(backend or "CpuRef", release or "23.08", mirror=mirror, say=say)
+    return debian_runner(backend or "CpuRef", release or "23.08", on_arm64=_is_arm64(), mirror=mirror, say=say)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from armnnc.runner.errors import RunnerError
 
-NATIVE = Path(__file__).with_name("native")
 INSTALLED = "installed"
+# Debian's CpuAcc on an arm64 machine, where it needs no emulator.
+NATIVE_CPU_ACC = "23.08-CpuAcc-native"
 
 
 def home_of(name: str) -> Path:
@@ -23,7 +24,7 @@ def backends_in(home: Path) -> list[str]:
 
 def built_runner(backends: Sequence[str]) -> Path:
     """Prefers an installed Arm NN, then the quickest of Debian's. It builds and downloads nothing."""
-    for home in map(home_of, (INSTALLED, "23.08-CpuRef", "23.08-GpuAcc", "23.08-CpuAcc")):
+    for home in map(home_of, (INSTALLED, "23.08-CpuRef", NATIVE_CPU_ACC, "23.08-GpuAcc", "23.08-CpuAcc")):
         if set(backends) <= set(backends_in(home)):
             return home / "armnn-run"
     if {"CpuAcc", "GpuAcc"} <= set(backends):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from armnnc.runner.cache import NATIVE
 from armnnc.runner.programs import call
+from armnnc.runner.sources import NATIVE
 from armnnc.runner.toolchain import Installation
 
 _CROSS = "aarch64-linux-gnu-"

@@ -13,9 +13,9 @@ import numpy as np
 from armnnc.files import PathLike, map_file
 from armnnc.network import Network
 from armnnc.network.tensor import Array
+from armnnc.runner.client import Runner
 from armnnc.runner.connection import Part
 from armnnc.runner.options import RunnerOptions
-from armnnc.runner.session import Runner
 from armnnc.serializer.reader import read_network
 
 TIMED_RUNS = 20
@@ -71,6 +71,8 @@ def _events(trace: str) -> list[_Event]:
             events.append(_Event(entry["label"]))
         elif inside and len(parents) > 2 and entry["raw"]:
             typical = statistics.median(map(float, entry["raw"].split(",")))
+            if not 0 <= typical < 2**63:
+                raise ValueError(f"{typical} is no duration")
             if entry["label"].startswith("OpenClKernelTimer"):
                 events[-1].gpu_kernels.append(typical)
             elif entry["label"] == "Wall clock time" and len(parents) == 3:
@@ -109,17 +111,12 @@ class Profiler(Runner):
 
     def measure(self, content: Part, network: Network, inputs: Sequence[Array], runs: int | None = None) -> Measurement:
         """`runs` follow one to warm up. A count repeats, so one run is then the default."""
-        load, idle_memory = map(int, self._load(content, network)[0].split())
-        assert self.greeting is not None
-        unit = self.greeting.counts
-        if unit == "nanoseconds" or (unit == "launches" and "GpuAcc" not in self.options.backends):
-            unit = "milliseconds"
+        load, idle_memory = self._numbers(self._load(content, network), 2)
+        unit = self._unit()
         runs = runs or (TIMED_RUNS if unit == "milliseconds" else 1)
         self.run(inputs)
-        timed = [list(map(int, self._ask("time")[0].split())) for _ in range(runs)]
-        trace = self._ask("trace", [b"%d" % min(runs, _MOST_TRACED_RUNS)])[0].decode(errors="surrogateescape")
-        _discount_waiting(events := _events(trace))
-        workloads = [_workload(event, unit) for event in events]
+        timed = [self._numbers(self._ask("time"), 3) for _ in range(runs)]
+        workloads = self._workloads(min(runs, _MOST_TRACED_RUNS), unit)
         if unit == "launches":
             return Measurement(unit, None, [sum(each.cost for each in workloads)] * runs, None, None, workloads)
         durations: list[float] = [load, *(duration for duration, _, _ in timed)]
@@ -127,6 +124,31 @@ class Profiler(Runner):
         _, memory, peak = timed[-1]
         grown = max(memory - idle_memory, 0) if memory else None
         return Measurement(unit, load_cost, inferences, peak or None, grown, workloads)
+
+    def _unit(self) -> str:
+        assert self.greeting is not None
+        counts = self.greeting.counts
+        if counts not in ("nanoseconds", "instructions", "launches"):
+            raise self._nonsense("unit")
+        is_timed = counts == "nanoseconds" or (counts == "launches" and "GpuAcc" not in self.options.backends)
+        return "milliseconds" if is_timed else counts
+
+    def _numbers(self, answer: Sequence[bytearray], count: int) -> list[int]:
+        words = b" ".join(answer).split()
+        if len(words) != count or not all(re.fullmatch(rb"[0-9]{1,19}", word) for word in words):
+            raise self._nonsense("measurements")
+        return list(map(int, words))
+
+    def _workloads(self, runs: int, unit: str) -> list[Workload]:
+        trace = b"".join(self._ask("trace", [b"%d" % runs])).decode(errors="surrogateescape")
+        if '"inference_measurements' not in trace:
+            raise self._nonsense("profile")
+        try:
+            events = _events(trace)
+        except (ValueError, IndexError) as error:
+            raise self._nonsense("profile") from error
+        _discount_waiting(events)
+        return [_workload(event, unit) for event in events]
 
 
 def cost(file: PathLike, backend: str, inputs: Sequence[Array] | None = None) -> tuple[int, Counter[str]]:

@@ -4,9 +4,14 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 from armnnc.errors import UsageError
+from armnnc.files import PathLike
 from armnnc.options.verification import RunnerModes
+
+# Arm NN ignores a larger number.
+_MOST_THREADS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +22,10 @@ class RunnerOptions:
     fp16: bool = False
     fast_math: bool = False
     timeout: float = 600.0
+    threads: int | None = None
+    # On the runner's machine.
+    kernel_folder: PathLike | None = None
+    tune: bool = False
 
     @classmethod
     def of(cls, backends: Sequence[str], modes: RunnerModes) -> "RunnerOptions":
@@ -32,5 +41,9 @@ class RunnerOptions:
         # Any name passes, since a board may have a vendor's back end.
         if not self.backends or not all(re.fullmatch(r"\w+", name, re.A) for name in self.backends):
             raise UsageError("the runner's back ends must be a list such as GpuAcc,CpuAcc")
+        if self.threads is not None and not (isinstance(self.threads, Integral) and 0 < self.threads <= _MOST_THREADS):
+            raise UsageError(f"the number of threads must be from 1 to {_MOST_THREADS}")
+        if self.tune and not self.kernel_folder:
+            raise UsageError("tuning needs a folder for kernels, to keep its results in")
         if not 0 < self.timeout < math.inf:
             raise UsageError("the runner's time limit must be a positive number of seconds")

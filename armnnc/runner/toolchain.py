@@ -9,6 +9,7 @@ from armnnc.runner.errors import RunnerError
 from armnnc.runner.programs import call
 
 SYSTEM_PREFIXES = (Path("/usr/local"), Path("/usr"))
+SERIALIZER = "armnnSerializer"
 
 
 def _folder_with(prefix: Path, name: str, places: list[str]) -> Path | None:
@@ -22,6 +23,8 @@ class Installation:
 
     headers: Path
     libraries: Path
+    # The library that reads files: the serializer's, which has the deserializer in it, or else the deserializer's own.
+    reader: str
     backends: Path | None
     own_libc: Path | None
 
@@ -30,13 +33,20 @@ class Installation:
         """`prefix` is an installation prefix, a system's root, or an unpacked release with its libraries on top."""
         places = [f"lib/{sysconfig.get_config_var('MULTIARCH')}/", "lib/*-linux-gnu*/", "lib/", "lib64/", ""]
         header = _folder_with(prefix, "armnnDeserializer/IDeserializer.hpp", ["include/"])
-        libraries = _folder_with(prefix, "libarmnnSerializer.so", places)
-        if not (header and libraries):
-            missing = "libarmnnSerializer.so" if header else "include/armnnDeserializer/IDeserializer.hpp"
-            raise RunnerError(f"{prefix} has no {missing}; Arm NN must be built with its serializer")
+        if not header:
+            raise RunnerError(f"{prefix} has no include/armnnDeserializer/IDeserializer.hpp")
+        for reader in (SERIALIZER, "armnnDeserializer"):
+            if libraries := _folder_with(prefix, f"lib{reader}.so", places):
+                break
+        else:
+            raise RunnerError(
+                f"the Arm NN in {prefix} cannot load .armnn files: it has neither libarmnnSerializer.so nor "
+                "libarmnnDeserializer.so. Build it with -DBUILD_ARMNN_SERIALIZER=1"
+            )
         backends = _folder_with(libraries, "*_backend.so", ["", "armnn*/", "armnn*/*/"])
         is_system = prefix in (*SYSTEM_PREFIXES, Path("/"))
-        return cls(header.parent, libraries, backends, None if is_system else _folder_with(prefix, "libc.so.6", places))
+        own_libc = None if is_system else _folder_with(prefix, "libc.so.6", places)
+        return cls(header.parent, libraries, reader, backends, own_libc)
 
     def compile(self, output: Path, *sources: str | Path, compiler: str = "g++") -> None:
         """`sources` may hold further objects and flags. The headers are copied to an `include` beside `output`."""
@@ -45,11 +55,17 @@ class Installation:
         for folder in self.headers.glob("armnn*/"):
             shutil.rmtree(include / folder.name, ignore_errors=True)
             shutil.copytree(folder, include / folder.name)
-        flags: list[str | Path] = [f"-I{include}", f"-L{self.libraries}", "-larmnn", "-larmnnSerializer", "-pthread"]
+        flags: list[str | Path] = [
+            f"-isystem{include}",
+            f"-L{self.libraries}",
+            "-larmnn",
+            f"-l{self.reader}",
+            "-pthread",
+        ]
         if self.backends:
-            flags.append(f'-DBACKENDS="{self.backends}"')
+            flags.append(f'-DARMNNC_BACKENDS_FOLDER="{self.backends}"')
         linking = ["--allow-shlib-undefined", "--disable-new-dtags", f"-rpath={self.libraries}"]
         if self.own_libc:
             linking += [f"-rpath={self.own_libc}", f"--dynamic-linker={next(self.own_libc.glob('ld-linux*'))}"]
         flags += [word for option in linking for word in ("-Xlinker", option)]
-        call(compiler, "-std=c++17", "-O1", "-w", *sources, *flags, "-o", output)
+        call(compiler, "-std=c++17", "-O1", *sources, *flags, "-o", output)

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc.errors import CacheFullError, InvalidModelError, UsageError
 from armnnc.network import Binding, DataType, Network, Value
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.conversion import ConversionRecord, compacted
 from armnnc.network.graph import ancestors
 from armnnc.network.names import STATE_IN, STATE_OUT
 from armnnc.network.tensor import Array
@@ -21,6 +21,14 @@ class Carried(NamedTuple):
     input: Binding
     output: Binding
     initial: Array
+
+    def positions_in(self, network: Network) -> tuple[int, int]:
+        inputs, outputs = ([each.name for each in bindings] for bindings in (network.inputs, network.outputs))
+        return inputs.index(self.input.name), outputs.index(self.output.name)
+
+    def initial_bytes(self) -> bytes:
+        """Those of one element, if all are alike."""
+        return compacted(self.initial).tobytes()
 
 
 def _filled(binding: Binding, number: float) -> Array:
@@ -67,13 +75,15 @@ def _detached(binding: Binding) -> Binding:
 class Stream:
     """A file's bindings, sorted by who sees to them. It holds no weights.
 
-    `inputs` are those that the user must give, and `outputs` those that are not carried.
+    `inputs` are those that the user must give, and `outputs` those that are not carried. Unless the stream
+    `carries`, that is all of them.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, *, carries: bool = True) -> None:
         record = ConversionRecord.of(network)
-        caches = list(_caches(network, record))
-        self.carried = [each._replace(output=_detached(each.output)) for each in (*_state(network, record), *caches)]
+        state = list(_state(network, record)) if carries else []
+        caches = list(_caches(network, record)) if carries else []
+        self.carried = [each._replace(output=_detached(each.output)) for each in (*state, *caches)]
         for each in self.carried:
             _check(each)
         carried_inputs = {each.input.name for each in self.carried}

@@ -26,8 +26,8 @@ int main(int argc, char** argv) try {
     auto network = reader->CreateNetworkFromBinary(Read(words[1]));
 
     armnn::IRuntime::CreationOptions options;
-#ifdef BACKENDS  // the folder of the back ends, where Arm NN is not installed system-wide
-    options.m_DynamicBackendsPath = BACKENDS;
+#ifdef ARMNNC_BACKENDS_FOLDER  // the folder of the back ends, where Arm NN is not installed system-wide
+    options.m_DynamicBackendsPath = ARMNNC_BACKENDS_FOLDER;
 #endif
     auto runtime = armnn::IRuntime::Create(options);
     std::vector<armnn::BackendId> backends;

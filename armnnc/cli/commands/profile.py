@@ -28,11 +28,12 @@ def _show(out: Terminal, found: "Profile", limit: int | None) -> None:
         out.line(text, title, "bold")
     rows = [
         (found.cost_text(each.cost), f"{each.share:.1%}", each.layer, each.backend, each.source)
-        for each in found.layers[:limit]
+        for each in found.ranking[:limit]
     ]
     out.line("")
-    out.table(("time" if found.unit == "milliseconds" else found.unit, "share", "layer", "back end", "source"), rows)
-    if rest := found.layers[len(rows) :]:
+    cost = "time" if found.unit == "milliseconds" else found.unit
+    out.table((cost, "share", "layer", "back end", "count" if found.ranks_kinds else "source"), rows)
+    if rest := found.ranking[len(rows) :]:
         out.line(f"{sum(each.share for each in rest):.1%} is in {len(rest):,} more; --verbose lists all")
     for note in found.notes:
         out.line(note, "note", "dim")

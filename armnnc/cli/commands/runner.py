@@ -38,6 +38,6 @@ def build(
 @app.command()
 def source(debug: flags.Debug = False) -> None:
     """Print armnn-run's one C++ file, to compile on a board. Its first lines say how."""
-    from armnnc.runner.building import SOURCE
+    from armnnc.runner.sources import runner_source
 
-    results().write(SOURCE.read_text())
+    results().write(runner_source())

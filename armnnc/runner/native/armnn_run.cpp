@@ -2,8 +2,10 @@
 //
 //   g++ -std=c++17 -O1 armnn_run.cpp -larmnn -larmnnSerializer -o armnn-run
 //
+// or with -larmnnDeserializer, where Arm NN has that library and no serializer.
+//
 //   armnn-run serve
-//       Answers armnnc's requests on standard input and output; see Serve below.
+//       Answers armnnc's requests on standard input and output; see Server below.
 //   armnn-run profile
 //       The same, prepared for measuring.
 //   armnn-run run MODEL.armnn DIR [-i NAME]... [-o NAME]...
@@ -19,47 +21,32 @@
 // For `run` and `accepts`, ARMNN_BACKEND lists the back ends in order of preference, such as
 // GpuAcc,CpuAcc. It is CpuRef unless set.
 
-#include <armnn/ArmNN.hpp>
-#include <armnnDeserializer/IDeserializer.hpp>
+#include "model.hpp"
+
 #ifdef WITH_TFLITE_PARSER
 #include <armnnSerializer/ISerializer.hpp>
 #include <armnnTfLiteParser/ITfLiteParser.hpp>
 #endif
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
-#include <fstream>
 #include <iostream>
-#include <sstream>
 
 namespace {
 
-using Bytes = std::vector<uint8_t>;
+using namespace armnnc;
 using Parts = std::vector<Bytes>;
-
-struct Declined : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
-struct Settings {
-    std::string backends;
-    bool fp16 = false, fastMath = false;
-};
-
-// An input or output, found by its name or else by its id.
-struct End {
-    bool input, byName;
-    std::string key;
-    armnn::LayerBindingId id = 0;
-    armnn::TensorInfo info = {};
-};
 
 std::string Text(const Bytes& bytes) { return {bytes.begin(), bytes.end()}; }
 
 Bytes FromText(const std::string& text) { return {text.begin(), text.end()}; }
+
+template <typename... Number>
+Bytes Numbers(Number... numbers) {
+    return FromText(((std::to_string(numbers) + ' ') + ...));
+}
 
 std::string Environment(const char* name, const char* otherwise) {
     const char* value = std::getenv(name);
@@ -70,6 +57,8 @@ std::string Environment(const char* name, const char* otherwise) {
 std::string Device() { return Environment("ARMNN_RUN_DEVICE", "native"); }
 
 std::string Counts() { return Environment("ARMNN_RUN_COUNTS", "nanoseconds"); }
+
+Options UsualOptions() { return {Environment("ARMNN_BACKEND", "CpuRef"), Device() == "emulated" ? 1u : 0u}; }
 
 int64_t Now() {
     timespec now;
@@ -85,135 +74,10 @@ int64_t Memory(const std::string& figure) {
     return 0;
 }
 
-Bytes Read(const std::string& path) {
-    std::ifstream file(path, std::ios::binary | std::ios::ate);
-    if (!file) throw std::runtime_error("cannot read " + path);
-    Bytes bytes(file.tellg());
-    file.seekg(0).read(reinterpret_cast<char*>(bytes.data()), bytes.size());
-    return bytes;
+void Feed(Binding& input, Bytes&& bytes) {
+    if (bytes.size() != input.bytes.size()) throw std::runtime_error("wrong byte count for " + input.name);
+    input.bytes = std::move(bytes);
 }
-
-armnn::IRuntimePtr Runtime(bool timeKernels = false) {
-    armnn::IRuntime::CreationOptions options;
-#ifdef BACKENDS  // the folder of the back ends, where Arm NN is not installed system-wide
-    options.m_DynamicBackendsPath = BACKENDS;
-#endif
-    options.m_EnableGpuProfiling = timeKernels;
-    return armnn::IRuntime::Create(options);
-}
-
-auto OptimizerOptions(const Settings& settings) {
-#if ARMNN_MAJOR_VERSION >= 33
-    armnn::OptimizerOptionsOpaque options;
-    options.SetReduceFp32ToFp16(settings.fp16);
-    for (const char* backend : {"CpuAcc", "GpuAcc"})
-        options.AddModelOption(armnn::BackendOptions(backend, {{"FastMathEnabled", settings.fastMath}}));
-    if (Device() == "emulated") options.AddModelOption(armnn::BackendOptions("CpuAcc", {{"NumberOfThreads", 1u}}));
-#else
-    armnn::OptimizerOptions options;
-    options.m_ReduceFp32ToFp16 = settings.fp16;
-    if (settings.fastMath) throw std::runtime_error("armnn-run offers fast math from Arm NN 23.05 on");
-#endif
-    return options;
-}
-
-armnn::IOptimizedNetworkPtr Optimized(const armnn::INetwork& network, const armnn::IRuntime& runtime,
-                                      const Settings& settings) {
-    std::vector<armnn::BackendId> backends;
-    std::istringstream list(settings.backends);
-    for (std::string name; std::getline(list, name, ',');) backends.emplace_back(name);
-    std::vector<std::string> messages;
-    try {
-        auto optimized = armnn::Optimize(network, backends, runtime.GetDeviceSpec(), OptimizerOptions(settings),
-                                         armnn::Optional<std::vector<std::string>&>(messages));
-        if (!optimized) throw std::runtime_error("Optimize failed");
-        return optimized;
-    } catch (const std::exception&) {
-        // Each back end gives its reason, and then comes the verdict on a layer that none took.
-        for (size_t at = 1; at < messages.size(); ++at)
-            if (messages[at].find("not supported on any") != std::string::npos) throw Declined(messages[at - 1]);
-        throw;
-    }
-}
-
-void FindByName(const armnnDeserializer::IDeserializer& reader, End& end) {
-    auto [id, info] = end.input ? reader.GetNetworkInputBindingInfo(0, end.key)
-                                : reader.GetNetworkOutputBindingInfo(0, end.key);
-    end.id = id;
-    end.info = info;
-}
-
-// A loaded network.
-class Model {
-public:
-    Model(armnn::IRuntime& runtime, const Bytes& content, const Settings& settings, std::vector<End> wanted)
-        : ends(std::move(wanted)), m_Runtime(runtime) {
-        auto reader = armnnDeserializer::IDeserializer::Create();
-        auto network = reader->CreateNetworkFromBinary(content);
-        for (End& end : ends)
-            if (end.byName) FindByName(*reader, end);
-        std::string error;
-        if (runtime.LoadNetwork(m_Id, Optimized(*network, runtime, settings), error) != armnn::Status::Success)
-            throw std::runtime_error("LoadNetwork: " + error);
-        for (End& end : ends) {
-            if (!end.byName) {
-                end.id = std::stoi(end.key);
-                end.info = end.input ? runtime.GetInputTensorInfo(m_Id, end.id)
-                                     : runtime.GetOutputTensorInfo(m_Id, end.id);
-            }
-            if (!end.input) results.emplace_back(end.info.GetNumBytes());
-        }
-    }
-
-    ~Model() { m_Runtime.UnloadNetwork(m_Id); }
-
-    void Feed(Parts given) {
-        m_Given = std::move(given);
-        m_Inputs.clear();
-        m_Outputs.clear();
-        for (End& end : ends) {
-            if (!end.input) {
-                m_Outputs.push_back({end.id, armnn::Tensor(end.info, results[m_Outputs.size()].data())});
-                continue;
-            }
-            const Bytes& bytes = m_Given.at(m_Inputs.size());
-            if (bytes.size() != end.info.GetNumBytes()) throw std::runtime_error("wrong byte count for " + end.key);
-#if ARMNN_MAJOR_VERSION >= 26
-            end.info.SetConstant(true);
-#endif
-            m_Inputs.push_back({end.id, armnn::ConstTensor(end.info, bytes.data())});
-        }
-    }
-
-    // Returns how long it took.
-    int64_t Infer() {
-        const int64_t start = Now();
-        if (m_Runtime.EnqueueWorkload(m_Id, m_Inputs, m_Outputs) != armnn::Status::Success)
-            throw std::runtime_error("EnqueueWorkload failed");
-        return Now() - start;
-    }
-
-    // Arm NN's own record of some more inferences.
-    std::string Profile(int runs) {
-        auto profiler = m_Runtime.GetProfiler(m_Id);
-        profiler->EnableProfiling(true);
-        while (runs--) Infer();
-        std::ostringstream record;
-        profiler->Print(record);
-        profiler->EnableProfiling(false);
-        return record.str();
-    }
-
-    std::vector<End> ends;
-    Parts results;
-
-private:
-    armnn::IRuntime& m_Runtime;
-    armnn::NetworkId m_Id = 0;
-    Parts m_Given;
-    armnn::InputTensors m_Inputs;
-    armnn::OutputTensors m_Outputs;
-};
 
 // A message is a line with a word and the sizes of its parts, and then the parts' bytes.
 void Send(FILE* stream, const char* word, const Parts& parts) {
@@ -234,58 +98,144 @@ bool Receive(std::string& word, Parts& parts) {
     return bool(std::cin);
 }
 
-template <typename... Number>
-Bytes Numbers(Number... numbers) {
-    return FromText(((std::to_string(numbers) + ' ') + ...));
-}
-
 // After a greeting, each request gets the answer "ok", or "declined" or "rejected" with the reason.
-//   load   "SECONDS BACKENDS FP16 FAST_MATH", the file, and "i" or "o", "=NAME" or "#ID" for each binding
-//          -> its duration, and the memory in use before any file came
-//   run    the inputs -> the outputs
-//   time   nothing -> the duration of one more inference, and the memory in use and at its peak
-//   trace  a count -> Arm NN's profile of that many more inferences
+//   options  "THREADS TUNE", and the folder for kernels. They hold for later loads
+//   load     "SECONDS BACKENDS FP16 FAST_MATH", the file, and "i" or "o", "=NAME" or "#ID" for each binding
+//            -> its duration, and the memory in use before any file came
+//   carry    for each output that is the next run's input: "INPUT OUTPUT", their positions, and the initial bytes
+//   run      the inputs -> the outputs; both without the carried ones
+//   state    nothing -> the carried inputs
+//   restore  the carried inputs, or nothing for their initial values
+//   time     nothing -> the duration of one more inference, and the memory in use and at its peak
+//   trace    a count -> Arm NN's profile of that many more inferences
+class Server {
+public:
+    explicit Server(bool profiling)
+        : m_TimesKernels(profiling && Counts() == "nanoseconds"),
+          m_Runtime(SharedRuntime(m_Options, m_TimesKernels)),
+          m_IdleMemory(Memory("VmRSS")) {}
+
+    std::string Greeting() const {
+        std::string backends;
+        for (const auto& backend : m_Runtime->GetDeviceSpec().GetSupportedBackends()) backends += "," + backend.Get();
+        return "armnn-run protocol 1 " ARMNN_VERSION " " + Device() + " " + Counts() + " " +
+               (backends.empty() ? "none" : backends.substr(1));
+    }
+
+    Parts Answer(const std::string& word, Parts& parts) {
+        if (word == "options") return SetOptions(parts);
+        if (word == "load") return Load(parts);
+        if (!m_Model) throw std::runtime_error("no file is loaded");
+        alarm(m_Seconds);  // a hang must not outlive the connection
+        if (word == "carry") return Carry(parts);
+        if (word == "run") return Run(parts);
+        if (word == "state") return State();
+        if (word == "restore") return Restore(parts);
+        if (word == "time") return Time();
+        if (word == "trace") return Trace(std::stoi(Text(parts.at(0))));
+        throw std::runtime_error("unknown request " + word);
+    }
+
+private:
+    Parts SetOptions(const Parts& parts) {
+        unsigned threads = 0;
+        std::istringstream(Text(parts.at(0))) >> threads >> m_Options.tune;
+        m_Options.threads = threads ? threads : UsualOptions().threads;
+        m_Options.kernelFolder = Text(parts.at(1));
+        return {};
+    }
+
+    Parts Load(Parts& parts) {
+        std::istringstream settings(Text(parts.at(0)));
+        settings >> m_Seconds >> m_Options.backends >> m_Options.fp16 >> m_Options.fastMath;
+        alarm(m_Seconds);
+        std::vector<Binding> inputs, outputs;
+        for (size_t at = 2; at < parts.size(); ++at) {
+            Binding binding{parts[at].at(1) == '=', Text(parts[at]).substr(2)};
+            if (!binding.byName) binding.id = std::stoi(binding.name);
+            (parts[at][0] == 'i' ? inputs : outputs).push_back(binding);
+        }
+        m_Model.reset();
+        if (KeepsKernels(m_Options)) {  // only a new runtime reads the tuning
+            m_Runtime.reset();
+            m_Runtime = SharedRuntime(m_Options, m_TimesKernels);
+        }
+        const int64_t start = Now();
+        m_Model = std::make_unique<Model>(std::move(parts.at(1)), m_Options, inputs, outputs);
+        return {Numbers(Now() - start, m_IdleMemory)};
+    }
+
+    Parts Carry(Parts& parts) {
+        for (size_t at = 0; at < parts.size(); at += 2) {
+            Carried pair{0, 0, std::move(parts.at(at + 1))};
+            std::istringstream(Text(parts[at])) >> pair.input >> pair.output;
+            m_Model->Carry(std::move(pair));
+        }
+        return {};
+    }
+
+    bool IsCarried(size_t Carried::*role, size_t position) const {
+        const auto& pairs = m_Model->carried;
+        return std::any_of(pairs.begin(), pairs.end(), [&](const Carried& pair) { return pair.*role == position; });
+    }
+
+    Parts Run(Parts& parts) {
+        for (size_t at = 0, next = 0; at < m_Model->inputs.size(); ++at)
+            if (!IsCarried(&Carried::input, at)) Feed(m_Model->inputs[at], std::move(parts.at(next++)));
+        m_Model->Run();
+        Parts results;
+        for (size_t at = 0; at < m_Model->outputs.size(); ++at)
+            if (!IsCarried(&Carried::output, at)) results.push_back(m_Model->outputs[at].bytes);
+        return results;
+    }
+
+    Parts State() const {
+        Parts state;
+        for (const Carried& pair : m_Model->carried) state.push_back(m_Model->inputs[pair.input].bytes);
+        return state;
+    }
+
+    Parts Restore(Parts& parts) {
+        if (parts.empty()) m_Model->Reset();
+        for (size_t at = 0; at < parts.size(); ++at)
+            Feed(m_Model->inputs[m_Model->carried.at(at).input], std::move(parts[at]));
+        return {};
+    }
+
+    Parts Time() {
+        const int64_t start = Now();
+        m_Model->Infer();
+        const int64_t took = Now() - start;
+        return {Numbers(took, Memory("VmRSS"), Memory("VmHWM"))};
+    }
+
+    Parts Trace(int runs) {
+        auto profiler = m_Model->Profiler();
+        profiler->EnableProfiling(true);
+        while (runs--) m_Model->Infer();
+        std::ostringstream record;
+        profiler->Print(record);
+        profiler->EnableProfiling(false);
+        return {FromText(record.str())};
+    }
+
+    Options m_Options = UsualOptions();
+    const bool m_TimesKernels;
+    std::shared_ptr<armnn::IRuntime> m_Runtime;
+    const int64_t m_IdleMemory;
+    std::unique_ptr<Model> m_Model;
+    unsigned m_Seconds = 0;
+};
+
 void Serve(bool profiling) {
     FILE* answers = fdopen(dup(STDOUT_FILENO), "wb");
     dup2(STDERR_FILENO, STDOUT_FILENO);  // Arm NN logs to standard output
-    auto runtime = Runtime(profiling && Counts() == "nanoseconds");
-    std::string backends;
-    for (const auto& backend : runtime->GetDeviceSpec().GetSupportedBackends()) backends += "," + backend.Get();
-    std::fprintf(answers, "\narmnn-run protocol 1 %s %s %s %s\n", ARMNN_VERSION, Device().c_str(), Counts().c_str(),
-                 backends.empty() ? "none" : backends.c_str() + 1);
+    Server server(profiling);
+    std::fprintf(answers, "\n%s\n", server.Greeting().c_str());
     std::fflush(answers);
-
-    const int64_t idleMemory = Memory("VmRSS");
-    std::unique_ptr<Model> model;
-    unsigned seconds = 0;
     std::string word;
     for (Parts parts; Receive(word, parts); alarm(0)) try {
-        Settings settings;
-        if (word == "load")
-            std::istringstream(Text(parts.at(0))) >> seconds >> settings.backends >> settings.fp16 >> settings.fastMath;
-        alarm(seconds);  // a hang must not outlive the connection
-        if (word == "load") {
-            std::vector<End> ends;
-            for (size_t at = 2; at < parts.size(); ++at)
-                ends.push_back({parts[at].at(0) == 'i', parts[at].at(1) == '=', Text(parts[at]).substr(2)});
-            model.reset();
-            const int64_t start = Now();
-            model = std::make_unique<Model>(*runtime, parts.at(1), settings, ends);
-            Send(answers, "ok", {Numbers(Now() - start, idleMemory)});
-        } else if (!model) {
-            throw std::runtime_error("no file is loaded");
-        } else if (word == "run") {
-            model->Feed(std::move(parts));
-            model->Infer();
-            Send(answers, "ok", model->results);
-        } else if (word == "time") {
-            const int64_t took = model->Infer();
-            Send(answers, "ok", {Numbers(took, Memory("VmRSS"), Memory("VmHWM"))});
-        } else if (word == "trace") {
-            Send(answers, "ok", {FromText(model->Profile(std::stoi(Text(parts.at(0)))))});
-        } else {
-            throw std::runtime_error("unknown request " + word);
-        }
+        Send(answers, "ok", server.Answer(word, parts));
     } catch (const Declined& error) {
         Send(answers, "declined", {FromText(error.what())});
     } catch (const std::exception& error) {
@@ -293,53 +243,53 @@ void Serve(bool profiling) {
     }
 }
 
-std::vector<End> NamedEnds(char** names) {
-    std::vector<End> ends;
-    for (; names[0] && names[1]; names += 2) ends.push_back({std::string(names[0]) == "-i", true, names[1]});
-    return ends;
+// Those that follow `flag` on the command line.
+std::vector<Binding> Named(char** words, const std::string& flag) {
+    std::vector<Binding> bindings;
+    for (; words[0] && words[1]; words += 2)
+        if (words[0] == flag) bindings.push_back({true, words[1]});
+    return bindings;
 }
 
-void Describe(const End& end) {
+void Describe(const char* role, const std::vector<Binding>& bindings) {
     std::cout.precision(9);
-    std::cout << (end.input ? "input " : "output ") << end.id << ' ' << armnn::GetDataTypeName(end.info.GetDataType())
-              << ' ' << end.info.GetQuantizationScale() << ' ' << end.info.GetQuantizationOffset();
-    for (unsigned i = 0; i < end.info.GetNumDimensions(); ++i) std::cout << ' ' << end.info.GetShape()[i];
-    std::cout << '\n';
+    for (const Binding& binding : bindings) {
+        const armnn::TensorInfo& info = binding.info;
+        std::cout << role << ' ' << binding.id << ' ' << armnn::GetDataTypeName(info.GetDataType()) << ' '
+                  << info.GetQuantizationScale() << ' ' << info.GetQuantizationOffset();
+        for (unsigned axis = 0; axis < info.GetNumDimensions(); ++axis) std::cout << ' ' << info.GetShape()[axis];
+        std::cout << '\n';
+    }
 }
 
-void Run(const std::string& path, const std::string& dir, char** names) {
-    auto runtime = Runtime();
-    Model model(*runtime, Read(path), {Environment("ARMNN_BACKEND", "CpuRef")}, NamedEnds(names));
-    Parts given;
-    for (const End& end : model.ends) {
-        Describe(end);
-        if (end.input) given.push_back(Read(dir + "/i" + std::to_string(given.size()) + ".bin"));
-    }
-    model.Feed(std::move(given));
-    model.Infer();
-    int index = 0;
-    for (const Bytes& result : model.results) {
-        std::ofstream file(dir + "/o" + std::to_string(index++) + ".bin", std::ios::binary);
+void RunFolder(const std::string& path, const std::string& dir, char** words) {
+    Model model(Read(path), UsualOptions(), Named(words, "-i"), Named(words, "-o"));
+    Describe("input", model.inputs);
+    Describe("output", model.outputs);
+    for (size_t at = 0; at < model.inputs.size(); ++at)
+        Feed(model.inputs[at], Read(dir + "/i" + std::to_string(at) + ".bin"));
+    model.Run();
+    for (size_t at = 0; at < model.outputs.size(); ++at) {
+        const Bytes& result = model.outputs[at].bytes;
+        std::ofstream file(dir + "/o" + std::to_string(at) + ".bin", std::ios::binary);
         if (!file.write(reinterpret_cast<const char*>(result.data()), result.size()).flush())
             throw std::runtime_error("cannot write to " + dir);
     }
 }
 
-void Bindings(const std::string& path, char** names) {
-    auto reader = armnnDeserializer::IDeserializer::Create();
-    auto network = reader->CreateNetworkFromBinary(Read(path));
-    for (End& end : NamedEnds(names)) {
-        FindByName(*reader, end);
-        Describe(end);
-    }
+void Bindings(const std::string& path, char** words) {
+    auto inputs = Named(words, "-i"), outputs = Named(words, "-o");
+    Deserialized(Read(path), inputs, outputs);
+    Describe("input", inputs);
+    Describe("output", outputs);
 }
 
 bool Accepts(char** paths) {
-    auto runtime = Runtime();
+    const Options options = UsualOptions();
+    const auto runtime = SharedRuntime(options);
     bool all = true;
-    for (; *paths; ++paths) try {
-        auto network = armnnDeserializer::IDeserializer::Create()->CreateNetworkFromBinary(Read(*paths));
-        Optimized(*network, *runtime, {Environment("ARMNN_BACKEND", "CpuRef")});
+    for (std::vector<Binding> none; *paths; ++paths) try {
+        Optimized(*Deserialized(Read(*paths), none, none), *runtime, options);
         std::cout << "accepted " << *paths << std::endl;
     } catch (const std::exception& error) {
         std::cout << error.what() << "\ndeclined " << *paths << std::endl;
@@ -366,7 +316,7 @@ int main(int argc, char** argv) try {
     const std::string verb = argc > 1 ? argv[1] : "";
     if (verb == "serve" || verb == "profile") Serve(verb == "profile");
     else if (verb == "accepts" && argc > 2) return !Accepts(argv + 2);
-    else if (verb == "run" && argc > 3) Run(argv[2], argv[3], argv + 4);
+    else if (verb == "run" && argc > 3) RunFolder(argv[2], argv[3], argv + 4);
     else if (verb == "bindings" && argc > 2) Bindings(argv[2], argv + 3);
 #ifdef WITH_TFLITE_PARSER
     else if (verb == "convert" && argc > 3) Convert(argv[2], argv[3]);

@@ -65,7 +65,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     static const char malis_own[] = "-cl-arm-non-uniform-work-group-size";
     char *all, *at;
     /* With -I, Mesa would not keep the result in its cache. */
-    if (asprintf(&all, "-w -isystem \"" CLANG_HEADERS "\" %s", options) < 0) return CL_OUT_OF_HOST_MEMORY;
+    if (asprintf(&all, "-w -isystem \"" CLANG_HEADERS "\" %s", options ? options : "") < 0)
+        return CL_OUT_OF_HOST_MEMORY;
     if ((at = strstr(all, malis_own))) memset(at, ' ', strlen(malis_own));
     cl_int status = NEXT(clBuildProgram)(program, count, devices, all, done, context);
     free(all);
