@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from armnnc.errors import (
     ArmnncError,
+    CacheFullError,
     InternalError,
     InvalidModelError,
     NetworkError,
@@ -20,18 +21,24 @@ from armnnc.errors import (
 from armnnc.version import __version__
 
 if TYPE_CHECKING:
+    from armnnc.api.headers import write_header
     from armnnc.api.networks import load, run, save
     from armnnc.api.profiling import profile
     from armnnc.api.public import check, convert, diff, inspect, read_reports, verify
+    from armnnc.api.session import Session, SessionState
     from armnnc.options.verification import VerifyOptions
     from armnnc.reports.comparison import Comparison
     from armnnc.reports.documents import write_report
     from armnnc.reports.profile import Profile
     from armnnc.reports.report import Report
+    from armnnc.runner.errors import RunnerError
 
 _MODULES = {
     **dict.fromkeys(("load", "run", "save"), "api.networks"),
     **dict.fromkeys(("check", "convert", "diff", "inspect", "read_reports", "verify"), "api.public"),
+    **dict.fromkeys(("Session", "SessionState"), "api.session"),
+    "write_header": "api.headers",
+    "RunnerError": "runner.errors",
     "profile": "api.profiling",
     "Profile": "reports.profile",
     "write_report": "reports.documents",
@@ -42,6 +49,7 @@ _MODULES = {
 
 __all__ = [
     "ArmnncError",
+    "CacheFullError",
     "Comparison",
     "InternalError",
     "InvalidModelError",
@@ -49,6 +57,9 @@ __all__ = [
     "OutputError",
     "Profile",
     "Report",
+    "RunnerError",
+    "Session",
+    "SessionState",
     "UnsupportedModelError",
     "UsageError",
     "VerificationError",
@@ -64,6 +75,7 @@ __all__ = [
     "run",
     "save",
     "verify",
+    "write_header",
     "write_report",
 ]
 

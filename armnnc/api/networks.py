@@ -1,24 +1,18 @@
 """Loads, saves and runs networks."""
 
-import io
-import zipfile
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from armnnc.api.loading import network_in, refuse_to_replace_model
-from armnnc.errors import UnsupportedModelError
-from armnnc.files import PathLike, StagedFile, opened, refuse_to_overwrite, write_file, writing
+from armnnc.api.loading import network_in
+from armnnc.api.streaming import Feeder, in_reference_pass
+from armnnc.files import PathLike, StagedFile, opened, writing
 from armnnc.network import Network
 from armnnc.network.tensor import Array
-from armnnc.options.verification import DataOptions, SampleOptions
+from armnnc.options.running import StreamOptions
 from armnnc.platforms import DEFAULT_RELEASE
-from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import describe_bindings
-from armnnc.samples.arrays import ArraySamples, Samples
-from armnnc.samples.choice import samples_for
-from armnnc.samples.folders import data_files
+from armnnc.samples.arrays import ArraySamples
+from armnnc.samples.streams import Stream
 from armnnc.serializer.writer import write_network
 from armnnc.target import Target
 
@@ -38,36 +32,17 @@ def save(network: Network, destination: PathLike, *, target: str = DEFAULT_RELEA
         staged.commit()
 
 
-def _run_samples(network: Network, samples: Samples) -> dict[str, Array]:
-    try:
-        interpreter = Interpreter(network)
-        results = [interpreter.run([sample[binding.name] for binding in network.inputs]) for sample in samples]
-    except MemoryError as error:
-        raise UnsupportedModelError("the network needs more memory than this machine allows") from error
-    columns = zip(network.outputs, zip(*results))
-    return {binding.name: np.array(arrays[0]) if len(arrays) == 1 else np.stack(arrays) for binding, arrays in columns}
-
-
 def run(model: Network | PathLike, inputs: Mapping[Any, Any]) -> dict[str, Array]:
-    """Runs the CPU reference pass. Inputs go by name or position; quantised outputs are the stored integers."""
+    """Runs the CPU reference pass. Inputs go by name or position; quantised outputs are the stored integers.
+
+    State and caches that are not given start afresh, and are carried from one of the samples to the next.
+    """
     network = model if isinstance(model, Network) else load(model)
-    names = {end.name for end in network.inputs}
-    aliases = {end.signature_name: end.name for end in describe_bindings(network, "inputs")}
+    stream = Stream(network, carries=len(inputs) < len(network.inputs))
+    feeder = Feeder(network, stream, StreamOptions(), trims=False)
+    if stream.carried:
+        return feeder.run(feeder.samples_of(inputs), in_reference_pass(network, stream))
+    names = {each.name for each in network.inputs}
+    aliases = {each.signature_name: each.name for each in describe_bindings(network, "inputs")}
     arrays = {key if key in names else aliases.get(key, key): array for key, array in inputs.items()}
-    return _run_samples(network, ArraySamples(network.inputs, arrays))
-
-
-def run_file(model: PathLike, given: DataOptions, destination: PathLike) -> dict[str, Array]:
-    refuse_to_overwrite(destination, [model, *(file for path in given.data for file in data_files(path))])
-    refuse_to_replace_model(destination)
-    network = load(model)
-    samples = samples_for(network, SampleOptions(**vars(given))) if given.data else ArraySamples(network.inputs, {})
-    outputs, content = _run_samples(network, samples), io.BytesIO()
-    # numpy.savez takes names as keyword arguments, so it cannot store an output called "file".
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, array in outputs.items():
-            entry_name = f"{name}.npy".encode(errors="backslashreplace").decode()
-            with archive.open(zipfile.ZipInfo(entry_name), "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, array, allow_pickle=False)
-    write_file(destination, content.getvalue())
-    return outputs
+    return feeder.run(ArraySamples(network.inputs, arrays), in_reference_pass(network, stream))

@@ -13,7 +13,7 @@ from armnnc.cli.terminal import results
 from armnnc.options.text import with_optional_values
 from armnnc.version import __version__
 
-_COMMANDS = ("convert", "verify", "check", "inspect", "diff", "run", "profile", "ops", "runner")
+_COMMANDS = ("convert", "verify", "check", "inspect", "diff", "run", "header", "profile", "ops", "runner")
 
 
 def _examples(*lines: str) -> str:

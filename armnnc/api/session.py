@@ -1,0 +1,159 @@
+"""A .armnn file that stays loaded on a real Arm NN."""
+
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from armnnc.api.loading import network_in
+from armnnc.api.streaming import Feeder
+from armnnc.errors import UsageError
+from armnnc.files import PathLike, opened
+from armnnc.network import Binding
+from armnnc.network.tensor import Array
+from armnnc.options.running import StreamOptions
+from armnnc.options.text import parse_names
+from armnnc.reference.numbers import decode
+from armnnc.reports.report import BindingRecord, describe_bindings
+from armnnc.runner import Runner, RunnerError, RunnerOptions, check_command
+from armnnc.samples.arrays import as_stored
+from armnnc.samples.streams import Stream
+
+
+@dataclass(frozen=True)
+class SessionState:
+    """All that a session remembers. `tensors` has each carried input by its name, with real values if quantised."""
+
+    tensors: dict[str, Array]
+    position: int = 0
+
+
+def _among(records: Sequence[BindingRecord], bindings: Sequence[Binding]) -> list[BindingRecord]:
+    ids = {each.id for each in bindings}
+    return [each for each in records if each.id in ids]
+
+
+def _stored_state(state: SessionState, binding: Binding) -> Array:
+    if binding.name not in state.tensors:
+        raise UsageError(f"the state lacks the input {binding.name!r}")
+    if (shape := np.shape(state.tensors[binding.name])) != binding.info.shape:
+        raise UsageError(
+            f"input {binding.name!r} has shape {list(binding.info.shape)}, but the state has {list(shape)}"
+        )
+    return as_stored(binding, state.tensors[binding.name])
+
+
+class Session:
+    """Loads a file once on a real Arm NN, on this machine or over ssh, and runs it.
+
+    A model's state and a decoder's caches are carried from run to run, and a decoder's mask and positions are
+    supplied. `inputs` and `outputs` describe the bindings that are left, and `runtime` says what runs them.
+
+    `backend` may list several, in order of preference. `runner` is "auto", the path of an armnn-run, or a command
+    that starts one, such as "ssh pi@board ./armnn-run". `kernel_folder` is a folder on the runner's machine.
+    """
+
+    def __init__(
+        self,
+        file: PathLike,
+        *,
+        backend: str | Sequence[str] = "CpuRef",
+        runner: PathLike = "auto",
+        dequantize: bool = False,
+        sliding_window: bool = False,
+        threads: int | None = None,
+        kernel_folder: PathLike | None = None,
+        tune: bool = False,
+        fp16: bool = False,
+        fast_math: bool = False,
+        timeout: float = 600.0,
+    ) -> None:
+        options = RunnerOptions(
+            backends=parse_names(backend) if isinstance(backend, str) else tuple(backend),
+            fp16=fp16,
+            fast_math=fast_math,
+            timeout=timeout,
+            threads=threads,
+            kernel_folder=kernel_folder,
+            tune=tune,
+        )
+        streaming = StreamOptions(dequantize=dequantize, sliding_window=sliding_window)
+        check_command(runner, options.backends)
+        self._lock = threading.Lock()
+        self._runner = Runner(runner, options)
+        self._finalizer = weakref.finalize(self, self._runner.close)
+        with opened(file) as model:
+            network = network_in(model)
+            self._stream = Stream(network)
+            self._feeder = Feeder(network, self._stream, streaming, trims=True)
+            try:
+                self._runner.load(model.content, network, self._stream.carried)
+            except BaseException:
+                self.close()
+                raise
+        self.inputs = _among(describe_bindings(network, "inputs"), self._stream.inputs)
+        self.outputs = _among(describe_bindings(network, "outputs"), self._stream.outputs)
+        self.runtime = self._runner.describe()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the runner, which frees the file's memory."""
+        with self._lock:
+            self._finalizer()
+
+    @property
+    def position(self) -> int:
+        """How many tokens a decoder has read, or how many runs any other model has made, since the start."""
+        return self._feeder.position
+
+    @property
+    def capacity(self) -> int | None:
+        """How many tokens a decoder can read before its cache is full. None for any other model."""
+        return self._stream.decoding.capacity if self._stream.decoding else None
+
+    def run(self, inputs: Mapping[Any, Any]) -> dict[str, Array]:
+        """Takes arrays by name or position, and returns arrays by name.
+
+        Floats for a quantised input are real values, and integers are the stored ones. Several samples along a
+        first axis are run in turn, and their outputs are stacked.
+        """
+        with self._lock:
+            self._require_open()
+            return self._feeder.run(self._feeder.samples_of(inputs), self._runner.run)
+
+    def reset(self) -> None:
+        """Starts again from the initial state, or from empty caches."""
+        with self._lock:
+            self._require_open()
+            self._runner.restore()
+            self._feeder.position = 0
+
+    def get_state(self) -> SessionState:
+        with self._lock:
+            self._require_open()
+            stored = zip((each.input for each in self._stream.carried), self._runner.state())
+            tensors = {each.name: decode(each.info, array) if each.info.is_scaled else array for each, array in stored}
+            return SessionState(tensors, self.position)
+
+    def set_state(self, state: SessionState) -> None:
+        """The state may come from the session of another file, if that has the same carried inputs."""
+        if state.position < 0:
+            raise UsageError("the position of a state must not be negative")
+        with self._lock:
+            self._require_open()
+            self._runner.restore([_stored_state(state, each.input) for each in self._stream.carried])
+            self._feeder.position = state.position
+
+    def _require_open(self) -> None:
+        if not self._finalizer.alive:
+            raise UsageError("the session is closed")
+        if not self._runner.is_loaded:
+            raise RunnerError(f"{self._runner.name} has ended, and any state is lost; open a new session")

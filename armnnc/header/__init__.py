@@ -1,0 +1,1 @@
+"""Writes a C++ class that loads and runs one .armnn file."""
