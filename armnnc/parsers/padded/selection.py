@@ -15,6 +15,8 @@ from armnnc.parsers.padded.lengths import Count, Length, Size
 from armnnc.parsers.source import Node
 
 _WORTH_A_TRIAL = 10
+# Beyond both, exact suppression takes thousands of layers.
+_MANY_BOXES, _MANY_ROUNDS = 1024, 50
 
 Place = tuple[str, str]
 
@@ -62,6 +64,12 @@ class Selection:
                 "approximation",
                 f"{b.origin.location} looks at the best {kept:,} of up to {boxes:,} boxes: if more pass the score "
                 "threshold, the weakest detections can be missing; without --max-candidates it looks at all",
+            )
+        elif boxes > _MANY_BOXES and rounds > _MANY_ROUNDS:
+            b.draft.note(
+                "note",
+                f"{b.origin.location} picks up to {rounds:,} of {boxes:,} boxes exactly, so the file is slow "
+                f"to load. Ask for fewer detections, or lose the weakest in a crowd with --max-candidates 1024",
             )
         picks = suppression.suppress(b, low, high, scores, rule, min(rounds, kept), kept, real)
         return suppression.Picks(*(b.pad_axis(each, 2, 0, rounds - each.shape[2]) for each in picks))

@@ -179,7 +179,8 @@ def _forms(draft: Draft, ranges: IntegerRanges) -> dict[Layer, Replacement]:
         elif x in rounded:
             found[layer] = _cast_of_float
         elif x.data_type.is_wide_integer and not x.quantization and (form := _form_for(layer, ranges)):
-            found[layer] = form
+            lacks_cast = form in (_moved_in_two_parts, _first_extreme) and not draft.target.has(nn.CastDescriptor)
+            found[layer] = _refused if lacks_cast else form
     return found
 
 
