@@ -31,5 +31,6 @@ def check_file(path: PathLike, options: Options) -> Report:
         report.verdict, report.reason = "declined", f"not every layer runs on {' or '.join(declining)}"
         report.exit_code = UnsupportedModelError.exit_code
     else:
-        report.verdict, report.reason = "accepted", f"every layer runs on {' and '.join(asked)}"
+        provisos = "".join(f", but on {backend} {condition}" for backend, condition in report.conditions.items())
+        report.verdict, report.reason = "accepted", f"every layer runs on {' and '.join(asked)}{provisos}"
     return report

@@ -15,6 +15,7 @@ from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe
 from armnnc.runner.command import program_of
 from armnnc.target import Target
 from armnnc.target.bindings import uncopyable_bindings
+from armnnc.target.cautions import conditions
 
 _LISTED_ELEMENTS = 64
 
@@ -127,6 +128,7 @@ def record_network(report: Report, network: Network, asked: Sequence[str]) -> No
     target = Target(report.options["target"], tuple(asked))
     warn_of_faults(report, network, target, is_stored=report.source.format == "armnn")
     report.notes += [Remark("note", text) for text in target.cautions(network, brief=report.command != "check")]
+    report.conditions = conditions(network, asked)
     for backend in asked:
         report.declined[backend] = [
             Obstacle(_location(layer), rule.sentence, layer.kind, rule.way_out)

@@ -89,7 +89,7 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
             out.line(
                 f"declines {len(layers)} of the layers ({kinds}); `armnnc check` says why"
                 if layers
-                else "takes every layer",
+                else report.acceptance(backend),
                 backend,
                 "dim",
             )

@@ -16,15 +16,15 @@ _IMAGE_SYMBOL = re.compile(r"height|width|^[hw]$", re.I)
 _OTHER_SYMBOL = re.compile(r"seq|len|time|step|frame|token|sample|height|width", re.I)
 
 
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Applications find a binding by its name, and the first match wins."""
+def unique_names(names: Sequence[str], form: str = "{name}_{count}") -> list[str]:
+    """Applications find a binding by its name, and the first match wins. `form` is that of a repeated name."""
     taken = set(names)
     result: dict[str, None] = {}
     for name in names:
         unique, count = name, 0
         while unique in result or (count and unique in taken):
             count += 1
-            unique = f"{name}_{count}"
+            unique = form.format(name=name, count=count)
         result[unique] = None
     return list(result)
 

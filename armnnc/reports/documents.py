@@ -8,6 +8,7 @@ from typing import Any
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, make_folder_for, refuse_to_overwrite, write_file
 from armnnc.reports import charts, wording
+from armnnc.reports.junit import case_names
 from armnnc.reports.report import FORMAT_VERSION, Report, to_json
 from armnnc.samples.folders import data_files
 
@@ -60,6 +61,8 @@ def _listed(reports: Report | Sequence[Report]) -> list[Report]:
 
 
 def render(reports: Report | Sequence[Report], suffix: str) -> str:
+    if suffix == ".xml":
+        return render_template(_TEMPLATES[suffix], reports=_listed(reports), names=case_names(_listed(reports)))
     if suffix != ".json":
         return render_template(
             _TEMPLATES[suffix], reports=_listed(reports), charts=charts, runtime_memory=wording.RUNTIME_MEMORY

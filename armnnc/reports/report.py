@@ -5,7 +5,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from armnnc.network import Network, TensorInfo
+import numpy as np
+
+from armnnc.network import DataType, Network, TensorInfo
 from armnnc.network.conversion import ConversionRecord, Pixels
 from armnnc.typed_json import from_json
 from armnnc.verification.accuracy.results import Accuracy
@@ -42,6 +44,11 @@ class BindingRecord:
     signature_name: str | None = None
     # For an input that takes frames: their channel `order`, and the `mean` and `std` that the file applies.
     pixels: dict[str, Any] | None = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the stored values."""
+        return DataType[self.type].dtype
 
 
 @dataclass(frozen=True)
@@ -137,6 +144,8 @@ class Report:
     external_files: list[FileRecord] = field(default_factory=list)
     command_line: str | None = None
     accuracy: Accuracy | None = None
+    # For a back end that takes the layers only in some builds of Arm NN: in which.
+    conditions: dict[str, str] = field(default_factory=dict)
 
     @property
     def verified(self) -> bool:
@@ -150,6 +159,12 @@ class Report:
     def source_bytes(self) -> int:
         """With the external weights."""
         return self.source.bytes + sum(record.bytes for record in self.external_files)
+
+    def acceptance(self, backend: str) -> str:
+        """For a back end that declines nothing."""
+        return (
+            f"takes every layer, but {self.conditions[backend]}" if backend in self.conditions else "takes every layer"
+        )
 
     def to_dict(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self)

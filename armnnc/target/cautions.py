@@ -12,9 +12,16 @@ _LARGEST_EXACT_INTEGER = 2048
 _MAX_NAMED = 5
 
 
-def float16_build(network: Network, backends: Collection[str]) -> Iterator[str]:
+def conditions(network: Network, backends: Collection[str]) -> dict[str, str]:
+    """For a back end that takes the layers only in some builds of Arm NN: in which."""
     computed = (value for layer in network.layers for value in (*layer.inputs, *layer.outputs))
     if "CpuAcc" in backends and any(value.data_type is DataType.Float16 for value in computed):
+        return {"CpuAcc": "only in a build for Armv8.2 or later"}
+    return {}
+
+
+def float16_build(network: Network, backends: Collection[str]) -> Iterator[str]:
+    if conditions(network, backends):
         yield "the file has float16 layers, for which CpuAcc needs a build for Armv8.2 or later; Debian's is not one"
 
 
