@@ -37,6 +37,10 @@ def zero_outside(b: Builder, tap: Tap, size: int) -> Tap:
     return Tap(inside, b.mul(tap.weight, counts) if tap.weight else counts)
 
 
+def clamped(b: Builder, taps: list[Tap], size: int) -> list[Tap]:
+    return [Tap(b.clamp(place, 0, size - 1), weight) for place, weight in taps]
+
+
 def sample(b: Builder, x: Value, taps: Sequence[Sequence[Tap]]) -> Value:
     """From [batch, *sizes, channels] to [batch, *points, channels]. Each axis has taps of [batch, *points]."""
     batch, *sizes, channels = x.shape

@@ -6,11 +6,13 @@ from functools import reduce
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder import Builder
-from armnnc.builder.convolution import Window
+from armnnc.builder import Builder, reductions
+from armnnc.builder.convolution import Window, window_slices
+from armnnc.builder.emitter import F32, I32
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, PaddingMethod, PoolingAlgorithm, Value
 from armnnc.network.shapes import require, with_size
+from armnnc.reference.numbers import FLOAT_MAX
 
 
 def pool(
@@ -49,6 +51,14 @@ def pool(
     )
     method = PaddingMethod.IgnoreValue if counts else PaddingMethod.Exclude
     return b.emit(kind(algorithm, **fields, padding_method=method, data_layout=layout), x)
+
+
+def best_in_windows(b: Builder, x: Value, kernel: Sequence[int], window: Window, order: Sequence[int]) -> Value:
+    """Which entry of `order`, a list of the flat positions in the kernel, is the first to hold a window's maximum."""
+    seen = window_slices(b, b.maximum(b.cast(x, F32), -FLOAT_MAX), kernel, window, -np.inf)
+    if len(seen) == 1:
+        return b.full(seen[0].shape, 0, I32)
+    return reductions.arg_extreme(b, b.stack([seen[position] for position in order], 0), 0, largest=True)
 
 
 def _pool_by_slices(

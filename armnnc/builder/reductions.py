@@ -1,5 +1,6 @@
 """Recipes that reduce, normalise or scan along axes."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -137,3 +138,20 @@ def scan(
     for power in range(max(x.shape[axis] - 1, 0).bit_length()):
         x = combine(x, shifted(x, 1 << power))
     return x
+
+
+def sliding(
+    b: Builder, x: Value, axis: int, combine: Callable[[Value, Value], Value], size: int, dilation: int = 1
+) -> Value:
+    """Combines each run of `size` elements along an axis, from runs whose lengths are the powers of 2 in it."""
+    count = x.shape[axis] - (size - 1) * dilation
+    require(count > 0, f"a window of {size} does not fit an axis of {x.shape[axis]}")
+    parts, start = [], 0
+    for power in range(size.bit_length()):
+        if power:
+            half = dilation << (power - 1)
+            x = combine(b.slice(x, axis, 0, -half), b.slice(x, axis, half))
+        if size >> power & 1:
+            parts.append(b.slice(x, axis, start, start + count))
+            start += dilation << power
+    return functools.reduce(combine, parts)

@@ -1,18 +1,20 @@
 """Recipes that write at positions held by a tensor. An update replaces what is there, or is reduced with it."""
 
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
 from armnnc.builder import Builder, gathering, reductions
+from armnnc.builder.choices import possible_values
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_SCATTER_PAIRS, check_unrolled_steps
 from armnnc.network import BinaryOperation, ReduceOperation, Value
 from armnnc.network.integer_ranges import INT32
-from armnnc.network.shapes import around_axis, normalize_axis, with_size
+from armnnc.network.shapes import around_axis, normalize_axis, require, with_size
 from armnnc.network.tensor import Array
 
+_MAX_WRITERS = 64
 # How two values combine, and the value that changes nothing.
 _COMBINATIONS = {
     ReduceOperation.Sum: (BinaryOperation.Add, 0),
@@ -25,14 +27,23 @@ _COMBINATIONS = {
 def scatter_nd(b: Builder, x: Value, coordinates: Value, updates: Value, reduction: ReduceOperation | None) -> Value:
     depth = coordinates.shape[-1]
     rows = b.reshape(x, (prod(x.shape[:depth]), -1))
-    updates = b.reshape(updates, (-1, rows.shape[1]))
     places = gathering.row_numbers(b, x.shape[:depth], coordinates)
+    return b.reshape(scatter_rows(b, rows, places, updates, reduction), x.shape)
+
+
+def scatter_rows(b: Builder, rows: Value, places: Value, updates: Value, reduction: ReduceOperation | None) -> Value:
+    """Writes a row of the updates at each of the places. One whose place is outside the matrix is dropped."""
+    places, updates = b.reshape(places, [-1]), b.reshape(updates, (-1, rows.shape[1]))
+    require(places.size == updates.shape[0], f"{places.size} indices do not fit {updates.shape[0]} updates")
     if places.is_constant:
-        result = _scatter_rows(b, rows, places.data.ravel(), updates, reduction)
-    else:
-        rows, updates = b.expand_dims(rows, 0), b.expand_dims(updates, 0)
-        result = scatter_by_matching(b, rows, b.reshape(places, (1, -1, 1)), updates, reduction)
-    return b.reshape(result, x.shape)
+        inside = np.flatnonzero((places.data >= 0) & (places.data < rows.shape[0]))
+        return _at_known_places(b, rows, places.data[inside], b.take(updates, inside, 0), reduction)
+    if reduction is None and (possible := possible_values(b, places)) is not None:
+        writers = _writers(possible, rows.shape[0])
+        if writers is not None:
+            return _among_few_places(b, rows, places, updates, writers)
+    rows, updates = b.expand_dims(rows, 0), b.expand_dims(updates, 0)
+    return b.pick(scatter_by_matching(b, rows, b.reshape(places, (1, -1, 1)), updates, reduction), 0, 0)
 
 
 def scatter_elements(
@@ -40,14 +51,17 @@ def scatter_elements(
 ) -> Value:
     """The inverse of `gather_elements`."""
     axis = normalize_axis(axis, x.rank)
-    if indices.is_constant or with_size(indices.shape, axis, 1) != with_size(x.shape, axis, 1):
+    is_known = indices.is_constant or (reduction is None and possible_values(b, indices) is not None)
+    if is_known or with_size(indices.shape, axis, 1) != with_size(x.shape, axis, 1):
         places = b.reshape(gathering.element_positions(b, x, indices, axis), (-1, 1))
         return b.reshape(scatter_nd(b, b.reshape(x, [-1]), places, updates, reduction), x.shape)
     lines, places, updates = (b.reshape(each, around_axis(each.shape, axis)) for each in (x, indices, updates))
     return b.reshape(scatter_by_matching(b, lines, places, updates, reduction), x.shape)
 
 
-def _scatter_rows(b: Builder, rows: Value, places: Array, updates: Value, reduction: ReduceOperation | None) -> Value:
+def _at_known_places(
+    b: Builder, rows: Value, places: Array, updates: Value, reduction: ReduceOperation | None
+) -> Value:
     count, waiting = rows.shape[0], np.arange(len(places))
     b.charge(8 * count)
     check_unrolled_steps(1 if reduction is None else int(np.bincount(places).max(initial=0)))
@@ -60,6 +74,45 @@ def _scatter_rows(b: Builder, rows: Value, places: Array, updates: Value, reduct
         sources = np.arange(count)
         sources[places[turn]] = count + np.arange(len(turn))
         rows, waiting = b.take(b.concat([rows, new], 0), sources, 0), np.setdiff1d(waiting, turn)
+    return rows
+
+
+def _writers(possible: Array, count: int) -> Array | None:
+    """From the places that each update may have: the updates that may reach each of `count` rows, earliest first.
+
+    As [turns, count]. Where a row has fewer, its first turns go to update 0, which any later one overwrites.
+    """
+    updates = np.broadcast_to(np.arange(possible.shape[1]), possible.shape)
+    inside = (possible >= 0) & (possible < count)
+    places, updates = np.divmod(
+        np.unique(possible[inside].astype(np.int64) * possible.shape[1] + updates[inside]), possible.shape[1]
+    )
+    from_last = np.searchsorted(places, places, "right") - np.arange(len(places))
+    if (turns := from_last.max(initial=0)) > _MAX_WRITERS:
+        return None
+    writers = np.zeros((turns, count), np.int64)
+    writers[turns - from_last, places] = updates
+    return writers
+
+
+def _taken_in_blocks(b: Builder, x: Value, indices: Array) -> Value:
+    """Rows of `x`. If equal blocks of the result read their own blocks of `x` alike, one block's indices will do."""
+    common = gcd(len(indices), x.shape[0])
+    for blocks in (count for count in range(common, 0, -1) if common % count == 0):
+        within = indices.reshape(blocks, -1) - np.arange(blocks)[:, None] * (x.shape[0] // blocks)
+        if (within == within[0]).all() and within.max() < x.shape[0] // blocks:
+            break
+    return b.reshape(b.take(b.reshape(x, (blocks, -1, x.shape[1])), within[0], 1), (len(indices), -1))
+
+
+def _among_few_places(b: Builder, rows: Value, places: Value, updates: Value, writers: Array) -> Value:
+    """Each row asks the few updates that may reach it whether they do."""
+    own = b.positions((rows.shape[0], 1))
+    if len(writers) and rows.is_constant and (rows.data == rows.data.flat[0]).all():
+        rows = b.take_ranges(rows, [range(1), range(1)])
+    for turn in writers:
+        hits = b.equal(_taken_in_blocks(b, b.expand_dims(b.cast(places, I32), 1), turn), own)
+        rows = b.select(hits, _taken_in_blocks(b, updates, turn), rows)
     return rows
 
 

@@ -10,8 +10,11 @@ from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Scope
 
+# None stands for an output that nothing reads.
+Results = list[Value | None]
 
-def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], list[Value]]) -> list[Value]:
+
+def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], Results]) -> Results:
     """Takes the branch that a constant condition picks. Otherwise computes both, and selects."""
     if condition.is_constant:
         return branch(bool(condition.data.all()))
@@ -19,13 +22,16 @@ def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], list[
     writes = conversion.state.writes
     conversion.undecided.append(condition)
     pairs = list(zip(branch(True), branch(False), strict=True))
-    if conversion.state.writes != writes or not all(_can_merge(*pair) for pair in pairs):
+    if conversion.state.writes != writes or not all(
+        _can_merge(first, second) for first, second in pairs if first and second
+    ):
         raise UnsupportedModelError(
             "the condition depends on the input data, and the branches differ in shape or change state; "
             "the .armnn format cannot express that"
         )
     conversion.undecided.pop()
-    return [_merged(b, b.reshape(plain(b, condition), ()), *pair) for pair in pairs]
+    holds = b.reshape(plain(b, condition), ())
+    return [first and second and _merged(b, holds, first, second) for first, second in pairs]
 
 
 def _can_merge(first: Value, second: Value) -> bool:

@@ -17,9 +17,10 @@ from armnnc.parsers.ends import find_tensor as find_tensor
 from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.padded.selection import Place, Selection
 from armnnc.parsers.registry import NotConstantError
-from armnnc.parsers.scope import Conversion, Lowerable, Scope
+from armnnc.parsers.scope import Conversion, Lowerable, Scope, tensors_read
 from armnnc.parsers.source import Node, Port
 from armnnc.parsers.state import State
+from armnnc.parsers.traits import OpTrait
 from armnnc.target import Target
 
 
@@ -42,7 +43,8 @@ class Driver:
         options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
         self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
-        self.scope = Scope(Conversion(b, self.state, selection, options.backend), self.graph)
+        read = tensors_read(self._ends.nodes, self._ends.outputs.values())
+        self.scope = Scope(Conversion(b, self.state, selection, options.backend), self.graph, read)
         if not self._ends.outputs:
             raise UnsupportedModelError("the model has no outputs")
         self._blockers: list[Blocker] = []
@@ -143,8 +145,9 @@ class Driver:
             self._tainted.update(node.writes)
         for key in node.writes:
             if key in scope.values:
-                b.draft.mark(scope.values[key], key)
-            elif not self.options.shapes and (stand_in := self.graph.placeholder(b, key)):
+                if key == node.writes[0] or OpTrait.PRIVATE_INDICES not in node.traits:
+                    b.draft.mark(scope.values[key], key)
+            elif self._blockers and not self.options.shapes and (stand_in := self.graph.placeholder(b, key)):
                 scope.values[key] = stand_in
 
     def _explained(self, error: Exception) -> str:

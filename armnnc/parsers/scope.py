@@ -3,10 +3,11 @@
 import logging
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from itertools import zip_longest
 
 import numpy as np
 
@@ -57,6 +58,10 @@ def needed_nodes(graph: Graph, wanted: Iterable[str], fed: Iterable[str], *, is_
         ) from error
 
 
+def tensors_read(nodes: Iterable[Node], outputs: Iterable[str]) -> set[str]:
+    return {*outputs, *(key for node in nodes for key in node.reads)}
+
+
 def _is_open(value: Value | None) -> bool:
     return isinstance(value, Padded | Sizes)
 
@@ -96,15 +101,21 @@ class Conversion:
     # The axis on which each input that takes a cache of --kv-cache grows.
     cache_axes: dict[str, int] = field(default_factory=dict)
     nodes_visited: int = 0
-    orders: dict[Graph, list[Node]] = field(default_factory=dict)
+    orders: dict[tuple[Graph, tuple[str, ...]], list[Node]] = field(default_factory=dict)
     constants: dict[Hashable, Value] = field(default_factory=dict)
 
 
 class Scope:
-    """The values of one graph's tensors. A subgraph may read those of the scope round it."""
+    """The values of one graph's tensors. A subgraph may read those of the scope round it.
 
-    def __init__(self, conversion: Conversion, graph: Lowerable, outer: "Scope | None" = None) -> None:
+    A node need not make an output that is not in `read`.
+    """
+
+    def __init__(
+        self, conversion: Conversion, graph: Lowerable, read: Collection[str], outer: "Scope | None" = None
+    ) -> None:
         self.conversion, self.graph, self.outer, self.b = conversion, graph, outer, conversion.b
+        self.read = read
         self.depth: int = outer.depth + 1 if outer else 0
         self.values: dict[str, Value] = {}
 
@@ -139,11 +150,12 @@ class Scope:
         _log.debug(
             "%s%s: %d layers", "  " * self.depth, node.location, len(self.b.draft.network.layers) - layers_before
         )
-        for position, key in enumerate(node.outputs):
-            if key is not None:
-                if (result := results[position] if position < len(results) else None) is None:
+        for position, (key, result) in enumerate(zip_longest(node.outputs, results)):
+            if key in self.read:
+                if result is None:
                     raise UnsupportedModelError(f"its output {position} is not supported")
                 require(result.rank <= MAX_SOURCE_RANK, f"rank {result.rank} exceeds the limit of {MAX_SOURCE_RANK}")
+            if key is not None and result:
                 self.values.setdefault(key, self._as_before(key, result))
 
     def _why_malformed(self, node: Node, inputs: list[Value | None]) -> str | None:
@@ -174,16 +186,26 @@ class Scope:
 
     def call(self, graph: Lowerable, arguments: Sequence[Value | None]) -> list[Value]:
         """Inlines a subgraph or function body."""
+        return self._call(graph, arguments, tuple(graph.outputs))
+
+    def call_for(self, node: Node, graph: Lowerable, arguments: Sequence[Value | None]) -> list[Value | None]:
+        """As `call`, where the graph's outputs are the node's. Only those that something reads are computed."""
+        wanted = {at: inner for at, (key, inner) in enumerate(zip(node.outputs, graph.outputs)) if key in self.read}
+        results = dict(zip(wanted, self._call(graph, arguments, tuple(wanted.values()))))
+        return [results.get(position) for position in range(len(node.outputs))]
+
+    def _call(self, graph: Lowerable, arguments: Sequence[Value | None], outputs: tuple[str, ...]) -> list[Value]:
         if self.depth >= MAX_SUBGRAPH_DEPTH:
             raise UnsupportedModelError(f"subgraphs are nested more than {MAX_SUBGRAPH_DEPTH} deep")
         require(
             len(arguments) <= len(graph.inputs), f"its subgraph takes {len(graph.inputs)} inputs, not {len(arguments)}"
         )
-        inner = Scope(self.conversion, graph, self)
+        if (graph, outputs) not in self.conversion.orders:
+            self.conversion.orders[graph, outputs] = needed_nodes(graph, outputs, graph.inputs, is_inner=True)
+        nodes = self.conversion.orders[graph, outputs]
+        inner = Scope(self.conversion, graph, tensors_read(nodes, outputs), self)
         inner.values = {key: value for key, value in zip(graph.inputs, arguments) if value}
-        if graph not in self.conversion.orders:
-            self.conversion.orders[graph] = needed_nodes(graph, graph.outputs, graph.inputs, is_inner=True)
-        for node in self.conversion.orders[graph]:
+        for node in nodes:
             try:
                 inner.lower(node)
             except NotConstantError:
@@ -192,4 +214,4 @@ class Scope:
                 if str(error).startswith("inside it, "):
                     raise
                 raise UnsupportedModelError(f"inside it, {node.location}: {error}") from error
-        return [inner.value(key) for key in graph.outputs]
+        return [inner.value(key) for key in outputs]

@@ -60,6 +60,8 @@ class OpTrait(Flag):
 
     # On integers, it is read from a table or approximated in fixed point.
     TABULATED = auto()
+    # Each runtime has its own form for the second output, so the file does not claim to hold that tensor.
+    PRIVATE_INDICES = auto()
     # TfLite quantises its float input at run time if its weights are integers.
     WEIGHTED = auto()
     # TfLite: its kernel takes the inputs to be quantised as its output is, whatever they state.

@@ -9,7 +9,7 @@ from armnnc.builder.emitter import F32, I32
 from armnnc.errors import NetworkError
 from armnnc.network import Value
 from armnnc.network.shapes import broadcast_shape, require
-from armnnc.parsers.onnx.context import onnx_op
+from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
 from armnnc.parsers.onnx.masks import causal_mask, padding_mask, window_mask
 from armnnc.parsers.onnx.rotary import rotated
 from armnnc.parsers.onnx.scales import real_values
@@ -75,7 +75,12 @@ def _mask(b: Builder, mask: Value | None, queries: Value, keys: Value, past: int
     if past is None or length == 1:
         return padding
     causal = causal_mask(b, length, keys.shape[2], past)
-    return b.minimum(padding, causal) if padding else causal
+    if past + length < keys.shape[2]:
+        note_runtime_behaviour(b, "lets the last query see the keys beyond it")
+    if padding is None:
+        return causal
+    # The causal mask replaces the fill, which shows where an infinite one hides all that a query may see.
+    return b.minimum(padding, causal) if np.isfinite(fill) else b.select(b.less(causal, 0), causal, padding)
 
 
 @onnx_op("com.microsoft.Attention", limits=f"{_NO_SHARED_BUFFER}; no rotary embedding")
@@ -234,7 +239,11 @@ def group_query_attention(
     causal: int = 1,
     do_rotary: int = 0,
     k_quant_type: Literal["NONE"] = "NONE",
+    k_norm_epsilon: float = 0.0,
+    kv_cache_bit_width: int = 0,
     local_window_size: int = -1,
+    q_norm_epsilon: float = 0.0,
+    qk_norm_epsilon: float = 1e-6,
     qk_output: Literal[0] = 0,
     rotary_interleaved: int = 0,
     scale: float = 0.0,
@@ -243,7 +252,10 @@ def group_query_attention(
     softcap: float = 0.0,
     v_quant_type: Literal["NONE"] = "NONE",
 ) -> tuple[Value, Value, Value]:
-    """A cache is filled from its start. `last_positions` says where each sequence ends once the new keys are in."""
+    """A cache is filled from its start. `last_positions` says where each sequence ends once the new keys are in.
+
+    The bit width and the epsilons go with further inputs, and mean nothing without them.
+    """
     require(min(num_heads, kv_num_heads) > 0, "the numbers of heads must be positive")
     require_shape(query, "query", None, None, None)
     if not (key and value):

@@ -34,7 +34,7 @@ class Context(NamedTuple):
         return len(self.node.outputs)
 
     def wants(self, output: int) -> bool:
-        return output < self.output_count and self.node.outputs[output] is not None
+        return output < self.output_count and self.node.outputs[output] in self.scope.read
 
     def body(self, graph: onnx.GraphProto) -> Callable[[Sequence[Value]], list[Value]]:
         parsed = self.subgraph(graph)

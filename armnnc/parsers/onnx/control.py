@@ -10,7 +10,7 @@ from armnnc.builder.emitter import I64
 from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import TensorInfo, Value
 from armnnc.network.shapes import require
-from armnnc.parsers.branches import either_branch, repeats
+from armnnc.parsers.branches import Results, either_branch, repeats
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.operands import size_along
 from armnnc.parsers.registry import Ints, known
@@ -22,8 +22,11 @@ _KNOWN_TRIPS = f"a trip count known at conversion time, up to {MAX_UNROLLED_STEP
 @onnx_op("If", traits=OpTrait.VERBATIM, limits="a condition on data needs branches of equal shapes")
 def if_(
     b: Builder, condition: Value, *, node: Context, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto
-) -> list[Value]:
-    return either_branch(node.scope, condition, lambda holds: node.body(then_branch if holds else else_branch)([]))
+) -> Results:
+    def branch(holds: bool) -> Results:
+        return node.scope.call_for(node.node, node.subgraph(then_branch if holds else else_branch), [])
+
+    return either_branch(node.scope, condition, branch)
 
 
 @onnx_op("Loop", traits=OpTrait.VERBATIM, limits=_KNOWN_TRIPS)

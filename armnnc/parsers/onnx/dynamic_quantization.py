@@ -126,7 +126,10 @@ def dynamic_lstm(
     b: Builder,
     *inputs: Value | None,
     node: Context,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
+    clip: float = 0.0,
     direction: str = "forward",
     hidden_size: int = 0,
     input_forget: int = 0,
@@ -142,6 +145,7 @@ def dynamic_lstm(
     x, from_input, from_hidden, *parameters = filter(None, (*inputs[:3], *inputs[8:]))
     matrices = weights(from_input, *parameters[:2]), weights(from_hidden, *parameters[2:])
     options: dict[str, Any] = {"activations": activations, "direction": direction, "input_forget": input_forget}
+    options |= {"activation_alpha": activation_alpha, "activation_beta": activation_beta, "clip": clip}
     return recurrent(
         b, x, *matrices, *inputs[3:8], node=node._replace(node=node.node._replace(operator="LSTM")), **options
     )

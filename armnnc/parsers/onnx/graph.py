@@ -67,7 +67,7 @@ class OnnxGraph(DeclaredGraph, Lowerable):
         attributes = self._attributes(node)
         if function := self._local_function(node):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
-            return self._inline(scope, function, inputs, defaults | attributes, self._opsets)
+            return self._inline(scope, node, function, inputs, defaults | attributes, self._opsets)
         try:
             self.check(node)
             return self._lower_standard(scope, node, inputs, attributes)
@@ -83,7 +83,7 @@ class OnnxGraph(DeclaredGraph, Lowerable):
         if (lowering := onnx_op.find(node.operator, version)) is None:
             body, defaults = function_body(node.raw, attributes, inputs, version)
             return self._inline(
-                scope, body, inputs, defaults | attributes, {**self._opsets, domain_of(node.raw.domain): version}
+                scope, node, body, inputs, defaults | attributes, {**self._opsets, domain_of(node.raw.domain): version}
             )
         if explanation := self.disagreement(node):
             b.draft.note("warning", f"{node.location} may fail verification: {explanation}")
@@ -108,6 +108,7 @@ class OnnxGraph(DeclaredGraph, Lowerable):
     def _inline(
         self,
         scope: Scope,
+        node: Node,
         function: onnx.FunctionProto,
         inputs: list[Value | None],
         attributes: Mapping[str, AttributeProto],
@@ -116,7 +117,6 @@ class OnnxGraph(DeclaredGraph, Lowerable):
         absent = [name for at, name in enumerate(function.input) if at >= len(inputs) or inputs[at] is None]
         own = {domain_of(entry.domain): entry.version for entry in function.opset_import}
         body = OnnxGraph(self.model, function, {**opsets, **own}, attributes, absent)
-        made = {*body.inputs, *(key for node in body.nodes for key in node.writes)}
-        wanted, body.outputs = body.outputs, [key for key in body.outputs if key in made]
-        results = dict(zip(body.outputs, scope.call(body, inputs)))
-        return [results.get(key) for key in wanted]
+        made = {*body.inputs, *(key for each in body.nodes for key in each.writes)}
+        outputs = tuple(key if inner in made else None for key, inner in zip(node.outputs, body.outputs))
+        return scope.call_for(node._replace(outputs=outputs), body, inputs)

@@ -26,22 +26,25 @@ def padding_mask(b: Builder, mask: Value, batch: int, queries: int, keys: int, f
     numbers = b.cast(mask, I32)
     if mask.shape in ((batch,), (2 * batch,)):
         starts = b.slice(numbers, 0, batch) if mask.size > batch else None
-        offsets = b.linear(_outside(b, keys, starts, b.slice(numbers, 0, 0, batch)), fill)
+        is_hidden = _outside(b, keys, starts, b.slice(numbers, 0, 0, batch))
     elif mask.shape in ((batch, keys), (batch, queries, keys), (batch, 1), (1, 1)):
-        offsets = b.linear(b.clamp(b.cast(mask, F32), 0, 1), -fill, fill)
+        is_hidden = b.linear(b.clamp(b.cast(mask, F32), 0, 1), -1, 1)
     else:
         raise UnsupportedModelError(
             f"a mask of shape {list(mask.shape)} is not supported for {batch} sequences of {keys} keys"
         )
+    offsets = b.linear(is_hidden, fill) if np.isfinite(fill) else b.select(b.greater(is_hidden, 0), fill, 0)
     return b.reshape(offsets, (offsets.shape[0], 1, -1, offsets.shape[-1]))
 
 
 def causal_mask(b: Builder, queries: int, keys: int, past: int) -> Value:
-    """Each query sees the `past` keys, and the new ones up to its own position."""
+    """Each query sees the `past` keys, and the new ones up to its own position. The last one sees them all."""
 
     def make() -> Value:
         b.charge(8 * queries * keys)
-        return b.constant(np.where(np.tri(queries, keys, past, bool), 0, -FLOAT_MAX), F32)
+        is_seen = np.tri(queries, keys, past, bool)
+        is_seen[-1] = True
+        return b.constant(np.where(is_seen, 0, -FLOAT_MAX), F32)
 
     return b.remember(("causal mask", queries, keys, past), make)
 

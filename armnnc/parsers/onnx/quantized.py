@@ -75,18 +75,22 @@ def quantized_conv(
     bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
+    channels_last: int = 0,
     dilations: Ints = (),
     group: int = 1,
     kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    operands = real_values(b, x, x_scale, x_zero), real_values(b, weights, weight_scale, weight_zero, 0)
+    image = real_values(b, x, x_scale, x_zero)
+    operands = (
+        b.channels_first(image) if channels_last else image,
+        real_values(b, weights, weight_scale, weight_zero, 0),
+    )
     bias = bias and real_values(b, bias, b.mul(x_scale, weight_scale), None, 0)
     window: dict[str, Any] = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
-    return stored_like(
-        b, spatial.conv(b, *operands, bias, group=group, kernel_shape=kernel_shape, **window), scale, zero, x
-    )
+    result = spatial.conv(b, *operands, bias, group=group, kernel_shape=kernel_shape, **window)
+    return stored_like(b, b.channels_last(result) if channels_last else result, scale, zero, x)
 
 
 @onnx_op("QLinearMatMul", traits=_QLINEAR, factors=_FACTORS)

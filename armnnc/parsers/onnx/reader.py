@@ -3,7 +3,6 @@
 import os
 import warnings
 from math import prod
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,10 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from armnnc.builder import Builder
 from armnnc.errors import InvalidModelError, UnsupportedModelError
-from armnnc.files import InputFile, map_file, reading
+from armnnc.files import InputFile
 from armnnc.limits import MAX_SOURCE_RANK
 from armnnc.network import ConstTensor, DataType, TensorInfo, Value
 from armnnc.network.tensor import Array
+from armnnc.parsers.data_files import DataFiles
 from armnnc.parsers.onnx.skeleton import strip_weights
 
 DATA_TYPES: dict[int, DataType] = {
@@ -66,7 +66,7 @@ class Model:
 
     def __init__(self, file: InputFile, encoding: str) -> None:
         self.file = file
-        self._mapped = {os.path.realpath(file.path): file.content}
+        self._files = DataFiles(file)
         # The element types of the constants that a carrier type stands in for.
         self.carried: dict[Value, int] = {}
         try:
@@ -117,35 +117,16 @@ class Model:
 
     def _locate(self, tensor: TensorProto) -> None:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = str(entries.get("location", ""))
-        subject = f"the external data {location!r} of tensor {tensor.name!r}"
-        if self.file.from_stream:
-            raise InvalidModelError(f"{subject} cannot be found from a pipe; pass the model's path instead")
-        # A download cache may keep both the model and its data as links into one other folder.
-        folders = self.file.path.parent.resolve(), self.file.path.resolve().parent
-        path = Path(os.path.realpath(self.file.path.parent / location.replace("\0", "")))
-        if os.path.isabs(location) or not any(map(path.is_relative_to, folders)):
-            raise InvalidModelError(f"{subject} lies outside the model's folder")
-        if not os.path.isfile(path):
-            raise InvalidModelError(f"{subject} is missing; it must lie beside the model")
-        if str(path) not in self._mapped:
-            with reading(path):
-                self._mapped[str(path)] = map_file(path)
-        content = self._mapped[str(path)]
-        if bytes(content[:23]) == b"version https://git-lfs":
-            raise InvalidModelError(f"{subject} is a Git LFS pointer; fetch the file with `git lfs pull`")
         offset, length = str(entries.get("offset", "0")), str(entries.get("length", "0"))
-        if not (offset.isdecimal() and length.isdecimal()) or int(offset) + int(length) > len(content):
-            raise InvalidModelError(
-                f"{subject} is too short: it has {len(content):,} bytes, for {length} at offset {offset}"
-            )
+        path = self._files.locate(str(entries.get("location", "")), tensor.name, offset, length)
+        content = self._files.mapped[path]
         plain = DATA_TYPES.get(tensor.data_type)
         implied = len(content) - int(offset) if plain is None else prod(tensor.dims) * plain.dtype.itemsize
-        self._refer(tensor, str(path), int(offset), int(length) or max(implied, 0))
+        self._refer(tensor, path, int(offset), int(length) or max(implied, 0))
 
     @property
     def data_files(self) -> list[str]:
-        return list(self._mapped)
+        return list(self._files.mapped)
 
     def array(self, tensor: TensorProto) -> Array:
         try:
@@ -153,7 +134,7 @@ class Model:
                 raise ValueError("impossible shape")
             if tensor.data_location == TensorProto.EXTERNAL:
                 path, offset, length = self.place_of(tensor)
-                content = self._mapped[path][offset : offset + length]
+                content = self._files.mapped[path][offset : offset + length]
                 if tensor.data_type in DATA_TYPES:
                     return np.frombuffer(content, helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(
                         tensor.dims

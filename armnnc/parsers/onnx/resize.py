@@ -16,9 +16,11 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
 from armnnc.parsers.traits import OpTrait
 
+# ONNX Runtime takes a position so near to the middle between two pixels for a tie.
+_TIE = 1e-6
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -35,7 +37,8 @@ def _positions(mode: str, size: int, target: int, scale: float, exact: float, re
         case "pytorch_half_pixel":
             return (indices + 0.5) / factor - 0.5 if target > 1 else indices
         case "half_pixel_symmetric":
-            return size / 2 * (1 - target / exact) + (indices + 0.5) / factor - 0.5
+            offset = np.float32(size / 2) * (1 - np.float32(target) / (factor * np.float32(size)))
+            return (offset + (indices.astype(np.float64) + 0.5) / factor - 0.5).astype(np.float32)
         case "tf_half_pixel_for_nn":
             return (indices + 0.5) / factor
         case "align_corners":

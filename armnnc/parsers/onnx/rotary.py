@@ -6,7 +6,7 @@ from armnnc.builder import Builder, gathering
 from armnnc.builder.emitter import I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.onnx.context import onnx_op
+from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
 from armnnc.parsers.operands import require_shape
 
 
@@ -51,8 +51,10 @@ def rotary_embedding(
     """The input is [batch, heads, time, features] or [batch, time, heads * features]."""
     require(x.rank in (3, 4) and cos.rank == 2, "the input must have rank 3 or 4, and the caches rank 2")
     require(scale == 1, f"the scale {scale} is not supported")
-    if rotary_embedding_dim:
-        cos, sin = (b.slice(table, -1, 0, rotary_embedding_dim // 2) for table in (cos, sin))
+    if 0 < (angles := rotary_embedding_dim // 2) < cos.shape[1]:
+        note_runtime_behaviour(b, f"reads its caches as if their rows held {angles} angles, not {cos.shape[1]}")
+        used = cos.shape[0] * angles
+        cos, sin = (b.reshape(b.slice(b.reshape(table, [-1]), 0, 0, used), (-1, angles)) for table in (cos, sin))
     heads, time_axis = x, 2
     if x.rank == 3:
         split = (num_heads, -1) if rotary_embedding_dim else (-1, 2 * cos.shape[1])

@@ -2,12 +2,10 @@
 
 from math import prod
 
-import numpy as np
-
-from armnnc.builder import Builder, convolution, interpolation, reductions
+from armnnc.builder import Builder, convolution, interpolation
 from armnnc.builder.interpolation import Tap
 from armnnc.errors import UnsupportedModelError
-from armnnc.network import ReduceOperation, Value
+from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.spatial import window_of, window_positions
@@ -29,11 +27,11 @@ def _grid_taps(b: Builder, unit: Value, size: int, mode: str, padding: str, corn
         taps = [Tap(inside(place), weight) for place, weight in interpolation.cubic_taps(b, position)]
     else:
         taps = interpolation.linear_taps(b, inside(position)) if mode == "linear" else [Tap(b.round(inside(position)))]
-    return [interpolation.zero_outside(b, tap, size) for tap in taps] if padding == "zeros" else _clamped(b, taps, size)
-
-
-def _clamped(b: Builder, taps: list[Tap], size: int) -> list[Tap]:
-    return [Tap(b.clamp(place, 0, size - 1), weight) for place, weight in taps]
+    return (
+        [interpolation.zero_outside(b, tap, size) for tap in taps]
+        if padding == "zeros"
+        else interpolation.clamped(b, taps, size)
+    )
 
 
 @onnx_op("GridSample")
@@ -50,63 +48,6 @@ def grid_sample(
         for axis, size in enumerate(sizes)
     ]
     return b.channels_first(b.reshape(interpolation.sample(b, b.channels_last(x), taps), (*grid.shape[:-1], channels)))
-
-
-@onnx_op("RoiAlign", since=10, ranks=(4, 2, 1))
-def roi_align_from_corners(
-    b: Builder,
-    x: Value,
-    boxes: Value,
-    images: Value,
-    *,
-    mode: str = "avg",
-    output_height: int = 1,
-    output_width: int = 1,
-    sampling_ratio: int = 0,
-    spatial_scale: float = 1.0,
-) -> Value:
-    return _aligned(b, x, boxes, images, mode, (output_height, output_width), sampling_ratio, spatial_scale, False)
-
-
-@onnx_op("RoiAlign", since=16, limits="averages, with a sampling_ratio", ranks=(4, 2, 1))
-def roi_align(
-    b: Builder,
-    x: Value,
-    boxes: Value,
-    images: Value,
-    *,
-    coordinate_transformation_mode: str = "half_pixel",
-    mode: str = "avg",
-    output_height: int = 1,
-    output_width: int = 1,
-    sampling_ratio: int = 0,
-    spatial_scale: float = 1.0,
-) -> Value:
-    centred = coordinate_transformation_mode == "half_pixel"
-    return _aligned(b, x, boxes, images, mode, (output_height, output_width), sampling_ratio, spatial_scale, centred)
-
-
-def _aligned(
-    b: Builder, x: Value, boxes: Value, images: Value, mode: str, bins: Ints, ratio: int, scale: float, centred: bool
-) -> Value:
-    if mode != "avg" or ratio < 1:
-        raise UnsupportedModelError("it must average, and have a sampling_ratio, or else the data decides its work")
-    require(min(bins) > 0, "the output's height and width must be positive")
-    corners, taps = b.linear(boxes, scale, -0.5 if centred else 0), []
-    for axis, (size, count) in enumerate(zip(x.shape[2:], bins)):
-        start, end = (b.reshape(b.pick(corners, 1, at - axis), (1, -1, 1, 1)) for at in (1, 3))
-        length = b.sub(end, start) if centred else b.maximum(b.sub(end, start), 1.0)
-        b.charge(8 * count * ratio)
-        shares = (np.arange(count * ratio) + 0.5) / (count * ratio)
-        position = b.add(start, b.mul(length, shares.reshape((1, -1) if axis else (-1, 1))))
-        near = b.clamp(position, -1, size)
-        counts = b.linear(b.sign(b.abs(b.sub(position, near))), -1, 1)
-        found = _clamped(b, interpolation.linear_taps(b, b.clamp(position, 0, size - 1)), size)
-        taps.append([Tap(place, weight and b.mul(weight, counts)) for place, weight in found])
-    which = Tap(b.reshape(images, (1, -1, 1, 1)))
-    samples = interpolation.sample(b, b.expand_dims(b.channels_last(x), 0), [[which], *taps])
-    by_bin = b.reshape(samples, (-1, bins[0], ratio, bins[1], ratio, x.shape[1]))
-    return b.channels_first(reductions.reduce(b, by_bin, ReduceOperation.Mean, (2, 4), keep_dims=False))
 
 
 @onnx_op("DeformConv", ranks=(at_least(3), at_least(3)))

@@ -5,10 +5,12 @@ from math import prod
 
 import numpy as np
 
-from armnnc.builder import Builder, convolution, functions, gathering, pooling, reductions
+from armnnc.builder import Builder, convolution, functions, gathering, pooling, reductions, scattering
+from armnnc.builder.choices import possible_values
 from armnnc.builder.convolution import Window, same_pads
-from armnnc.builder.emitter import F32, I32, I64
+from armnnc.builder.emitter import I32, I64
 from armnnc.builder.movement import Pads
+from armnnc.errors import UnsupportedModelError
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import PoolingAlgorithm, ReduceOperation, Value
 from armnnc.network.shapes import require
@@ -16,7 +18,6 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, note_runtime_behaviour, onnx_op
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.traits import OpTrait, at_least
-from armnnc.reference.numbers import FLOAT_MAX
 
 _AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -177,9 +178,9 @@ def _reaching(window: Window, x: Value, kernel: Ints, pooled: Value) -> Window:
 def _positions_of_maxima(b: Builder, image: Value, kernel: Ints, window: Window, column_major: int) -> Value:
     """As ONNX counts them: in the whole channels-first tensor."""
     batch, *sizes, channels = image.shape
-    seen = convolution.window_slices(b, b.maximum(b.cast(image, F32), -FLOAT_MAX), kernel, window, -np.inf)
-    targets, best = seen[0].shape[1:-1], reductions.arg_extreme(b, b.stack(seen, 0), 0, largest=True)
-    b.charge(8 * len(sizes) * len(seen) * prod(targets))
+    best = pooling.best_in_windows(b, image, kernel, window, range(prod(kernel)))
+    targets = best.shape[1:-1]
+    b.charge(8 * len(sizes) * prod(kernel) * prod(targets))
     places = window_positions(kernel, targets, window)
     # Any window's positions are the first window's, shifted.
     steps = np.array([prod(sizes[:axis] if column_major else sizes[axis + 1 :]) for axis in range(len(sizes))])
@@ -187,6 +188,36 @@ def _positions_of_maxima(b: Builder, image: Value, kernel: Ints, window: Window,
     within = gathering.gather(b, b.constant(flat[:, 0] - flat[0, 0], I32), best, 0)
     planes = np.arange(batch * channels).reshape(batch, *[1] * len(sizes), channels) * prod(sizes)
     return b.add(b.add(within, flat[0].reshape(*targets, 1)), planes)
+
+
+@onnx_op(
+    "MaxUnpool", limits="with another output_shape, only the indices of a MaxPool", ranks=(at_least(3), at_least(3))
+)
+def max_unpool(
+    b: Builder,
+    x: Value,
+    indices: Value,
+    output_shape: Ints = (),
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """The indices count in the whole result."""
+    require(indices.shape == x.shape, f"indices of shape {list(indices.shape)} do not fit {list(x.shape)}")
+    window = window_of(x, kernel_shape, "NOTSET", pads, strides, ())
+    sizes = [(size - 1) * stride + k - sum(pad) for size, k, stride, pad, _ in zip(x.shape[2:], kernel_shape, *window)]
+    shape = output_shape or (*x.shape[:2], *sizes)
+    require(len(shape) == x.rank and min(shape) > 0, f"it cannot give shape {list(shape)}")
+    if shape != (*x.shape[:2], *sizes):
+        if possible_values(b, indices) is None:
+            raise UnsupportedModelError(
+                "ONNX Runtime counts its indices in output_shape, and the specification in the shape without it; "
+                "only indices from a MaxPool show which is meant"
+            )
+        note_runtime_behaviour(b, "counts the indices in output_shape")
+    zeros = b.full((prod(shape), 1), 0, x.data_type)
+    return b.reshape(scattering.scatter_rows(b, zeros, b.cast(indices, I32), x, None), shape)
 
 
 @onnx_op("Col2Im")

@@ -6,17 +6,33 @@ from armnnc.parsers.tflite import (
     detection,
     elementwise,
     indexing,
+    mediapipe,
     movement,
     recurrent,
     reduction,
     signal,
     spatial,
+    stablehlo,
+    stablehlo_indexing,
 )
 from armnnc.parsers.tflite.graph import TfLiteGraph
 from armnnc.parsers.tflite.reader import Model
 from armnnc.samples.names import find_by_name
 
-__all__ = ["control", "detection", "elementwise", "indexing", "movement", "recurrent", "reduction", "signal", "spatial"]
+__all__ = [
+    "control",
+    "detection",
+    "elementwise",
+    "indexing",
+    "mediapipe",
+    "movement",
+    "recurrent",
+    "reduction",
+    "signal",
+    "spatial",
+    "stablehlo",
+    "stablehlo_indexing",
+]
 
 
 def read_tflite(file: InputFile, signature: str | None, subgraph: int) -> TfLiteGraph:

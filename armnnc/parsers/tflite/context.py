@@ -89,6 +89,10 @@ class Context(NamedTuple):
     def call(self, subgraph: int, arguments: Sequence[Value]) -> list[Value]:
         return self.scope.call(self.subgraph(subgraph), arguments)
 
+    def results_of(self, subgraph: int, arguments: Sequence[Value]) -> list[Value | None]:
+        """For a subgraph whose outputs are the node's."""
+        return self.scope.call_for(self.node, self.subgraph(subgraph), arguments)
+
     def bias(self, bias: Value | None, *factors: int, times: float = 1.0) -> Value | None:
         """An integer bias counts in the product of those inputs' scales, whatever it states itself."""
         if bias is None or bias.data_type.is_float:

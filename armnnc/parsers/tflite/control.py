@@ -7,7 +7,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import DataType, TensorInfo, Value
 from armnnc.network.shapes import require
-from armnnc.parsers.branches import either_branch, repeats
+from armnnc.parsers.branches import Results, either_branch, repeats
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import OpTrait
@@ -18,9 +18,9 @@ from armnnc.parsers.traits import OpTrait
 )
 def if_(
     b: Builder, condition: Value, *arguments: Value, node: Context, then_subgraph_index: int, else_subgraph_index: int
-) -> list[Value]:
-    def branch(holds: bool) -> list[Value]:
-        return node.call(then_subgraph_index if holds else else_subgraph_index, arguments)
+) -> Results:
+    def branch(holds: bool) -> Results:
+        return node.results_of(then_subgraph_index if holds else else_subgraph_index, arguments)
 
     return either_branch(node.scope, condition, branch)
 
@@ -51,8 +51,8 @@ def composite(
     composite_attributes: Ints | None,
     composite_attributes_format: int,
     version: int,
-) -> list[Value]:
-    return node.call(decomposition_subgraph_index, arguments)
+) -> Results:
+    return node.results_of(decomposition_subgraph_index, arguments)
 
 
 @tflite_op("CALL_ONCE", traits=OpTrait.VERBATIM | OpTrait.SIDE_EFFECTS)

@@ -9,6 +9,7 @@ from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
+from armnnc.parsers.tflite import fixed_point, ignored_scales
 from armnnc.parsers.tflite.context import Context, fused, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of, stated_quantization
 from armnnc.parsers.traits import OpTrait
@@ -36,7 +37,6 @@ _TABULATED: dict[str, Callable[[Builder, Value], Value]] = {
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "ATAN2": functions.atan2,
     "POW": functions.power,
-    "PRELU": Builder.prelu,
     "SQUARED_DIFFERENCE": Builder.squared_difference,
 }
 _COMPARISONS: dict[str, Callable[[Builder, Value, Value], Value]] = {
@@ -69,7 +69,15 @@ def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
 
 @tflite_op(*_COMPARISONS, traits=OpTrait.ELEMENTWISE | OpTrait.COMPARES | OpTrait.BOOLEANS)
 def compare(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
-    return _COMPARISONS[node.node.operator](b, x, y)
+    tensors, compared = [node.input(0), node.input(1)], _COMPARISONS[node.node.operator]
+    if tensors[0].type_name == "INT16" and node.node.operator not in ("EQUAL", "NOT_EQUAL"):
+        return compared(b, *ignored_scales.as_stored(b, [x, y], list(map(quantization_of, tensors))))
+    return compared(b, *fixed_point.as_compared(b, [x, y], tensors))
+
+
+@tflite_op("PRELU", traits=OpTrait.ELEMENTWISE)
+def prelu(b: Builder, x: Value, slopes: Value, *, node: Context) -> Value:
+    return b.prelu(x, fixed_point.slopes_as_read(b, slopes, node.input(1)))
 
 
 @tflite_op("LOGICAL_AND", "LOGICAL_OR", traits=OpTrait.ELEMENTWISE | OpTrait.BOOLEANS)
@@ -132,8 +140,8 @@ def convert(b: Builder, x: Value, *, node: Context) -> Value:
 
 def _rounded_product(b: Builder, counts: Value, factor: float) -> Value:
     """16-bit counts times TfLite's 31-bit factor, as int32. Float32 is too coarse, so it goes in three parts."""
-    mantissa, exponent = math.frexp(factor)
-    fraction, whole = math.modf(math.ldexp(round(mantissa * 2**31), exponent - 31))
+    bits, exponent = fixed_point.multiplier(factor)
+    fraction, whole = math.modf(math.ldexp(bits, exponent - 31))
     coarse = math.floor(fraction * 256) / 256
     exact = b.linear(counts, coarse)
     rest = b.add(b.sub(exact, b.floor(exact)), b.linear(counts, fraction - coarse, 0.5))

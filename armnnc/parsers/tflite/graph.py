@@ -116,6 +116,10 @@ class TfLiteGraph(Lowerable):
             return found
         if node.operator.startswith("BUILTIN_"):
             raise UnsupportedModelError("this operator is newer than the TfLite schema that armnnc knows")
+        if node.operator == "STABLEHLO_RNG_BIT_GENERATOR":
+            raise UnsupportedModelError("Arm NN has no unsigned 32-bit tensors; make the random numbers an input")
+        if node.operator.startswith("STABLEHLO_"):
+            raise UnsupportedModelError("LiteRT itself has no kernel for this StableHLO operator")
         if not node.raw.is_custom:
             raise UnsupportedModelError("armnnc cannot express this operator in Arm NN's layers")
         reason = (
@@ -153,7 +157,7 @@ class TfLiteGraph(Lowerable):
         context = Context(scope, node, self.declared, self._other)
         if OpTrait.VERBATIM in lowering.traits:
             return lowering(b, inputs, options, context)
-        outputs = [self.declared[key] if key else None for key in node.outputs]
+        outputs = [self.declared[key] if key and key in scope.read else None for key in node.outputs]
         if any(isinstance(value, Complex) for value in inputs):
             if OpTrait.STORED not in lowering.traits:
                 raise UnsupportedModelError("Arm NN has no complex arithmetic")
@@ -161,7 +165,7 @@ class TfLiteGraph(Lowerable):
             imaginary = lowering(b, [x.imaginary if isinstance(x, Complex) else x for x in inputs], options, context)
             # A CAST keeps the real part.
             return real if node.operator == "CAST" else list(map(Complex, real, imaginary))
-        wanted = quantization_of(outputs[0]) if outputs and outputs[0] else None
+        wanted = self.quantization(node.writes[0]) if node.writes else None
         if wanted and wanted.axis is None and OpTrait.ONE_SCALE in lowering.traits:
             inputs = quantized_as(b, inputs, wanted)
         if wanted and OpTrait.ON_INTEGERS in lowering.traits:
@@ -198,6 +202,9 @@ class TfLiteGraph(Lowerable):
         values = node.raw.options.values.items()
         return {name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in values}
 
+    def data_files(self) -> list[str]:
+        return list(self.model.data_files.mapped)
+
     def weight_bytes(self) -> int:
         return sum(tensor.content.size for tensor in self.declared.values())
 
@@ -214,7 +221,9 @@ class TfLiteGraph(Lowerable):
         return any(1024 * (given - corners) % max(target - corners, 1) for given, target in sizes)
 
     def precision(self, node: Node, depth: int = 0) -> Precision:
-        subgraphs = [index for name, index in node.raw.options.values.items() if name.endswith("_subgraph_index")]
+        options = node.raw.options.values
+        subgraphs = [index for name, index in options.items() if name.endswith("_subgraph_index")]
+        subgraphs += options.get("branch_subgraph_indices", ())
         if subgraphs and node.writes and OpTrait.VERBATIM in node.traits and depth < 4:
             called = list(map(self._other, subgraphs))
             if any(

@@ -8,17 +8,12 @@ from flatbuffers import Table
 from flatbuffers.number_types import Float32Flags, Uint8Flags, UOffsetTFlags
 
 from armnnc.network.tensor import Array
+from armnnc.parsers.tflite.slots import tables_at
 
 METADATA_NAME = "TFLITE_METADATA"
 # Where a table's list of offsets has each field.
 _SUBGRAPHS, _INPUTS, _PROCESS_UNITS, _UNIT_KIND, _UNIT_OPTIONS, _MEAN, _STD = 10, 8, 12, 4, 6, 4, 6
 _NORMALIZATION = 1
-
-
-def _tables(table: Table, field: int) -> list[Table]:
-    offset = table.Offset(field)
-    places = (table.Vector(offset) + 4 * index for index in range(table.VectorLen(offset) if offset else 0))
-    return [Table(table.Bytes, table.Indirect(place)) for place in places]
 
 
 def _numbers(table: Table, field: int) -> list[float]:
@@ -30,8 +25,8 @@ def normalization_of(metadata: Array, position: int) -> tuple[list[float], list[
     with suppress(struct.error, LookupError, TypeError, ValueError):
         content = metadata.tobytes()
         root = Table(content, Table(content, 0).Get(UOffsetTFlags, 0))
-        tensor = _tables(_tables(root, _SUBGRAPHS)[0], _INPUTS)[position]
-        for unit in _tables(tensor, _PROCESS_UNITS):
+        tensor = tables_at(tables_at(root, _SUBGRAPHS)[0], _INPUTS)[position]
+        for unit in tables_at(tensor, _PROCESS_UNITS):
             if unit.GetSlot(_UNIT_KIND, 0, Uint8Flags) == _NORMALIZATION:
                 options = Table(content, unit.Indirect(unit.Pos + unit.Offset(_UNIT_OPTIONS)))
                 mean, std = _numbers(options, _MEAN), _numbers(options, _STD)

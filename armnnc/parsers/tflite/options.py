@@ -9,9 +9,14 @@ import numpy as np
 from tflite.BuiltinOptions import BuiltinOptions
 from tflite.BuiltinOptions2 import BuiltinOptions2
 
+from armnnc.parsers.tflite.slots import MAX_LISTED, integers_at
+
 _HELPERS = re.compile(r"^(Init|GetRootAs.*|.*BufferHasIdentifier)$")
 # A vtable without entries, and a table that points to it.
 _EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"
+# What is newer than the tflite package: the options of STABLEHLO_CASE, and the names of fields.
+_CASE_OPTIONS = 23
+_NEWER_FIELDS = {("FullyConnectedOptions", 5): "quant_spec"}
 
 
 class Options(NamedTuple):
@@ -60,7 +65,7 @@ def _values(name: str, content: Any, position: int) -> dict[str, Any]:
     for field, method in _getters(name).items():
         value = getattr(table, method)()
         if method.endswith("AsNumpy"):
-            value = tuple(value[:4096].tolist()) if isinstance(value, np.ndarray) else None
+            value = tuple(value[:MAX_LISTED].tolist()) if isinstance(value, np.ndarray) else None
         values[field] = value
     return values
 
@@ -79,9 +84,15 @@ def read_options(operator: Any) -> Options:
     )
     for union, number, read_table in unions:
         if number and (table := read_table()):
+            if union is BuiltinOptions2 and number == _CASE_OPTIONS:
+                return Options({"branch_subgraph_indices": integers_at(table, 4)}, ())
             if (name := _table_names(union).get(number)) is None:
                 return Options({}, (f"table {number}",))
             values, (defaults, slots) = _values(name, table.Bytes, table.Pos), _defaults_and_slots(name)
-            newer = [f"field {slot} of {name}" for slot in range(slots, slots + 4) if table.Offset(4 + 2 * slot)]
+            newer = [
+                _NEWER_FIELDS.get((name, slot), f"field {slot} of {name}")
+                for slot in range(slots, slots + 4)
+                if table.Offset(4 + 2 * slot)
+            ]
             return Options(values, (*(field for field, value in values.items() if value != defaults[field]), *newer))
     return Options({}, ())

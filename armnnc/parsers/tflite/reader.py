@@ -8,17 +8,19 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from flatbuffers.number_types import Int32Flags
+from flatbuffers.number_types import Int32Flags, Uint32Flags, Uint64Flags
 from tflite.BuiltinOperator import BuiltinOperator
 from tflite.Model import Model as ModelTable
 from tflite.TensorType import TensorType
 
-from armnnc.errors import InvalidModelError
+from armnnc.errors import InvalidModelError, UnsupportedModelError
 from armnnc.files import InputFile
 from armnnc.limits import MAX_NODES_VISITED, MAX_SOURCE_RANK
 from armnnc.network.tensor import Array, Shape
+from armnnc.parsers.data_files import DataFiles
 from armnnc.parsers.source import Node
 from armnnc.parsers.tflite.options import Options, read_options
+from armnnc.parsers.tflite.slots import integers_at, tables_at, text_at
 from armnnc.parsers.tflite.sparsity import Sparsity, read_sparsity
 
 
@@ -27,13 +29,15 @@ def names_of(enumeration: type) -> dict[int, str]:
 
 
 _OPERATORS = {209: "STABLEHLO_CASE"} | names_of(BuiltinOperator)
-_TYPES = {18: "BFLOAT16", 19: "INT2", 20: "UINT4"} | names_of(TensorType)
+_TYPES = {18: "BFLOAT16", 19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"} | names_of(TensorType)
 # The bits of each number, in the types that hold several in a byte.
 PACKED_TYPES = {"INT2": 2, "INT4": 4, "UINT4": 4}
 DTYPES = {name: np.dtype(name.lower()) for name in "FLOAT16 FLOAT32 FLOAT64 INT8 UINT8 INT16 INT32 INT64 BOOL".split()}  # noqa: SIM905
 _BITS = PACKED_TYPES | {"BFLOAT16": 16} | {name: 8 * dtype.itemsize for name, dtype in DTYPES.items()}
 _BLOCKWISE = 2
-_WIDE_CODE = 10
+_OTHER_SCHEMES = {0: "", _BLOCKWISE: "", 3: "multi-axis"}
+# Where an operator code, a tensor and the model have the fields that the tflite package hides or lacks.
+_WIDE_CODE, _EXTERNAL_BUFFER, _BUFFER_FILES, _EXTERNAL_BUFFERS = 10, 24, 20, 22
 
 
 class Blocks(NamedTuple):
@@ -55,7 +59,8 @@ class SourceTensor(NamedTuple):
     scales: Array
     zero_points: Array
     scale_axis: int
-    custom_quantization: bool
+    # The kind of its quantisation, if armnnc does not read that.
+    other_scheme: str
     is_variable: bool
     content: Array
     sparsity: Sparsity | None
@@ -104,8 +109,7 @@ def _count(length: int, what: str) -> range:
 def _blocks(table: Any) -> Blocks:
     """Read by slot, since the tflite package predates this table."""
     scales, zero_points, size = (table.GetSlot(slot, 0, Int32Flags) for slot in (4, 6, 8))
-    shape = table.GetVectorAsNumpy(Int32Flags, table.Offset(10)) if table.Offset(10) else np.empty(0)
-    return Blocks(scales, zero_points if zero_points >= 0 else None, size, tuple(shape[:MAX_SOURCE_RANK].tolist()))
+    return Blocks(scales, zero_points if zero_points >= 0 else None, size, integers_at(table, 10)[:MAX_SOURCE_RANK])
 
 
 def _signature(raw: Any) -> Signature:
@@ -118,7 +122,7 @@ def _signature(raw: Any) -> Signature:
 
 class Model:
     def __init__(self, file: InputFile) -> None:
-        self.file = file
+        self.file, self.data_files = file, DataFiles(file)
         self._subgraphs: dict[int, Subgraph] = {}
         with self._reading():
             self._root = root = ModelTable.GetRootAs(file.content)
@@ -127,6 +131,9 @@ class Model:
             self._operators = [
                 self._operator(root.OperatorCodes(at)) for at in _count(root.OperatorCodesLength(), "opcodes")
             ]
+            self._buffer_files = [text_at(table, 4) for table in tables_at(root._tab, _BUFFER_FILES)]
+            external = tables_at(root._tab, _EXTERNAL_BUFFERS)
+            self._external = {table.GetSlot(4, 0, Uint32Flags): table for table in external}
             signatures = map(root.SignatureDefs, _count(root.SignatureDefsLength(), "signatures"))
             self.signatures = {_text(each.SignatureKey()): _signature(each) for each in signatures}
 
@@ -173,6 +180,8 @@ class Model:
             name, is_custom = self._operators[operator.OpcodeIndex()]
             outputs = listed(operator.OutputsAsNumpy())
             custom = _array(operator.CustomOptionsAsNumpy(), np.uint8).tobytes()
+            if (start := operator.LargeCustomOptionsOffset()) > 1:
+                custom = bytes(self.file.content[start : start + operator.LargeCustomOptionsSize()])
             details = Operator(
                 read_options(operator), custom, is_custom, tuple(filter(None, listed(operator.IntermediatesAsNumpy())))
             )
@@ -185,6 +194,10 @@ class Model:
         if None in inputs + outputs or len(set(keys)) < len(keys):
             raise ValueError("a graph input or output is no tensor")
         return Subgraph(dict(zip(keys, tensors)), list(filter(None, inputs)), list(filter(None, outputs)), nodes)
+
+    @property
+    def has_external_data(self) -> bool:
+        return bool(self._external)
 
     def metadata(self, name: str) -> Array:
         with self._reading():
@@ -204,12 +217,26 @@ class Model:
             raise ValueError(f"buffer {index} lies past the end of the file")
         return np.frombuffer(self.file.content, np.uint8, buffer.Size(), buffer.Offset())
 
+    def _external_content(self, identifier: int, tensor_name: str) -> Array:
+        """Weights that lie in a file beside the model."""
+        if (table := self._external.get(identifier)) is None:
+            raise ValueError(f"external buffer {identifier} does not exist")
+        if (packing := text_at(table, 12)) not in ("", "unpacked"):
+            raise UnsupportedModelError(
+                f"the external data of tensor {tensor_name!r} is packed as {packing!r}; export it unpacked"
+            )
+        offset, length = (table.GetSlot(field, 0, Uint64Flags) for field in (8, 10))
+        path = self.data_files.locate(self._buffer_files[table.GetSlot(6, 0, Uint32Flags)], tensor_name, offset, length)
+        return np.frombuffer(self.data_files.mapped[path], np.uint8, length, offset)
+
     def _tensor(self, position: int, raw: Any) -> SourceTensor:
         name, type_name = _text(raw.Name()), _TYPES.get(raw.Type(), f"type {raw.Type()}")
         shape, signature = _array(raw.ShapeAsNumpy()), _array(raw.ShapeSignatureAsNumpy())
         if max(len(shape), len(signature)) > MAX_SOURCE_RANK:
             raise ValueError(f"tensor {name!r} has rank {max(len(shape), len(signature))}")
         content, sparsity = self._content(raw.Buffer()), read_sparsity(raw.Sparsity())
+        if not content.size and (identifier := raw._tab.GetSlot(_EXTERNAL_BUFFER, 0, Uint32Flags)):
+            content = self._external_content(identifier, name)
         quantization = raw.Quantization()
         sizes = tuple(shape.tolist())
         if content.size and not sparsity and type_name in _BITS:
@@ -227,7 +254,7 @@ class Model:
             _array(quantization and quantization.ScaleAsNumpy(), np.float32),
             _array(quantization and quantization.ZeroPointAsNumpy(), np.int64),
             quantization.QuantizedDimension() if quantization else 0,
-            bool(quantization and quantization.DetailsType()),
+            _OTHER_SCHEMES.get(quantization.DetailsType(), "custom") if quantization else "",
             raw.IsVariable(),
             content,
             sparsity,

@@ -5,6 +5,7 @@ from math import inf
 from armnnc.builder import Builder, functions, reductions
 from armnnc.network import ReduceOperation, Value
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.tflite import fixed_point
 from armnnc.parsers.tflite.context import Context, activated, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of
 from armnnc.parsers.traits import OpTrait, at_least
@@ -40,7 +41,10 @@ def reduce(b: Builder, x: Value, axes: Ints, *, node: Context, keep_dims: bool =
             )
             terms = x.size // total.size
             return b.linear(total, given.scale / terms if operation is ReduceOperation.Mean else given.scale)
-    return reductions.reduce(b, x, operation, axes, keep_dims=keep_dims)
+    result = reductions.reduce(b, x, operation, axes, keep_dims=keep_dims)
+    if operation is ReduceOperation.Prod and given and wanted and x.size > result.size > 0:
+        return b.reshape(fixed_point.stepwise_product(b, x, axes, given.scale, wanted.scale), result.shape)
+    return result
 
 
 @tflite_op("ARG_MAX", traits=OpTrait.FINDS_LARGEST, neutral=-inf)
@@ -55,8 +59,14 @@ def cumsum(b: Builder, x: Value, axis: int, *, exclusive: bool = False, reverse:
 
 
 @tflite_op("SOFTMAX", traits=OpTrait.TABULATED)
-def softmax(b: Builder, x: Value, *, beta: float = 0.0) -> Value:
-    return reductions.softmax(b, x, -1, beta)
+def softmax(b: Builder, x: Value, *, node: Context, beta: float = 0.0) -> Value:
+    shares, wanted = reductions.softmax(b, x, -1, beta), quantization_of(node.output())
+    if node.output().type_name != "UINT8" or not (wanted and wanted.offset):
+        return shares
+    b.draft.note(
+        "warning", f"{b.origin.location} has a zero point on its output, which TfLite ignores, and so does the file"
+    )
+    return b.linear(shares, 1, -wanted.offset * wanted.scale)
 
 
 @tflite_op("LOG_SOFTMAX", traits=OpTrait.TABULATED)

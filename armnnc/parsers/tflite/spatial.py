@@ -1,6 +1,5 @@
 """Convolutions, dense layers, pooling and resizing."""
 
-import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -162,19 +161,6 @@ def transpose_conv(
     weights, bias = _per_channel(b, weights, 0, node), node.bias(bias, 2, 1)
     result = _transposed(b, x, weights, bias, output_shape[1:3], padding, (stride_h, stride_w), (1, 1))
     return fused(b, result, fused_activation_function)
-
-
-@tflite_op("Convolution2DTransposeBias", ranks=(4, 4, 1))
-def mediapipe_transpose_conv(b: Builder, x: Value, weights: Value, bias: Value, *, node: Context) -> Value:
-    """Its options are three C ints: padding (1 is SAME), then the strides of width and height."""
-    require(len(node.node.raw.custom_options) >= 12, "its options are missing")
-    padding, stride_w, stride_h = struct.unpack_from("<3i", node.node.raw.custom_options)
-    strides, pads = (stride_h, stride_w), []
-    for size, kernel, stride in zip(x.shape[1:3], weights.shape[1:3], strides):
-        require(stride > 0, "strides must be positive")
-        total = max(0, kernel - (size - 1) % stride - 1) if padding == 1 else 0
-        pads.append((total // 2, total - total // 2))
-    return convolution.convolve_transposed(b, x, weights, bias, Window(strides, pads, (1, 1)))
 
 
 @tflite_op(

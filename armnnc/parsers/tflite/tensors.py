@@ -96,8 +96,10 @@ def constant_of(b: Builder, tensor: SourceTensor, tensors: Iterable[SourceTensor
     """`tensors` are all those of its subgraph."""
     if tensor.blocks:
         return _from_blocks(b, tensor, tensor.blocks, tensors)
-    if tensor.custom_quantization:
-        raise UnsupportedModelError(f"tensor {tensor.name!r} has custom quantisation; export it per channel")
+    if tensor.other_scheme:
+        raise UnsupportedModelError(
+            f"tensor {tensor.name!r} has {tensor.other_scheme} quantisation; export it per channel"
+        )
     data = _stored_numbers(b, tensor)
     quantization = quantization_of(tensor)
     if quantization and quantization.axis is not None and tensor.zero_points.any():

@@ -17,6 +17,7 @@ from armnnc.verification.source.onnx_rewrites import (
     avoid_saturation,
     centre_instance_norms,
     compute_in_float,
+    expand_attention_masks,
 )
 from armnnc.verification.source.process import SourceProcess
 
@@ -96,6 +97,7 @@ def onnx_job(
     avoid_saturation(proto, graph.element_type)
     centre_instance_norms(proto, graph.element_type)
     ask_for_full_accuracy(proto)
+    expand_attention_masks(proto)
     _suit_imports(proto, process)
 
     folder = os.path.commonpath([os.path.dirname(path) for path in source.data_files])

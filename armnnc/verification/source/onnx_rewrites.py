@@ -143,3 +143,14 @@ def compute_in_float(model: onnx.ModelProto, results: Collection[str]) -> None:
             become_sum(node, w.op("MatMul", given[0], real(w, *given[1:4])), given[4])
 
     _rewrite(model, "armnnc/float", change)
+
+
+def expand_attention_masks(model: onnx.ModelProto) -> None:
+    """ONNX lets one row of a mask serve all the queries, and ONNX Runtime wants a row for each."""
+
+    def change(w: _Writer, node: onnx.NodeProto) -> None:
+        if (domain_of(node.domain), node.op_type) == ("", "Attention") and any(node.input[3:4]):
+            queries = w.op("Shape", node.input[0], start=-2, end=-1)
+            node.input[3] = w.op("Expand", node.input[3], w.op("Concat", queries, w.constant([1]), axis=0))
+
+    _rewrite(model, "armnnc/expanded", change)

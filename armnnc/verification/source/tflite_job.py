@@ -44,6 +44,18 @@ def _dequantize_weights(model: Any) -> None:
         subgraph.operators = operators
 
 
+def _move_weights_in(model: Any, graph: TfLiteGraph) -> None:
+    """LiteRT's interpreter reads no file beside the model."""
+    from ai_edge_litert import schema_py_generated as schema
+
+    for index, subgraph in enumerate(model.subgraphs):
+        for tensor, source in zip(subgraph.tensors, graph.model.subgraph(index or graph.index).tensors.values()):
+            if source.content.size and model.buffers[tensor.buffer].data is None:
+                tensor.buffer, tensor.externalBuffer = len(model.buffers), 0
+                model.buffers.append(schema.BufferT(data=source.content))
+    model.externalBuffers = model.externalBufferGroups = None
+
+
 def _rewritten(
     graph: TfLiteGraph, nodes: Sequence[Node], inputs: list[int], outputs: list[int], *, in_float: bool
 ) -> bytes:
@@ -57,6 +69,8 @@ def _rewritten(
     main = schema.SubGraphT.InitFromObj(schema.Model.GetRootAs(content).Subgraphs(graph.index))
     main.inputs, main.outputs, main.operators = inputs, outputs, [main.operators[node.position] for node in nodes]
     model.subgraphs[0], model.signatureDefs, model.metadata = main, None, None
+    if graph.model.has_external_data:
+        _move_weights_in(model, graph)
     if in_float:
         _dequantize_weights(model)
     # LiteRT refuses an operator code that it does not know, even an unused one.
@@ -83,7 +97,8 @@ def tflite_job(
         return {key: graph.declared[key].position for key in keys}
 
     inputs = positions(list(example))
-    if graph.index == 0 and set(example) == set(graph.inputs) and set(outputs) == set(graph.outputs) and not in_float:
+    is_whole = graph.index == 0 and set(example) == set(graph.inputs) and set(outputs) == set(graph.outputs)
+    if is_whole and not (in_float or graph.model.has_external_data):
         # On Windows, LiteRT opens a path in the ANSI code page.
         file = graph.model.file
         model: dict[str, Any] = (

@@ -45,6 +45,28 @@ case(MHA, F(1, 2, 8), F(1, 2, 5, 4), F(1, 2, 5, 4), W(24), num_heads=2, scale=0.
 for length in (1, 3):
     new, past = F(1, length, 8), F(1, 2, 4, 4)
     case(MHA, new, new, new, None, None, None, past, past, num_heads=2, unidirectional=1, out=3)
+for mask, values in ((N(2, 5), KEPT), (N(2), [2, 5])):
+    case(
+        MHA,
+        F(2, 3, 8),
+        F(2, 5, 8),
+        F(2, 5, 8),
+        None,
+        mask,
+        num_heads=2,
+        mask_filter_value=-np.inf,
+        values=(None, None, None, values),
+    )
+case(
+    MHA,
+    *(F(1, 4, 8), F(1, 4, 8), F(1, 4, 8), None, N(1, 4)),
+    num_heads=2,
+    mask_filter_value=-np.inf,
+    unidirectional=1,
+    values=(None, None, None, [0, 0, 1, 1]),
+)
+for keys in (2, 6):
+    case(MHA, F(2, 4, 8), F(2, keys, 8), F(2, keys, 8), num_heads=2, unidirectional=1)
 
 ANGLES = np.outer(np.arange(12), 0.7 ** np.arange(8))
 COS, SIN = f32(np.cos(ANGLES)), f32(np.sin(ANGLES))
@@ -81,12 +103,14 @@ grouped([3], 3, 0, 3, COS, SIN, L(1, 3), do_rotary=1, values=([2, 3, 4],))
 grouped([5], 1, 4, 5, None, None, None, None, W(4))
 grouped([3], 3, 0, 3, smooth_softmax=1)
 grouped([3, 2], 3, 0, 3, causal=0)
+grouped([3], 3, 0, 3, qk_norm_epsilon=1e-6)
 
 for interleaved in (0, 1):
     ROTARY = {"interleaved": interleaved, "values": (None, (0, 8))}
     case(MS + "RotaryEmbedding", F(2, 3, 32), L(2, 3), COS, SIN, **ROTARY)
     case(MS + "RotaryEmbedding", F(2, 2, 3, 16), L(1), COS, SIN, **ROTARY)
     case(MS + "RotaryEmbedding", F(1, 3, 40), L(1, 3), COS, SIN, num_heads=2, rotary_embedding_dim=16, **ROTARY)
+    case(MS + "RotaryEmbedding", F(1, 3, 32), L(1, 3), COS, SIN, num_heads=2, rotary_embedding_dim=8, **ROTARY)
 
 case(MS + "SkipLayerNormalization", F(2, 3, 8), F(2, 3, 8), W(8), W(8), W(8), epsilon=1e-5)
 case(MS + "SkipLayerNormalization", F(2, 3, 8), F(3, 8), W(8))
@@ -185,3 +209,4 @@ case(
     mask_filter_value=-3.4028235e38,
     values=((-1, 1), KEPT),
 )
+case(MS + "QLinearConv", U8(1, 4, 5, 2), 0.02, u8(120), W8(3, 2, 3, 3) // 2, 0.01, i8(0), 0.1, u8(128), channels_last=1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.cases.tflite.rows import RELU, S8, U8, VALID, W8, B, F, N, case, graph, window
+from tests.cases.tflite.rows import RELU, S8, S16, U8, VALID, W8, B, F, N, case, graph, window
 from tests.cases.weights import W, rng
 from tools.tflite_maker import Spec, constant
 
@@ -48,3 +48,19 @@ def _(m):
 
 case("FULLY_CONNECTED", F(2, 64), in_blocks(4, 64, 32), W(4), noise=0.02, kinds="FullyConnected")
 case("EMBEDDING_LOOKUP", N(4), in_blocks(6, 64, 32), out=F(), values=((0, 5),))
+
+case("SOFTMAX", U8(2, 9), out=U8(scale=1 / 256, zero=128), beta=1.0)
+for slopes in (np.array([2000, -6000, 32700], np.int16), np.array([20, -60, 127], np.int8)):
+    case("PRELU", S16(4, 3, scale=0.001), constant(slopes, scale=0.002))
+for terms, scale in ((3, 2**-14), (8, 2**-19)):
+    case("REDUCE_PROD", S16(40, terms, scale=2**-15), [1], out=S16(scale=scale), values=((-22000, 22000),))
+case("REDUCE_PROD", S8(2, 9, 3, scale=0.02), [0, 2], out=S8(scale=0.01), keep_dims=True)
+
+# Each pair of stored numbers that are near each other, which the kernels compare as multiples of 1/256.
+PAIRS = np.arange(256).repeat(9), (np.arange(256)[:, None] + np.arange(-4, 5)).clip(0, 255)
+for name in ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL"):
+    case(name, U8(2304, scale=0.0056, zero=107), U8(2304, scale=0.0061, zero=112), out=B(), values=PAIRS)
+case("GREATER", U8(2304, scale=0.001), U8(2304, scale=0.001), out=B(), values=PAIRS)
+case("GREATER", U8(256, scale=0.001), constant(np.uint8(130), scale=0.001, zero=120), out=B(), values=(np.arange(256),))
+case("LESS", S16(99), S16(99, scale=0.01), out=B())
+case("EQUAL", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
