@@ -1,49 +1,13 @@
 """A decoder whose caches are fed back, and the advice for models that are refused."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import armnnc
 from tests.support.converting import Converted
 from tests.support.oracle import ROOT
+from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source
 from tools.onnx_maker import OnnxMaker
-
-WORDS, WIDTH, LAYERS = 50, 8, 2
-CACHES = [f"{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "value")]
-
-
-def decoder(past="past_key_values.{}", present="present.{}"):
-    """One head of attention in each layer, for one new token, with the inputs that Optimum's exports have."""
-    m, rng = OnnxMaker(), np.random.default_rng(1)
-
-    def weights(*shape):
-        return rng.normal(size=shape).astype(np.float32)
-
-    ids, mask = m.input("input_ids", ("batch", 1), "int64"), m.input("attention_mask", ("batch", "past + 1"), "int64")
-    places = m.op("Gather", weights(64, WIDTH), m.input("position_ids", ("batch", 1), "int64"))
-    x = m.op("Add", m.op("Gather", weights(WORDS, WIDTH), ids), places)
-    hidden = m.op("Unsqueeze", m.op("Mul", m.op("Sub", 1.0, m.op("Cast", mask, to=1)), -1e9), [1])
-    for names in zip(CACHES[::2], CACHES[1::2]):
-        new = [m.op("MatMul", x, weights(WIDTH, WIDTH) / 3) for _ in names]
-        keys, values = (
-            m.op("Concat", m.input(past.format(name), ("batch", "past", WIDTH)), part, axis=1, out=present.format(name))
-            for name, part in zip(names, new)
-        )
-        scores = m.op("Add", m.op("MatMul", x, m.op("Transpose", keys, perm=[0, 2, 1])), hidden)
-        x = m.op("Tanh", m.op("Add", x, m.op("MatMul", m.op("Softmax", scores), values)))
-    return m.pack(m.op("MatMul", x, weights(WIDTH, WORDS), out="logits"), *map(present.format, CACHES))
-
-
-def generated_by_the_source(content, count):
-    """Its caches start empty, and grow."""
-    session, tokens = onnxruntime.InferenceSession(content), [7]
-    caches = [np.zeros((1, 0, WIDTH), np.float32)] * len(CACHES)
-    for position in range(count):
-        inputs = [np.array([tokens[-1:]]), np.ones((1, position + 1), np.int64), np.array([[position]]), *caches]
-        logits, *caches = session.run(None, {end.name: array for end, array in zip(session.get_inputs(), inputs)})
-        tokens.append(int(logits.argmax()))
-    return tokens
 
 
 def test_twenty_tokens_on_the_real_arm_nn_equal_the_sources(tmp_path):
@@ -54,7 +18,7 @@ def test_twenty_tokens_on_the_real_arm_nn_equal_the_sources(tmp_path):
         mask = np.arange(room + 1) >= room - position
         logits, *caches = model(tokens[-1], mask, position, *caches)
         tokens.append(int(logits.argmax()))
-    assert tokens == generated_by_the_source(decoder(), 20)
+    assert tokens == generated_by_the_source([7], 20)
     assert len(set(tokens)) > 8
     assert armnnc.verify(model.source, model.file).verified
 
@@ -64,7 +28,7 @@ def test_the_loop_in_the_docs_gives_the_same_tokens(tmp_path, monkeypatch):
     Converted(tmp_path, decoder(), dims={"past": 64}, kv_cache=True, verify=False).file.rename("decoder.armnn")
     names = {"armnnc": armnnc, "np": np, "prompt": [7]}
     exec((ROOT / "docs/decoders.md").read_text().split("```py\n")[1].split("```")[0], names)
-    assert names["tokens"] == generated_by_the_source(decoder(), 20)
+    assert names["tokens"] == generated_by_the_source([7], 20)
 
 
 def test_without_the_flag_a_note_says_that_the_cache_cannot_be_fed_back(tmp_path):

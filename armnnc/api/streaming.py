@@ -69,7 +69,10 @@ class Feeder:
                 raise UsageError(f"input {name!r} is carried from run to run, so leave it out")
             if name in named:
                 raise UsageError(f"input {name!r} is given twice")
-            named[name] = array
+            try:
+                named[name] = np.asarray(array)
+            except ValueError as error:
+                raise UsageError(f"the data for input {name!r} has rows of different lengths") from error
         given = [*self._stream.inputs, *(each for each in self._stream.supplied if each.name in named)]
         return list(ArraySamples(given, named))
 

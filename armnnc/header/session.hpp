@@ -89,17 +89,15 @@ struct Decoding {
             throw CacheFull("the cache is full: the file sees " + std::to_string(capacity) + " tokens");
     }
 
-    // A mask of rank 4 has a row for each new token, and is added to the scores. Others have ones and zeros.
+    // `rows` is 1, unless the mask has a row for each new token, which must not see the later ones.
     template <typename Mask>
-    void SetMask(const Mask& mask, std::size_t position) const {
-        constexpr bool isAdditive = Mask::shape.size() == 4;
-        const std::size_t read = position + tokensPerRun;
-        const std::size_t first = shifts && read < capacity ? capacity - read : 0;
-        const std::size_t firstNew = shifts ? capacity - tokensPerRun : position;
+    void SetMask(const Mask& mask, std::size_t position, std::size_t rows, double seen, double hidden) const {
+        const std::size_t columns = Mask::shape.back(), read = position + tokensPerRun;
+        const std::size_t oldest = shifts && read < capacity ? capacity - read : 0;
+        const std::size_t end = shifts ? capacity : read;
         for (std::size_t at = 0; at < mask.size(); ++at) {
-            const std::size_t column = at % capacity, row = isAdditive ? at / capacity % tokensPerRun : tokensPerRun - 1;
-            const bool isVisible = first <= column && column <= firstNew + row;
-            mask.SetReal(at, isAdditive ? (isVisible ? 0 : -65504) : isVisible);
+            const std::size_t column = at % columns, laterTokens = rows - 1 - at / columns % rows;
+            mask.SetReal(at, oldest <= column && column + laterTokens < end ? seen : hidden);
         }
     }
 

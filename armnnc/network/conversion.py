@@ -62,6 +62,16 @@ class Pixels:
     channels_first: bool
 
 
+@dataclass(frozen=True)
+class CacheMask:
+    """The input that hides a decoder's unfilled positions. Its last axis starts with `cached` entries for them."""
+
+    name: str
+    cached: int
+    seen: float
+    hidden: float
+
+
 # By source tensor: a view's shape and order, and the exponents of the factors along that view's last axis.
 Equalized = dict[str, tuple[list[int], list[int], list[int]]]
 
@@ -92,6 +102,7 @@ class ConversionRecord:
     kv_cache: dict[str, str] = field(default_factory=dict)
     # How many positions a run adds at the end of the caches, and drops at their front. 0 if they do not move.
     cache_shift: int | None = None
+    cache_mask: CacheMask | None = None
     # What each input of exposed state holds in the first run, in the source's type.
     initial_state: dict[str, StoredArray] = field(default_factory=dict)
     cut_inputs: list[str] = field(default_factory=list)
@@ -137,6 +148,9 @@ def check_record(network: Network) -> None:
     for present, past in record.kv_cache.items():
         require(present in outputs and past in inputs, f"{present!r} and {past!r} are no output and input")
     require((record.cache_shift or 0) >= 0, "the caches move backwards")
+    if mask := record.cache_mask:
+        fits = mask.name in inputs and inputs[mask.name].shape[-1:] >= (mask.cached,) > (0,)
+        require(fits and record.cache_shift and np.isfinite([mask.seen, mask.hidden]).all(), "the mask does not fit")
     for name, stored in record.initial_state.items():
         fits = name in inputs and prod(stored.shape) == inputs[name].size
         require(fits and stored.array().dtype.kind in "fiub", f"{name!r} is no input that takes the initial state")

@@ -9,7 +9,7 @@ import numpy as np
 
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageError
 from armnnc.network import Binding, Network
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.conversion import CacheMask, ConversionRecord, amend_record
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array, Shape
 from armnnc.options.verification import SampleOptions
@@ -97,15 +97,22 @@ class _Trial:
         outputs = _real_outputs(self._network, self._with_fronts(masked, self._caches, self._unfilled, 0.0))
         return _agree(self._network, outputs, expected)
 
-    def can_hide_unfilled(self) -> bool:
+    def hiding_convention(self) -> tuple[float, float] | None:
         for sample in GeneratedSamples(self._network, self._network.inputs, SampleOptions()).attempts(0):
             with suppress(NetworkError):  # a generated index lies out of range
                 for convention in _MASK_CONVENTIONS if self._masks else _MASK_CONVENTIONS[:1]:
                     with suppress(UsageError):  # the mask's type does not hold these numbers
                         if self._hides(sample, *convention):
-                            return True
-                return False
-        return False
+                            return convention
+                return None
+        return None
+
+
+def _record_mask(network: Network, masks: Axes, cached: int, convention: tuple[float, float]) -> None:
+    """For whoever supplies it. Of several inputs that follow the caches' length, any may be something else."""
+    for name, _, value in network.inputs:
+        if masks == {name: value.rank - 1}:
+            amend_record(network, cache_mask=CacheMask(name, cached, *convention))
 
 
 def refuse_if_unfilled_is_seen(
@@ -125,7 +132,8 @@ def refuse_if_unfilled_is_seen(
         name: with_size(shapes[name], at, shapes[name][at] - unfilled) for name, at in {**caches, **masks}.items()
     }
     short = lowered_at(shapes | shortened) if length > 1 else None
-    if _Trial(network, short, caches, masks, unfilled).can_hide_unfilled():
+    if convention := _Trial(network, short, caches, masks, unfilled).hiding_convention():
+        _record_mask(network, masks, length, convention)
         return
     reason = (
         f"input {next(iter(masks))!r} does not hide them: the decoder attends to them, or takes its position from the "

@@ -89,7 +89,7 @@ class Stream:
         carried_inputs = {each.input.name for each in self.carried}
         carried_outputs = {each.output.name for each in self.carried}
         others = [each for each in network.inputs if each.name not in carried_inputs]
-        self.decoding = find_decoding(others, [each.input for each in caches], record.cache_shift) if caches else None
+        self.decoding = find_decoding(others, [each.input for each in caches], record) if caches else None
         self.supplied = [self.decoding.mask, *self.decoding.positions] if self.decoding else []
         self.inputs = [each for each in others if each not in self.supplied]
         self.outputs = [_detached(each) for each in network.outputs if each.name not in carried_outputs]

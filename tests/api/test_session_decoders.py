@@ -1,0 +1,100 @@
+"""A decoder in a Session, which supplies its mask and positions and carries its caches."""
+
+import numpy as np
+import pytest
+
+import armnnc
+from armnnc import CacheFullError, Session, UsageError
+from tests.support.command import command
+from tests.support.converting import Converted
+from tests.support.oracle import runner
+from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source
+from tools.onnx_maker import OnnxMaker
+
+TOKENS = np.random.default_rng(0).integers(WORDS, size=12)
+
+
+def converted(folder, room, name="decoder", **form):
+    return Converted(folder, decoder(**form), dims={"past": room}, kv_cache=True, verify=False).file.rename(
+        folder / f"{name}.armnn"
+    )
+
+
+def assert_logits(outputs, wanted):
+    np.testing.assert_allclose(outputs["logits"].reshape(-1, WORDS), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("mask", ["attention_mask", "bias", "is_padding"])
+@pytest.mark.parametrize("tokens", [1, 4])
+def test_each_kind_of_mask_is_supplied(tokens, mask, tmp_path):
+    file, inputs = converted(tmp_path, 12 - tokens, tokens=tokens, mask=mask), {"input_ids": TOKENS.reshape(-1, tokens)}
+    with Session(file, runner=runner()) as session:
+        assert [each.name for each in (*session.inputs, *session.outputs)] == ["input_ids", "logits"]
+        assert_logits(session.run(inputs), logits_of_the_source(TOKENS))
+        assert session.position == session.capacity == 12
+    assert_logits(armnnc.run(file, inputs), logits_of_the_source(TOKENS))
+
+
+def test_a_full_cache_is_an_error_before_anything_is_read(tmp_path):
+    with Session(converted(tmp_path, 4), runner=runner()) as session:
+        session.run({"input_ids": TOKENS[:3]})
+        with pytest.raises(CacheFullError, match=r"sees 5 tokens, 3 have been read, and 3 more came.*sliding window"):
+            session.run({"input_ids": TOKENS[3:6]})
+        assert_logits(session.run({"input_ids": TOKENS[3:5]}), logits_of_the_source(TOKENS)[3:5])
+        with pytest.raises(CacheFullError):
+            session.run({"input_ids": TOKENS[5]})
+        session.reset()
+        assert_logits(session.run({"input_ids": TOKENS[5:10]}), logits_of_the_source(TOKENS[5:10]))
+
+
+def test_a_sliding_window_forgets_the_oldest_tokens(tmp_path):
+    file, wanted = converted(tmp_path, 4), logits_of_the_source(TOKENS, window=4)
+    with Session(file, backend="CpuAcc", runner=runner("CpuAcc"), sliding_window=True) as session:
+        assert_logits(session.run({"input_ids": TOKENS}), wanted)
+    np.save(tmp_path / "tokens.npy", TOKENS)
+    flags = ["--data", tmp_path / "tokens.npy", "-o", tmp_path / "out.npz", "--runner", runner()]
+    assert "the cache is full" in command("run", file, *flags, status=2).errors
+    command("run", file, *flags, "--sliding-window")
+    assert_logits(np.load(tmp_path / "out.npz"), wanted)
+
+
+def test_a_mask_and_positions_that_are_given_replace_the_supplied_ones(tmp_path):
+    with Session(converted(tmp_path, 4), runner=runner()) as session:
+        session.run({"input_ids": TOKENS[:3]})
+        outputs = session.run({"input_ids": TOKENS[3], "attention_mask": [0, 0, 0, 0, 1], "position_ids": 0})
+    assert_logits(outputs, logits_of_the_source(TOKENS[3:4]))
+
+
+def test_a_file_without_a_record_of_its_mask_goes_by_names_and_shapes(tmp_path):
+    """As armnnc 0.2 wrote them. The mask is as long as the keys are wide, which must not mislead."""
+    network = armnnc.load(converted(tmp_path, 7))
+    network.conversion = {"kv_cache": network.conversion["kv_cache"]}
+    armnnc.save(network, tmp_path / "older.armnn")
+    with Session(tmp_path / "older.armnn", runner=runner()) as session:
+        assert_logits(session.run({"input_ids": TOKENS[:8]}), logits_of_the_source(TOKENS[:8]))
+
+
+def test_caches_that_are_filled_from_the_front(tmp_path):
+    file = Converted(tmp_path, grouped_attention(room=5), kv_cache=True, verify=False).file
+    x = np.random.default_rng(0).normal(size=(5, 8)).astype(np.float32)
+    weights = np.tril(np.exp(x @ x.T / np.sqrt(8)))
+    with Session(file, runner=runner()) as session:
+        np.testing.assert_allclose(
+            session.run({"x": x})["y"].squeeze(), weights @ x / weights.sum(1)[:, None], atol=1e-5
+        )
+        with pytest.raises(CacheFullError, match=r"longer cache$"):
+            session.run({"x": x[0]})
+    with pytest.raises(UsageError, match="cannot slide"):
+        Session(file, runner=runner(), sliding_window=True)
+
+
+def test_an_onnx_models_state_is_carried_and_a_cache_that_only_passes_through_is_the_users(tmp_path):
+    m = OnnxMaker()
+    keys = m.input("past_encoder", (1, 3))
+    total = m.op("Add", m.input("h_in", (1, 3)), m.op("Mul", m.input("x", (1, 3)), keys), out="h_out")
+    content = m.pack(m.op("Neg", total, out="y"), total, m.op("Identity", keys, out="present_encoder"))
+    pairs = {"h_out": "h_in", "present_encoder": "past_encoder"}
+    with Session(Converted(tmp_path, content, kv_cache=pairs, verify=False).file, runner=runner()) as session:
+        assert ([each.name for each in session.inputs], session.capacity) == (["past_encoder", "x"], None)
+        results = [session.run({"x": np.ones(3), "past_encoder": [1, 2, 3]})["y"].tolist() for _ in range(2)]
+    assert results == [[[-1, -2, -3]], [[-2, -4, -6]]]
