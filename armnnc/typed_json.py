@@ -2,7 +2,7 @@
 
 import dataclasses
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 
 def from_json(annotation: Any, data: Any) -> Any:
@@ -10,7 +10,7 @@ def from_json(annotation: Any, data: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation is Any:
         return data
-    if origin is UnionType:
+    if origin in (Union, UnionType):
         return None if data is None and NoneType in arguments else from_json(arguments[0], data)
     if origin is list:
         return [from_json(arguments[0], item) for item in _checked(data, list)]

@@ -126,7 +126,7 @@ def test_check_writes_reports(tmp_path):
 
 def test_a_tensor_that_was_not_judged_is_not_shown_as_ok(tmp_path):
     report = armnnc.convert(saved(tmp_path, relu_model()), tmp_path / "m.armnn")
-    report.tensors = [replace(report.tensors[0], tolerance="not judged: for a reason")]
+    report.tensors = [replace(report.tensors[0], tolerance="not judged: for a reason", status="not judged")]
     for suffix in FORMATS:
         armnnc.write_report(report, tmp_path / f"r.{suffix}")
     assert ("not judged" in (texts := Page((tmp_path / "r.html").read_text()).texts), "ok" in texts) == (True, False)

@@ -17,7 +17,7 @@ from armnnc.reports.comparison import Comparison, OutputGap
 from armnnc.reports.report import FileRecord
 from armnnc.samples.arrays import Samples, as_stored
 from armnnc.samples.choice import samples_for
-from armnnc.verification.judges.figures import Gap, Tally
+from armnnc.verification.judges.figures import Gap, Tally, classes_of
 
 
 class _CannotCompareError(Exception):
@@ -70,7 +70,7 @@ def _compare_outputs(a: Network, b: Network, samples: Samples, comparison: Compa
     feeders, tallies = _feeders(a, b), {}
     for in_a, in_b in paired_bindings(a.outputs, b.outputs).items():
         if _are_alike(a.outputs[in_a], b.outputs[in_b]):
-            tallies[in_a, in_b] = Tally()
+            tallies[in_a, in_b] = Tally(classes_of(a.outputs[in_a].info))
         else:
             comparison.not_compared.append(f"output {a.outputs[in_a].name!r} has another shape")
     if not tallies:
@@ -82,9 +82,7 @@ def _compare_outputs(a: Network, b: Network, samples: Samples, comparison: Compa
         found = second.run([_fed(sample[old.name], old, new, comparison.notes) for old, new in zip(feeders, b.inputs)])
         for (in_a, in_b), tally in tallies.items():
             gap = _gap(wanted[in_a], found[in_b], a.outputs[in_a], b.outputs[in_b])
-            info = a.outputs[in_a].info
-            is_scores = info.data_type.is_float or info.is_scaled
-            tally.add(gap, info.shape[-1] if is_scores and info.num_dimensions == 2 and info.shape[-1] > 1 else 0)
+            tally.add(gap)
             if gap.mismatches or gap.largest:
                 differing.add(in_a)
     comparison.samples = len(samples)

@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armnnc.api.accuracy import record_accuracy
 from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, unchecked_network_in
 from armnnc.api.recording import record_bindings, recording, warn_of_faults
@@ -21,10 +20,11 @@ from armnnc.reports.report import FileRecord, Remark, Report
 from armnnc.runner import check_command
 from armnnc.samples.folders import describe_folders
 from armnnc.target import Target
+from armnnc.target.swallowing import swallowing_outputs
 
 if TYPE_CHECKING:
-    from armnnc.verification.outcome import Outcome
     from armnnc.verification.source.process import SourceProcess
+    from armnnc.verification.verdict import Outcome
 
 
 _RUNTIME_PACKAGES = {"tflite": "ai-edge-litert", "onnx": "onnxruntime"}
@@ -33,7 +33,7 @@ _RUNTIME_PACKAGES = {"tflite": "ai-edge-litert", "onnx": "onnxruntime"}
 def _record_outcome(report: Report, outcome: "Outcome", seed: int, *, with_versions: bool) -> None:
     report.verdict, report.reason, report.first_divergence = outcome.verdict, outcome.reason, outcome.first_divergence
     report.seed, report.samples, report.tensors = seed, outcome.samples, outcome.tensors
-    report.coverage = outcome.coverage
+    report.coverage, report.accuracy = outcome.coverage, outcome.accuracy
     report.notes += [Remark(*note) for note in outcome.notes]
     if with_versions:
         from importlib.metadata import PackageNotFoundError, version
@@ -67,14 +67,11 @@ def verify_network(
     report: Report,
     progress: Progress,
 ) -> None:
-    from armnnc.verification.pairing.interface import Cuts
     from armnnc.verification.verifier import verify
 
-    cuts, backend = Cuts(options.cut_inputs, options.cut_outputs), options.backend or "CpuRef"
-    outcome = verify(graph, network, path, process, options.verification, backend, cuts, progress)
+    outcome = verify(graph, network, path, process, options, progress)
     _record_outcome(report, outcome, options.verification.seed, with_versions=options.provenance)
     report.notes += [Remark("note", text) for text in describe_folders(options.verification.data)]
-    record_accuracy(report, outcome.accuracy, options.min_snr)
 
 
 def verify_file(source: PathLike, converted: PathLike, options: Options, progress: Progress = no_progress) -> Report:
@@ -94,6 +91,7 @@ def verify_file(source: PathLike, converted: PathLike, options: Options, progres
         # A TfLite binding id ends in its subgraph's index.
         subgraph = network.outputs[0].id % 256 if report.source.format == "tflite" else 0
         graph = read_graph(file, report, options, subgraph)
+        report.notes += [Remark("warning", text) for text in swallowing_outputs(network)]
         verify_network(graph, network, written.path, process, options, report, progress)
         if not report.verified:
             raise VerificationError(f"{report.verdict}: {report.reason}")

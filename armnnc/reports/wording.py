@@ -74,7 +74,7 @@ def count_text(count: float) -> str:
 
 
 def is_unjudged(tensor: "TensorResult") -> bool:
-    return tensor.passed and tensor.tolerance.startswith("not judged: ")
+    return tensor.status == "not judged"
 
 
 def coverage_text(coverage: "Coverage") -> str:

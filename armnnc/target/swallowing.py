@@ -7,7 +7,6 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.network import ActivationFunction, Network, Trait, Value
 
-SWALLOWS = ", which swallows "
 # A part that spans fewer steps is as good as lost.
 _FEWEST_STEPS = 4
 _SPANS = {ActivationFunction.Sigmoid: 1.0, ActivationFunction.TanH: 2.0}
@@ -60,18 +59,22 @@ def _parts(output: Value) -> dict[Value, float]:
 
 def swallowing_warning(output: str, step: float, which: str) -> str:
     return (
-        f"output {output!r} is rounded to steps of {step:.3g}{SWALLOWS}{which}; "
+        f"output {output!r} is rounded to steps of {step:.3g}, which swallows {which}; "
         "make them an output of their own with --cut-output, or keep that output in float"
     )
 
 
+def swallowed_by_scales(name: str, output: Value) -> str:
+    """The warning, if the scales alone show a cause for one."""
+    if (rounded := rounding_behind(output)) and rounded.quantization:
+        step, parts = rounded.quantization.scale, _parts(rounded)
+        lost = {part: span for part, span in parts.items() if span < _FEWEST_STEPS * step}
+        if lost and len(lost) < len(parts):
+            part = min(lost, key=lost.__getitem__)
+            source = part.producer.origin.location if part.producer else "an input"
+            return swallowing_warning(name, step, f"the channels from {source}, which span only {lost[part]:.3g}")
+    return ""
+
+
 def swallowing_outputs(network: Network) -> Iterator[str]:
-    """A warning for each, from the scales alone."""
-    for name, _, value in network.outputs:
-        if (rounded := rounding_behind(value)) and rounded.quantization:
-            step, parts = rounded.quantization.scale, _parts(rounded)
-            lost = {part: span for part, span in parts.items() if span < _FEWEST_STEPS * step}
-            if lost and len(lost) < len(parts):
-                part = min(lost, key=lost.__getitem__)
-                source = part.producer.origin.location if part.producer else "an input"
-                yield swallowing_warning(name, step, f"the channels from {source}, which span only {lost[part]:.3g}")
+    return filter(None, (swallowed_by_scales(name, value) for name, _, value in network.outputs))

@@ -4,27 +4,19 @@ from collections.abc import Sequence
 
 from armnnc.network import Value
 from armnnc.network.work import multiply_accumulates
-from armnnc.verification.pairing.clamps import unreached
+from armnnc.verification.ledger import Entry
 from armnnc.verification.pairing.pairs import Pairing
-from armnnc.verification.records import Record
 from armnnc.verification.results import Coverage
 
 
-def _unreached_clamps(records: Sequence[Record]) -> list[str]:
-    found: dict[str, None] = {}
-    for record in (record for record in records if record.node and record.compared):
-        assert record.node
-        for limit in unreached(record.limits, record.seen, record.value.quantization, record.value.data_type.dtype):
-            found[f"{record.node.location} at {limit:g}"] = None
-    return list(found)
-
-
-def coverage_of(pairing: Pairing, records: Sequence[Record], state_was_read: bool) -> Coverage:
+def coverage_of(pairing: Pairing, entries: Sequence[Entry]) -> Coverage:
     """A layer is judged if a judged tensor follows from it with no other compared tensor between."""
-    compared = {record.value for record in records}
-    reached: set[Value] = {record.value for record in records if not record.unjudged}
-    if state_was_read:
-        reached |= {end.value for end in pairing.network.outputs if end.name not in pairing.outputs} - compared
+    compared = {entry.pair.value for entry in entries}
+    unjudged = [entry for entry in entries if entry.status == "not judged"]
+    reached: set[Value] = {entry.pair.value for entry in entries if entry.status != "not judged"}
+    # The next frame reads the state.
+    reached |= {binding.value for binding in pairing.state.values()} - compared
+    clamps = ((entry.pair.node, limit) for entry in entries for limit in entry.unreached_limits)
     judged = []
     for layer in reversed(pairing.layers):
         if not reached.isdisjoint(layer.outputs):
@@ -35,13 +27,6 @@ def coverage_of(pairing: Pairing, records: Sequence[Record], state_was_read: boo
         layers_judged=len(judged),
         macs=sum(map(multiply_accumulates, pairing.layers)),
         macs_judged=sum(map(multiply_accumulates, judged)),
-        unjudged=list(dict.fromkeys(f"{record.subject}: {record.unjudged}" for record in records if record.unjudged)),
-        unreached_clamps=_unreached_clamps(records),
+        unjudged=list(dict.fromkeys(f"{entry.pair.subject}: {entry.why_unjudged}" for entry in unjudged)),
+        unreached_clamps=list(dict.fromkeys(f"{node.location} at {limit:g}" for node, limit in clamps if node)),
     )
-
-
-def share_judged(coverage: Coverage) -> str:
-    """Rounded down, so that 100% means all."""
-    layers = f"{100 * coverage.layers_judged // coverage.layers if coverage.layers else 100}% of the layers"
-    macs = f" and {100 * coverage.macs_judged // coverage.macs}% of the multiply-accumulates" if coverage.macs else ""
-    return f"judged {layers}{macs}"

@@ -1,6 +1,11 @@
 """What verification found for each tensor. These records are part of the JSON report."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["passed", "failed", "not judged"]
+# The `tolerance` of such a tensor is this, and the reason.
+NOT_JUDGED = "not judged: "
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,15 @@ class TensorResult:
     accumulated: Figures | None
     # For an output: some elements of the first sample, as [source, converted].
     points: list[list[float]]
+    status: Status | None = None
+
+    def __post_init__(self) -> None:
+        """A report from before 0.3.0 has no `status`."""
+        if self.status is None:
+            is_unjudged = self.tolerance.startswith(NOT_JUDGED)
+            object.__setattr__(
+                self, "status", "failed" if not self.passed else "not judged" if is_unjudged else "passed"
+            )
 
 
 @dataclass(frozen=True)

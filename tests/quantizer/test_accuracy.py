@@ -11,7 +11,7 @@ import pytest
 import armnnc
 from armnnc.network import ConstTensor, Quantization, Value
 from armnnc.verification.checks import int8_layers
-from armnnc.verification.execution.executors import ArmnnRunner
+from armnnc.verification.execution.executors import ArmnnExecutor
 from tests.quantizer.support import SHAPE, Net, classifier, on, quantized, samples, snr, weighted
 from tests.support.command import ONNX, ONNX_INT8, SAMPLES, TFLITE, TFLITE_INT8, command, saved
 from tests.support.converting import Converted
@@ -29,7 +29,7 @@ def test_the_figures_are_those_of_the_file(plain, tmp_path):
     data, session = 3 * samples(12, seed=7), onnxruntime.InferenceSession(plain.source)
     want = np.concatenate([session.run(None, {"x": x[None]})[0] for x in data])
     got = np.concatenate([armnnc.run(plain.file, {"x": x})["scores"] for x in data])
-    accuracy = armnnc.verify(plain.source, plain.file, verification=on(tmp_path, data)).accuracy
+    accuracy = armnnc.verify(plain.source, plain.file, verification=on(tmp_path, data), min_snr=0).accuracy
     assert (accuracy.origin, accuracy.samples) == ("data", 12)
     assert accuracy.outputs[0].snr_db == pytest.approx(snr(got, want), abs=0.01)
     assert accuracy.outputs[0].top1_agreement == np.mean(got.argmax(1) == want.argmax(1)) < 1
@@ -95,12 +95,13 @@ def test_a_device_may_end_an_int8_loop_only_as_far_off_as_its_rounding_explains(
     m, data = Net(), samples(1, (1, 5, 1, 4))[0]
     weights = m.normal(2, 1, 16, 4) / 2
     _, last = m.op("LSTM", m.input("x", data.shape), *weights, hidden_size=4, out=2)
-    loop, run_layers = quantized(tmp_path, m.pack(last), data), ArmnnRunner.run_layers
+    loop, run_layers = quantized(tmp_path, m.pack(last), data), ArmnnExecutor.run_layers
 
-    def shifted(self, inputs, fed, see):
-        run_layers(self, inputs, fed, lambda value, x: see(value, x if value.producer.kind == "Reshape" else x + shift))
+    def shifted(self, inputs, fed):
+        for value, x in run_layers(self, inputs, fed):
+            yield value, x if value.producer.kind == "Reshape" else x + shift
 
-    monkeypatch.setattr(ArmnnRunner, "run_layers", shifted)
+    monkeypatch.setattr(ArmnnExecutor, "run_layers", shifted)
     # As when the four elements happen to show none of the reference pass's own error.
     monkeypatch.setattr(int8_layers, "_DEVICE_NOISE", 0)
     try:
@@ -158,13 +159,15 @@ def test_the_terminal_and_all_reports_name_the_loss_and_the_layer(tmp_path):
     source = saved(tmp_path, m.pack(m.op("Conv", twins, np.float32([1, -1] * 4).reshape(1, 8, 1, 1), out="y")))
     paths = {kind: tmp_path / f"report.{kind}" for kind in ("json", "html", "md", "xml")}
     flags = [word for path in paths.values() for word in ("--report", path)]
-    shown = command(
-        "convert", source, "-o", tmp_path / "m.armnn", "--int8", "--data", *on(tmp_path).data, *flags
-    ).errors
+    file = saved(tmp_path, b"the last good file", "m.armnn")
+    shown = command("convert", source, "-o", file, "--int8", "--data", *on(tmp_path).data, *flags, status=1).errors
+    assert file.read_bytes() == b"the last good file"
     accuracy = json.loads(paths["json"].read_text())["accuracy"]
     figure = f"{accuracy['outputs'][0]['snr_db']:.1f}"
     assert accuracy["costly_layers"][0]["tensor"] == "<twins>" and accuracy["costly_layers"][0]["share"] > 0.8
-    assert shown.splitlines()[-1] == f"warning: POOR ACCURACY: output 'y' has SNR {figure} dB"
+    assert f"failed: POOR ACCURACY: output 'y' has SNR {figure} dB, where it needs 15 dB" in shown
+    assert "--min-snr" in shown and json.loads(paths["json"].read_text())["verdict"] == "failed"
+    assert "POOR ACCURACY" in next(ElementTree.parse(paths["xml"]).iter("failure")).get("message")
     assert "costs most: node 0 '<twins>'" in shown and "calibration did not see" in shown
     for text in (paths[kind].read_text() for kind in ("html", "md")):
         assert "POOR ACCURACY" in text and figure in text and "twins" in text and "<twins>" not in text

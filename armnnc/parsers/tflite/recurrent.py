@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from armnnc.builder import Builder, functions, products, recurrence, reductions
 from armnnc.builder.recurrence import Gate
 from armnnc.errors import NetworkError
@@ -20,6 +22,8 @@ _FROM_INPUT, _FROM_HIDDEN, _BIAS, _NORM = 1, 5, 12, 20
 _PEEPHOLES = (9, 10, None, 11)
 _PROJECTION, _PROJECTION_BIAS, _HIDDEN, _CELL = 16, 17, 18, 19
 _BASIC_KERNEL = 1
+# The usual integer kernel has so many, and without layer normalisation counts a gate's sum in these steps.
+_INTERMEDIATES, _GATE_STEP = 5, 2.0**-12
 # The gates that take a sigmoid come first, so that one layer does for all.
 _GATE_ORDER = (0, 1, 3, 2)
 
@@ -31,6 +35,22 @@ def _rounded(b: Builder, x: Value, tensor: SourceTensor) -> Value:
 
 def _limited(b: Builder, x: Value, limit: float) -> Value:
     return b.clamp(x, -limit, limit) if limit > 0 else x
+
+
+def _gate_limits(node: Context, gates: Sequence[int], *, normalizes: bool) -> list[float]:
+    """TfLite's integer kernel holds each gate's sum in 16 bits, and saturates it after each of its two products."""
+    intermediates = [node.tensors[key] for key in node.node.raw.intermediates]
+    if len(intermediates) != _INTERMEDIATES or not quantization_of(node.input(0)):
+        return []
+    return [2**15 * (float(intermediates[gate].scales[0]) if normalizes else _GATE_STEP) for gate in gates]
+
+
+def _saturated(b: Builder, totals: Value, limits: Sequence[float]) -> Value:
+    """`totals` has the gates side by side on its last axis."""
+    if len(set(limits)) < 2:
+        return _limited(b, totals, max(limits, default=0))
+    by_unit = np.repeat(np.array(limits, np.float32), totals.shape[-1] // len(limits))
+    return b.maximum(b.minimum(totals, b.constant(by_unit)), b.constant(-by_unit))
 
 
 def _time_major(b: Builder, x: Value, time_axis: int) -> Value:
@@ -66,6 +86,8 @@ def _lstm(
     projected = products.dense(
         b, x, from_input, None if normalizes else b.concat(list(filter(None, biases.values())), 0)
     )
+    limits = _gate_limits(node, gates, normalizes=normalizes)
+    projected = _saturated(b, projected, limits)
     inner = [node.tensors[key] for key in node.node.raw.intermediates[4:5]]
     projection_bias = given.get(_PROJECTION_BIAS)
     if projection_bias and not projection_bias.data_type.is_float:
@@ -78,7 +100,8 @@ def _lstm(
 
     def built(totals: Value) -> list[Gate]:
         if normalizes or any(position in given for position in _PEEPHOLES):
-            apart = zip(gates, b.split(totals, -1, len(gates)))
+            # Otherwise the second saturation does not show, since the activations are flat out there.
+            apart = zip(gates, b.split(_saturated(b, totals, limits), -1, len(gates)))
             return [Gate(total, partial(finish, gate), given.get(_PEEPHOLES[gate] or -1)) for gate, total in apart]
         opened, candidate = recurrence.opened_together(b, totals, len(gates) - 1, b.sigmoid)
         return [*opened, Gate(candidate, partial(finish, 2))]

@@ -3,7 +3,8 @@
 No formula gives that, so it is measured: the reference pass runs again with each such rounding disturbed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from math import sqrt
 from typing import NamedTuple
 
@@ -11,15 +12,20 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.errors import NetworkError
-from armnnc.network import Trait, Value
+from armnnc.network import DataType, Trait, Value
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.parsers.source import Precision
+from armnnc.reference.evaluator import Tensors
 from armnnc.reference.interpreter import Interpreter
+from armnnc.verification.checks.sums import FLOAT16_ROUNDOFF, float16_sum_deviation
 from armnnc.verification.execution.probe import ProbeNetwork
 from armnnc.verification.judges.closeness import Tolerance
 from armnnc.verification.judges.figures import Gap
 from armnnc.verification.pairing.pairs import Pairing
-from armnnc.verification.pairing.regions import Region, rounds
+from armnnc.verification.pairing.regions import rounds
+
+# Takes a tensor and the operands that it was made from, and gives it as another kernel might have rounded it.
+Disturbance = Callable[[Value, Array, list[Array]], Array]
 
 # Two kernels round at most this share of their results differently, by one step.
 _FLIPPED = 0.25
@@ -47,8 +53,23 @@ class Spread(NamedTuple):
         )
 
 
-def noise_share(gap: Gap) -> float:
-    return sqrt(gap.error_energy / gap.signal_energy) if gap.signal_energy else float("inf")
+def _spreads(probe: ProbeNetwork, given: Tensors, disturb: Disturbance) -> dict[Value, Spread]:
+    gaps: list[list[Gap]] = []
+    # A disturbed value may leave some layer's domain; the runs so far still count.
+    with suppress(NetworkError), np.errstate(all="ignore"):
+        interpreter = Interpreter(probe.network)
+        undisturbed = interpreter.outputs_from(given)
+        for _ in range(_RUNS if min(value.size for value in probe.shown) >= _SMALL else _RUNS_IF_SMALL):
+            held = {value: disturb(value, array, []) for value, array in given.items()}
+            for value, array in interpreter.walk(held):
+                held[value] = disturb(value, array, [interpreter.tensor(each, held) for each in value.operands])
+            results = zip(probe.shown, interpreter.outputs(held), undisturbed)
+            gaps.append([Gap(got, want, value.quantization) for value, got, want in results])
+    spreads = dict.fromkeys(probe.shown, Spread())
+    for value, seen in zip(probe.shown, zip(*gaps)):
+        mean_square = sum(gap.error_energy for gap in seen) / max(sum(gap.count for gap in seen), 1)
+        spreads[value] = Spread(sqrt(mean_square), max(gap.largest for gap in seen))
+    return spreads
 
 
 def _disturbed_values(pairing: Pairing, probe: ProbeNetwork, *, is_dynamic: bool) -> tuple[set[Value], set[Value]]:
@@ -68,16 +89,19 @@ def _disturbed_values(pairing: Pairing, probe: ProbeNetwork, *, is_dynamic: bool
     return stepped, dynamic
 
 
-def measure_spreads(
-    pairing: Pairing, regions: Mapping[Value, Region], inputs: Mapping[Value, Array], fed: Mapping[Value, Array]
+def quantized_spreads(
+    pairing: Pairing,
+    values: Iterable[Value],
+    inputs: Mapping[Value, Array],
+    fed: Mapping[Value, Array],
+    *,
+    is_dynamic: bool = False,
 ) -> dict[Value, Spread]:
-    """For each value in `regions`."""
-    values, is_dynamic = list(regions), any(region.dynamic for region in regions.values())
-    probe = ProbeNetwork(pairing.network, values, fed)
+    """If quantised tensors round in another way; with `is_dynamic`, also if the factors of products are quantised."""
+    probe, rng = ProbeNetwork(pairing.network, values, fed), np.random.default_rng(0)
     stepped, dynamic = _disturbed_values(pairing, probe, is_dynamic=is_dynamic)
-    rng, given = np.random.default_rng(0), probe.inputs_from({**inputs, **fed})
 
-    def disturb(value: Value, array: Array) -> Array:
+    def disturb(value: Value, array: Array, _: list[Array]) -> Array:
         if value in dynamic:
             # Rounding errs alike on equal values, and noise errs even on those that lie on a step.
             step = float(np.abs(array).max(initial=0, where=np.isfinite(array))) / _DYNAMIC_STEPS * rng.uniform(1, 1.1)
@@ -90,18 +114,21 @@ def measure_spreads(
             moved = moved.clip(np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)
         return np.asarray(moved, array.dtype)
 
-    gaps: list[list[Gap]] = []
-    try:
-        interpreter = Interpreter(probe.network)
-        undisturbed = interpreter.run(given)
-        for _ in range(_RUNS if min(value.size for value in values) >= _SMALL else _RUNS_IF_SMALL):
-            moved = [disturb(binding.value, array) for binding, array in zip(probe.network.inputs, given)]
-            results = zip(probe.shown, interpreter.run(moved, disturb), undisturbed)
-            gaps.append([Gap(got, want, value.quantization) for value, got, want in results])
-    except NetworkError:
-        pass  # a disturbed value has left some layer's domain; the runs so far still count
-    spreads = dict.fromkeys(values, Spread())
-    for value, seen in zip(probe.shown, zip(*gaps)):
-        mean_square = sum(gap.error_energy for gap in seen) / max(sum(gap.count for gap in seen), 1)
-        spreads[value] = Spread(sqrt(mean_square), max(gap.largest for gap in seen))
-    return spreads
+    return _spreads(probe, probe.inputs_from({**inputs, **fed}), disturb)
+
+
+def float16_spreads(probe: ProbeNetwork, given: Tensors, *, sums_in_float16: bool) -> dict[Value, Spread]:
+    """If float16 tensors round in another way. The reference pass sums in float32, as CpuRef does."""
+    rng = np.random.default_rng(0)
+
+    def disturb(value: Value, array: Array, operands: list[Array]) -> Array:
+        layer = value.producer
+        if not layer or value.data_type is not DataType.Float16 or layer.traits & (Trait.PLACES | Trait.SELECTS):
+            return array
+        deviation = FLOAT16_ROUNDOFF * np.abs(array, dtype=np.float32)
+        if sums_in_float16 and Trait.MULTIPLIES in layer.traits:
+            deviation = np.hypot(deviation, float16_sum_deviation(layer, operands, array))
+        noise = np.nan_to_num(deviation, posinf=0) * rng.standard_normal(array.shape, np.float32)
+        return np.asarray(array + noise, array.dtype)
+
+    return _spreads(probe, given, disturb)

@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,54 +18,45 @@ from armnnc.serializer.decoder import Decoder
 from armnnc.serializer.writer import write_network
 from armnnc.verification.execution.probe import ProbeNetwork, probes_for_2008
 
-Tensors = Mapping[Value, Array]
-# Is shown each tensor as it is computed, so that none has to be kept.
-Viewer = Callable[[Value, Array], None]
+# Each tensor comes as it is computed, so that none has to be kept.
+Computed = Iterator[tuple[Value, Array]]
 
 
-class NoProbeError(Exception):
+class NoProbeError(RunnerError):
     """The real Arm NN does not run a probe file."""
 
 
-class FileRunner(ABC):
-    accelerated = False
+class Executor(ABC):
+    is_real = accelerated = False
+
+    def describe(self) -> str:
+        """Which Arm NN it is, if a real one."""
+        return ""
 
     @abstractmethod
-    def where(self) -> str:
-        """For the verdict."""
+    def run(self, inputs: Mapping[Value, Array]) -> Computed:
+        """Runs the file as it is, and gives at least the outputs."""
 
     @abstractmethod
-    def run(self, inputs: Tensors, see: Viewer) -> None:
-        """Runs the file as it is. `see` gets at least the outputs."""
-
-    @abstractmethod
-    def run_layers(self, inputs: Tensors, fed: Tensors, see: Viewer) -> None:
-        """`see` gets at least the outputs and the paired values. Later layers read those in `fed` in their place."""
+    def run_layers(self, inputs: Mapping[Value, Array], fed: Mapping[Value, Array]) -> Computed:
+        """Gives at least the outputs and the paired values. Later layers read those in `fed` in their place."""
 
 
-class ReferenceRunner(FileRunner):
+class ReferenceExecutor(Executor):
     def __init__(self, network: Network) -> None:
-        self._network, self._interpreter = network, Interpreter(network)
+        self._interpreter = Interpreter(network)
 
-    def where(self) -> str:
-        return "layer by layer"
+    def run(self, inputs: Mapping[Value, Array]) -> Computed:
+        return self._interpreter.walk_fed(inputs, {})
 
-    def run(self, inputs: Tensors, see: Viewer) -> None:
-        self.run_layers(inputs, {}, see)
-
-    def run_layers(self, inputs: Tensors, fed: Tensors, see: Viewer) -> None:
-        def observe(value: Value, array: Array) -> Array:
-            see(value, array)
-            return fed.get(value, array)
-
-        outputs = self._interpreter.run([inputs[binding.value] for binding in self._network.inputs], observe)
-        for value, array in dict(zip((binding.value for binding in self._network.outputs), outputs)).items():
-            if value.producer is None:
-                see(value, array)
+    def run_layers(self, inputs: Mapping[Value, Array], fed: Mapping[Value, Array]) -> Computed:
+        return self._interpreter.walk_fed(inputs, fed)
 
 
-class ArmnnRunner(FileRunner):
+class ArmnnExecutor(Executor):
     """Arm NN shows only a file's outputs, so inner tensors come from probe files. Each file keeps its own process."""
+
+    is_real = True
 
     def __init__(
         self,
@@ -80,12 +71,7 @@ class ArmnnRunner(FileRunner):
         self.accelerated = backends != ("CpuRef",)
         self._stack, self._network, self._command = stack, network, options.runner or ""
         check_command(self._command, backends)
-        self._settings = RunnerOptions(
-            backends=backends,
-            fp16=options.runner_fp16,
-            fast_math=options.runner_fast_math,
-            timeout=options.runner_timeout,
-        )
+        self._settings = RunnerOptions.of(backends, options)
         self._shown = [*paired, *(binding.value for binding in network.outputs)]
         self._probes: dict[frozenset[Value], tuple[list[ProbeNetwork], Runner]] = {}
         content = map_file(path)
@@ -94,34 +80,34 @@ class ArmnnRunner(FileRunner):
         self._file = self._started()
         self._file.load(content, network)
 
-    def where(self) -> str:
+    def describe(self) -> str:
         backends = ", ".join(self._settings.backends)
         details = self._file.describe().replace(f" on {backends}", "").replace(" (", ", ").rstrip(")")
-        return f"layer by layer on Arm NN's {backends}" + ("" if details == "Arm NN" else f" ({details})")
+        return f"Arm NN's {backends}" + ("" if details == "Arm NN" else f" ({details})")
 
     def _started(self) -> Runner:
         return self._stack.enter_context(Runner(self._command, self._settings))
 
-    def run(self, inputs: Tensors, see: Viewer) -> None:
+    def run(self, inputs: Mapping[Value, Array]) -> Computed:
         outputs = self._file.run([inputs[binding.value] for binding in self._network.inputs])
-        for value, array in dict(zip((binding.value for binding in self._network.outputs), outputs)).items():
-            see(value, array)
+        yield from dict(zip((binding.value for binding in self._network.outputs), outputs)).items()
 
-    def run_layers(self, inputs: Tensors, fed: Tensors, see: Viewer) -> None:
+    def _new_probes(self, fed: Mapping[Value, Array]) -> list[ProbeNetwork]:
+        if self._release == OLDEST_RELEASE:
+            return probes_for_2008(self._network, self._shown, fed)
+        return [ProbeNetwork(self._network, self._shown, fed, for_device=True)]
+
+    def run_layers(self, inputs: Mapping[Value, Array], fed: Mapping[Value, Array]) -> Computed:
         if is_new := (cut := frozenset(fed)) not in self._probes:
-            if self._release == OLDEST_RELEASE:
-                probes = probes_for_2008(self._network, self._shown, fed)
-            else:
-                probes = [ProbeNetwork(self._network, self._shown, fed)]
-            self._probes[cut] = probes, self._started()
+            self._probes[cut] = self._new_probes(fed), self._started()
         probes, runner = self._probes[cut]
         for probe in probes:
             try:
                 if is_new or len(probes) > 1:
                     write_network(probe.network, stream := io.BytesIO(), self._release)
                     runner.load(stream.getbuffer(), probe.network)
-                outputs = runner.run(probe.inputs_from({**inputs, **fed}))
+                outputs = runner.run(list(probe.inputs_from({**inputs, **fed}).values()))
             except (NetworkError, RunnerError) as error:
-                raise NoProbeError(str(error)) from error
+                raise NoProbeError(f"only the outputs could be compared, since a probe file failed: {error}") from error
             for value, array in zip(probe.shown, outputs):
-                see(value, array)
+                yield value, array.reshape(value.shape)

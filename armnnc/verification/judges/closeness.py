@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnnc.network import Quantization
 from armnnc.network.tensor import Array
 from armnnc.verification.judges.figures import Gap
 
@@ -45,13 +44,6 @@ class Tolerance(NamedTuple):
         if self.rtol:
             parts.append(f"{self.rtol:.3g} of the {'peak' if self.floor is None else 'peak of its channel'}")
         return (" + ".join(parts) or "exact") + (f", or {self.noise:.0%} noise" if self.noise else "")
-
-
-class Finding(NamedTuple):
-    """`problem` is empty if the tensor passes."""
-
-    gap: Gap
-    problem: str
 
 
 def _channel_peaks(sizes: Array, peak: float, channel_size: int) -> Array:
@@ -96,18 +88,10 @@ def _drift_problem(gap: Gap, tolerance: Tolerance) -> str:
     return ""
 
 
-def judge(
-    want: Array,
-    got: Array,
-    tolerance: Tolerance,
-    quantization: Quantization | None = None,
-    *,
-    excuse_source_nan: bool = False,
-) -> Finding:
-    """Both sides have one shape, and are the stored integers if they have a `quantization`."""
-    gap = Gap(got, want, quantization, excuse_source_nan=excuse_source_nan)
+def judge(gap: Gap, tolerance: Tolerance) -> str:
+    """Gives the problem, or nothing."""
     if gap.mismatches:
-        return Finding(gap, f"{gap.mismatches} NaN or infinite values differ")
+        return f"{gap.mismatches} NaN or infinite values differ"
     if tolerance.noise and gap.error_energy <= tolerance.noise**2 * gap.signal_energy:
-        return Finding(gap, "")
-    return Finding(gap, _element_problem(gap, tolerance) or _drift_problem(gap, tolerance))
+        return ""
+    return _element_problem(gap, tolerance) or _drift_problem(gap, tolerance)

@@ -1,15 +1,15 @@
-"""Source nodes that decide something, so that a tie may fall either way. Each has a rule of its own in `RULES`."""
+"""Source nodes that decide something, so that a tie may fall either way. Each rule gives a problem, or nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Graph, Node
+from armnnc.parsers.traits import OpTrait
 from armnnc.verification.judges.closeness import Tolerance
-from armnnc.verification.judges.detections import Candidates, judge_detections
-from armnnc.verification.judges.figures import Gap
+from armnnc.verification.judges.figures import peak_of
 
 # TfLite rounds quantised operands to multiples of 1/256, in two steps, before it compares them.
 _COMPARISON_RESOLUTION = 1.5 / 256
@@ -34,7 +34,7 @@ class Decision(NamedTuple):
     def doubt(self, key: str) -> float:
         """The operand's tolerance, in the units of `real`."""
         tolerance, steps, real = self.tolerances[key], self.graph.quantization(key), self.real(key)
-        return tolerance.margin(steps.scale if steps else None) + tolerance.rtol * Gap(real, real).peak
+        return tolerance.margin(steps.scale if steps else None) + tolerance.rtol * peak_of(real)
 
 
 def only_near_ties(got: Array, want: Array, scores: Array, sign: int, margin: float) -> bool:
@@ -51,17 +51,15 @@ def only_near_ties(got: Array, want: Array, scores: Array, sign: int, margin: fl
     return False
 
 
-def _position(sign: int) -> Callable[[Decision], str]:
-    def rule(decision: Decision) -> str:
-        scores, key = decision.node.reads[0], decision.node.writes[0]
-        got, want = decision.got[key], decision.source[key]
-        tied = only_near_ties(got, want, decision.real(scores), sign, 2 * decision.doubt(scores))
-        return "" if tied else f"{np.count_nonzero(got != want)} positions differ, and not only among ties"
-
-    return rule
+def judge_position(decision: Decision) -> str:
+    scores, key = decision.node.reads[0], decision.node.writes[0]
+    got, want = decision.got[key], decision.source[key]
+    sign = 1 if OpTrait.FINDS_LARGEST in decision.node.traits else -1
+    tied = only_near_ties(got, want, decision.real(scores), sign, 2 * decision.doubt(scores))
+    return "" if tied else f"{np.count_nonzero(got != want)} positions differ, and not only among ties"
 
 
-def _comparison(decision: Decision) -> str:
+def judge_comparison(decision: Decision) -> str:
     (left, right), key = decision.node.reads, decision.node.writes[0]
     differing = decision.got[key] != decision.source[key]
     doubt = decision.doubt(left) + decision.doubt(right)
@@ -75,39 +73,23 @@ def _comparison(decision: Decision) -> str:
     return "" if (distances < doubt).all() else f"{np.count_nonzero(differing)} results differ"
 
 
-def candidates_of(decision: Decision) -> Candidates:
-    from flatbuffers import flexbuffers
-
-    stated = flexbuffers.GetRoot(decision.node.raw.custom_options).AsMap
-    options = {key.AsKey: stated[key.AsKey] for key in stated.Keys}
-    encoded, scores, anchors = (decision.real(key).astype(np.float64) for key in decision.node.reads)
-    shifts = encoded[0, :, :4] / [options[f"{name}_scale"].AsFloat for name in "yxhw"]
-    centres, halves = anchors[:, :2] + shifts[:, :2] * anchors[:, 2:], np.exp(shifts[:, 2:]) * anchors[:, 2:] / 2
-    per_class = options["detections_per_class"].AsInt if "detections_per_class" in options else 100
-    return Candidates(
-        np.hstack([centres - halves, centres + halves]),
-        scores[0, :, -options["num_classes"].AsInt :],
-        float(np.float32(options["nms_score_threshold"].AsFloat)),
-        options["nms_iou_threshold"].AsFloat,
-        options["max_detections"].AsInt,
-        per_class if "use_regular_nms" in options and options["use_regular_nms"].AsBool else None,
-    )
-
-
-def _detections(decision: Decision) -> str:
-    want, got = ([side[key] for key in decision.node.writes] for side in (decision.source, decision.got))
-    tie = 2 * decision.doubt(decision.node.reads[1])
-    return judge_detections(want, got, candidates_of(decision), decision.margin, tie)
-
-
-_COMPARISONS = (
-    *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
-    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
-)
-# By operator: gives the problem with the node's results, or nothing. It is asked only if they differ.
-RULES: dict[str, Callable[[Decision], str]] = {
-    **dict.fromkeys(("ARG_MAX", "ArgMax"), _position(1)),
-    **dict.fromkeys(("ARG_MIN", "ArgMin"), _position(-1)),
-    **dict.fromkeys(_COMPARISONS, _comparison),
-    "TFLite_Detection_PostProcess": _detections,
-}
+def judge_top_k(decision: Decision) -> str:
+    node, attributes = decision.node, decision.graph.attributes(decision.node)
+    x, axis = decision.real(node.reads[0]).astype(np.float64), attributes.get("axis", -1)
+    values, places = (key or "" for key in node.outputs)
+    with np.errstate(invalid="ignore"):
+        if values in decision.got:
+            # Rounding cannot move the n-th largest value by more than it moves each.
+            got, want = decision.got[values].astype(np.float64), decision.source[values]
+            allowed = 0 if decision.graph.quantization(values) else decision.doubt(node.reads[0])
+            share = decision.margin if want.dtype.kind == "f" else 0
+            if not np.allclose(got, want, share, allowed):
+                return "the sorted values differ"
+        if places in decision.got:
+            ours, theirs = (side[places].astype(np.intp) for side in (decision.got, decision.source))
+            if ours.min() < 0 or ours.max() >= x.shape[axis] or not np.diff(np.sort(ours, axis), axis=axis).all():
+                return "a position is out of range or repeats"
+            got, want = (np.take_along_axis(x, side, axis) for side in (ours, theirs))
+            if not np.allclose(got, want, rtol=0, atol=2 * decision.doubt(node.reads[0])):
+                return f"{np.count_nonzero(ours != theirs)} positions differ, and not only among ties"
+    return ""

@@ -1,4 +1,4 @@
-"""Judges a list of detections, where a tie between scores may fall either way."""
+"""Judges the list that TfLite's detection post-processing gives, where a tie between scores may fall either way."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.network.tensor import Array
+from armnnc.verification.judges.decisions import Decision
+from armnnc.verification.judges.suppression import Suppression, SuppressionRules
 
 # An overlap this close to the threshold may count as above it or below.
 _OVERLAP_MARGIN = 1e-4
@@ -20,7 +22,6 @@ class Candidates(NamedTuple):
     score_threshold: float
     overlap_threshold: float
     most: int
-    # With a number, each class is suppressed by itself. With None, a box counts for its best class alone.
     most_per_class: int | None = None
 
 
@@ -29,21 +30,14 @@ def _rows(outputs: Sequence[Array]) -> Array:
     return np.column_stack([boxes.reshape(-1, 4), classes.ravel(), scores.ravel()])[: int(count.item())]
 
 
-def overlaps_of(box: Array, others: Array) -> Array:
-    """Intersection over union."""
-    shared = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(1)
-    areas = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1)
-    return np.asarray(np.divide(shared, areas - shared, out=np.zeros_like(shared), where=areas > shared))
-
-
 def _suppression_problem(rows: Array, candidates: Candidates, margin: float, tie: float) -> str:
-    """Replays greedy suppression. At each turn, any of the best candidates that are left may be taken."""
-    boxes, scores, by_class = candidates.boxes, candidates.scores, candidates.most_per_class is not None
-    listed = scores >= candidates.score_threshold - tie
-    if not by_class:
-        listed &= scores >= scores.max(1, keepdims=True) - tie
-    # Candidates that may still be taken, and those that surely must be if no better one is left.
-    may, must = listed, listed & (scores >= candidates.score_threshold + tie)
+    boxes, scores = candidates.boxes, candidates.scores
+    # Here a score at the threshold passes.
+    threshold = float(np.nextafter(candidates.score_threshold, -np.inf))
+    rules = SuppressionRules(
+        threshold, candidates.overlap_threshold, tie, _OVERLAP_MARGIN, most_per_class=candidates.most_per_class
+    )
+    suppression = Suppression(boxes, scores, rules)
     for position, row in enumerate(rows):
         label = int(row[_CLASS]) if row[_CLASS] in range(scores.shape[1]) else None
         close = (np.abs(boxes - row[:4]) <= margin * np.maximum(1, np.abs(boxes))).all(1)
@@ -51,17 +45,12 @@ def _suppression_problem(rows: Array, candidates: Candidates, margin: float, tie
             close &= np.abs(scores[:, label] - row[_SCORE]) <= margin * max(1, abs(row[_SCORE]))
         if label is None or not close.any():
             return f"detection {position} is none of the source's candidates"
-        if not (left := np.flatnonzero(close & may[:, label])).size:
+        if not (left := np.flatnonzero(close & suppression.left(label))).size:
             return f"detection {position} is one that the source suppresses"
-        if scores[must].max(initial=-np.inf) > scores[left[0], label] + tie:
+        if not suppression.is_among_the_best(left[0], label):
             return f"detection {position} takes the place of a better one"
-        overlaps, rivals = overlaps_of(boxes[left[0]], boxes), label if by_class else slice(None)
-        overlaps[left[0]] = np.inf
-        may[overlaps > candidates.overlap_threshold + _OVERLAP_MARGIN, rivals] = False
-        must[overlaps > candidates.overlap_threshold - _OVERLAP_MARGIN, rivals] = False
-        if np.count_nonzero(rows[: position + 1, _CLASS] == label) == candidates.most_per_class:
-            may[:, label] = must[:, label] = False
-    if len(rows) > candidates.most or (len(rows) < candidates.most and must.any()):
+        suppression.take(left[0], label)
+    if len(rows) > candidates.most or (len(rows) < candidates.most and suppression.has_more()):
         return "the counts differ"
     return ""
 
@@ -84,3 +73,28 @@ def judge_detections(
             return ""
     problem = _suppression_problem(ours, candidates, margin, tie)
     return counts if problem and len(ours) != len(theirs) else problem
+
+
+def candidates_of(decision: Decision) -> Candidates:
+    from flatbuffers import flexbuffers
+
+    stated = flexbuffers.GetRoot(decision.node.raw.custom_options).AsMap
+    options = {key.AsKey: stated[key.AsKey] for key in stated.Keys}
+    encoded, scores, anchors = (decision.real(key).astype(np.float64) for key in decision.node.reads)
+    shifts = encoded[0, :, :4] / [options[f"{name}_scale"].AsFloat for name in "yxhw"]
+    centres, halves = anchors[:, :2] + shifts[:, :2] * anchors[:, 2:], np.exp(shifts[:, 2:]) * anchors[:, 2:] / 2
+    per_class = options["detections_per_class"].AsInt if "detections_per_class" in options else 100
+    return Candidates(
+        np.hstack([centres - halves, centres + halves]),
+        scores[0, :, -options["num_classes"].AsInt :],
+        float(np.float32(options["nms_score_threshold"].AsFloat)),
+        options["nms_iou_threshold"].AsFloat,
+        options["max_detections"].AsInt,
+        per_class if "use_regular_nms" in options and options["use_regular_nms"].AsBool else None,
+    )
+
+
+def judge_post_processing(decision: Decision) -> str:
+    want, got = ([side[key] for key in decision.node.writes] for side in (decision.source, decision.got))
+    tie = 2 * decision.doubt(decision.node.reads[1])
+    return judge_detections(want, got, candidates_of(decision), decision.margin, tie)

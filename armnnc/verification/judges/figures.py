@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from armnnc.network import Quantization
+from armnnc.network import Quantization, TensorInfo
 from armnnc.network.tensor import Array
 from armnnc.verification.results import Figures
 
+NO_SIGNAL_DB = -99.0
 _MASKED_BELOW = -1e3
 # Tensors are measured in pieces that stay in the processor's cache, so no copy of a whole one is made.
 _PIECE = 1 << 16
@@ -17,7 +18,12 @@ _TINY, _HUGE = 1e-12, 1e15
 _ONES = np.ones(_PIECE, np.float32)
 
 
-def peak_of(array: Array, lowest: float, highest: float) -> float:
+def peak_of(array: Array) -> float:
+    """The largest finite magnitude."""
+    return Gap(array, array).peak
+
+
+def _peak(array: Array, lowest: float, highest: float) -> float:
     """The largest magnitude, given the finite extremes. An attention mask would make any error look small."""
     if lowest < _MASKED_BELOW and array.dtype.kind == "f":
         lowest = float(array.min(initial=0, where=array > 0.9 * lowest))
@@ -47,7 +53,7 @@ class Gap:
             self.largest, self.lowest, self.highest = self.largest * step, self.lowest * step, self.highest * step
             self.error_sum, self.error_energy = self.error_sum * step, self.error_energy * step**2
             self.signal_energy, self.correlation = self.signal_energy * step**2, self.correlation * step**2
-        self.peak = peak_of(want, self.lowest, self.highest)
+        self.peak = _peak(want, self.lowest, self.highest)
 
     def _add(self, got: Array, want: Array, *, screened: bool = False) -> None:
         errors = got - want
@@ -83,25 +89,49 @@ class Gap:
         """Some of this tensor's elements as real values."""
         return (stored.astype(np.float64) - self._offset) * (self.step or 1.0)
 
+    @property
+    def noise_share(self) -> float:
+        """The error's norm, as a share of the signal's."""
+        return math.sqrt(self.error_energy / self.signal_energy) if self.signal_energy else math.inf
 
-def _ranked_first(got: Array, want: Array, count: int) -> Array:
-    """For each row, whether the source's best class is among the file's best `count`."""
-    scores = np.take_along_axis(got, want.argmax(-1)[:, None], -1)
-    return np.asarray((got > scores).sum(-1) < count)
+
+def decibels(signal: float, noise: float) -> float | None:
+    """From two energies. None stands for no noise at all."""
+    if not noise:
+        return None
+    return max(10 * math.log10(signal / noise), NO_SIGNAL_DB) if signal else NO_SIGNAL_DB
+
+
+def classes_of(output: TensorInfo) -> int:
+    """The length of a row, for an output that looks like a classifier's scores; else 0."""
+    rows = [size for size in output.shape[1:] if size != 1] if output.num_dimensions > 1 else output.shape
+    is_scores = (output.data_type.is_float or output.is_scaled) and len(rows) == 1 and rows[0] > 1
+    return rows[0] if is_scores else 0
+
+
+def _ranks(got: Array, want: Array) -> Array:
+    """For each row, how many classes the file puts before the source's best. The first wins a tie, as in argmax."""
+    best = want.argmax(-1)[:, None]
+    score = np.take_along_axis(got, best, -1)
+    is_earlier = np.arange(got.shape[-1]) < best
+    return np.asarray(((got > score) | ((got == score) & is_earlier)).sum(-1))
 
 
 class Tally:
-    def __init__(self) -> None:
-        self._samples = self._count = self._nans = self._infinities = self._mismatches = self._ranked = 0
+    """One tensor over the samples. `classes` is as `classes_of` gives it."""
+
+    def __init__(self, classes: int = 0) -> None:
+        self._classes = classes
+        self.samples = self._count = self._equal = self._nans = self._infinities = self._mismatches = 0
         self._largest = self._peak = self._error_sum = self._error = self._signal = self._correlation = 0.0
-        self._top1 = self._top5 = 0.0
+        self._rows = self._top1 = self._top5 = 0
         self._step: float | None = None
 
-    def add(self, gap: Gap, classes: int = 0) -> None:
-        """`classes` is the length of a row of scores, for a classifier's output."""
-        self._samples += 1
+    def add(self, gap: Gap) -> None:
+        self.samples += 1
         self._step = gap.step
-        self._largest, self._peak = max(self._largest, gap.largest), max(self._peak, gap.peak)
+        self._largest = max(self._largest, gap.largest)
+        self._peak = max(self._peak, gap.peak)
         self._count += gap.count
         self._error_sum += gap.error_sum
         self._error += gap.error_energy
@@ -110,14 +140,31 @@ class Tally:
         self._nans += gap.nan_count
         self._infinities += gap.inf_count
         self._mismatches += gap.mismatches
-        if classes and gap.count == gap.want.size > 0:
-            got, want = gap.got.reshape(-1, classes), gap.want.reshape(-1, classes)
-            self._ranked += 1
-            self._top1 += float(_ranked_first(got, want, 1).mean())
-            self._top5 += float(_ranked_first(got, want, 5).mean())
+        if gap.want.dtype.kind == "i" and gap.want.itemsize >= 4:
+            self._equal += int(np.count_nonzero(gap.got == gap.want))
+        if self._classes and gap.count == gap.want.size > 0:
+            ranks = _ranks(gap.got.reshape(-1, self._classes), gap.want.reshape(-1, self._classes))
+            self._rows += len(ranks)
+            self._top1 += int((ranks < 1).sum())
+            self._top5 += int((ranks < 5).sum())
+
+    @property
+    def snr_db(self) -> float | None:
+        """Unlike the figure of that name, it is None only if there is no error."""
+        has_overflowed = self._mismatches and (self._nans or self._infinities)
+        return NO_SIGNAL_DB if has_overflowed else decibels(self._signal, self._error)
+
+    @property
+    def top1_agreement(self) -> float | None:
+        return self._top1 / self._rows if self._rows else None
+
+    @property
+    def share_equal(self) -> float:
+        """For a tensor of indices."""
+        return self._equal / max(self._count, 1)
 
     def figures(self) -> Figures | None:
-        if not self._samples:
+        if not self.samples:
             return None
         largest, error, signal = self._largest, self._error, self._signal
         shared = signal + self._correlation
@@ -131,8 +178,8 @@ class Tally:
             nan_count=self._nans,
             inf_count=self._infinities,
             non_finite_mismatches=self._mismatches,
-            top1_agreement=self._top1 / self._ranked if self._ranked else None,
-            top5_agreement=self._top5 / self._ranked if self._ranked else None,
+            top1_agreement=self.top1_agreement,
+            top5_agreement=self._top5 / self._rows if self._rows else None,
             mean_error=self._error_sum / self._count if self._count else None,
             gain=shared / signal if signal else None,
         )

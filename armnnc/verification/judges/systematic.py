@@ -1,4 +1,4 @@
-"""Finds errors in 8-bit tensors that are small, but all lean one way. Rounding averages out; a fault does not."""
+"""Finds errors in 8-bit tensors that are small, but biased. Rounding averages out; a fault does not."""
 
 from math import log
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from armnnc.verification.pairing.regions import Region
 
 # Minus the logarithm of the chance that rounding alone leans so far. Channels are many, so each needs more.
 _TENSOR_EVIDENCE, _CHANNEL_EVIDENCE = 14.0, 24.0
-# In steps. A lean that exceeds what is explained by less than this does not matter.
+# In steps. A bias that exceeds what is explained by less than this does not matter.
 _NEGLIGIBLE = 0.1
 # For the rounding of the multiplier, and of CpuRef's sums in float32.
 _WEIGHTED_BASE = 0.03
@@ -22,6 +22,8 @@ _WEIGHTED_BASE = 0.03
 _TIES = 0.75
 # Tables, and TfLite's means, can truncate.
 _TRUNCATION = 1.2
+# The elements taken from each sample, in at least so many rows, and the elements that are judged together.
+_ELEMENTS_TAKEN, _LEAST_ROWS_TAKEN, _MOST_ELEMENTS_KEPT = 1 << 14, 64, 1 << 18
 
 
 class Bias(NamedTuple):
@@ -55,7 +57,9 @@ def _weighted_bias(layer: Layer) -> Array:
 
 def explained_bias(value: Value, region: Region, *, accelerated: bool) -> Bias | None:
     """None where the source's kernels can lean as far as they may err."""
-    if not 1 <= region.roundings <= 2 or region.precision > Precision.Tabulated or region.pixel_drift:
+    if not 1 <= region.roundings <= 2 or region.precision > Precision.Tabulated:
+        return None
+    if region.pixel_drift or region.constant_step:
         return None
     layer = region.product
     if layer and region.products == region.roundings == 1 and nn.Trait.WEIGHTED in layer.traits:
@@ -111,3 +115,27 @@ def judge_bias(want: Array, got: Array, zero_point: int, bias: Bias) -> str:
                     f"where rounding explains {limit * unit:.2f}"
                 )
     return ""
+
+
+class BiasJudge:
+    """Gathers rows of one tensor over the samples, since one may hold too few."""
+
+    def __init__(self, bias: Bias, zero_point: int) -> None:
+        self.bias, self._zero_point = bias, zero_point
+        self._rows: list[tuple[Array, Array]] = []
+
+    def add(self, want: Array, got: Array) -> str:
+        """Gives the problem, if the rows so far are enough to show one."""
+        channels = self.bias.channels
+        want, got = want.reshape(-1, channels), got.reshape(-1, channels)
+        count = min(len(want), max(_LEAST_ROWS_TAKEN, _ELEMENTS_TAKEN // channels))
+        taken = np.random.default_rng(len(self._rows)).choice(len(want), count, replace=False)
+        self._rows.append((want[taken], got[taken]))
+        return self.finish() if len(self._rows) * count * channels > _MOST_ELEMENTS_KEPT else ""
+
+    def finish(self) -> str:
+        if not self._rows:
+            return ""
+        want, got = (np.concatenate(side) for side in zip(*self._rows))
+        self._rows.clear()
+        return judge_bias(want, got, self._zero_point, self.bias)

@@ -9,14 +9,6 @@ from armnnc.network import Quantization
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Graph, Node
 
-_BY_OPERATOR = {
-    "Relu": (0.0, inf),
-    "RELU": (0.0, inf),
-    "RELU6": (0.0, 6.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
-    "RELU_0_TO_1": (0.0, 1.0),
-    "HardSigmoid": (0.0, 1.0),
-}
 # By the number of a fused activation in TfLite's schema.
 _FUSED = {1: (0.0, inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 _NO_LIMIT = 1e38
@@ -35,9 +27,9 @@ def limits_of(graph: Graph, node: Node, source: Mapping[str, Array]) -> tuple[fl
             if key and key in source and source[key].size == 1:
                 stated[name] = source[key].item()
         return float(stated.get("min", -inf)), float(stated.get("max", inf))
-    if graph.format == "tflite" and node.operator not in _BY_OPERATOR:
-        return _FUSED.get(graph.attributes(node).get("fused_activation_function", 0), (-inf, inf))
-    return _BY_OPERATOR.get(node.operator, (-inf, inf))
+    if graph.format == "tflite":
+        return _FUSED.get(graph.attributes(node).get("fused_activation_function", 0), node.properties.clamp)
+    return node.properties.clamp
 
 
 def unreached(

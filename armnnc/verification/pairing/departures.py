@@ -1,30 +1,37 @@
 """Where a file departs from its source on purpose, as its conversion recorded: fixed inputs, padding, caches, names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from armnnc.builder.draft import Note
 from armnnc.network import Network, Value
 from armnnc.network.conversion import ConversionRecord
 from armnnc.network.tensor import Array, Shape
-from armnnc.parsers.source import Node
+from armnnc.parsers.source import Graph, Node
+from armnnc.parsers.traits import OpTrait
 
 
 class Padding(NamedTuple):
-    """The first `rows` on an axis, filled up. `fill` is a stored integer; floats are filled with 0."""
+    """The first `rows` on an axis, filled up. `fill` is a stored integer; floats are filled with 0.
+
+    An output's axis counts from the end, since the file may have added one in front.
+    """
 
     axis: int
     rows: int
     fill: int
 
     def __call__(self, tensor: Array) -> Array:
-        if self.axis >= tensor.ndim:
+        if self.axis not in range(-tensor.ndim, tensor.ndim):
             return tensor  # its shape will be reported
         kept = tensor.take(range(min(self.rows, tensor.shape[self.axis])), self.axis)
-        amounts = [(0, self.rows - size if axis == self.axis else 0) for axis, size in enumerate(kept.shape)]
+        amounts = [(0, 0)] * kept.ndim
+        amounts[self.axis] = (0, self.rows - kept.shape[self.axis])
         return np.pad(kept, amounts, constant_values=0 if kept.dtype.kind == "f" else self.fill)
+
+    def drops_rows(self, shape: Shape) -> bool:
+        return max(shape[self.axis :][:1], default=0) > self.rows
 
 
 class RowCount(NamedTuple):
@@ -32,7 +39,7 @@ class RowCount(NamedTuple):
     rows: int
 
     def __call__(self, tensor: Array) -> Array:
-        return np.array(tensor.shape[self.axis : self.axis + 1], np.int32).clip(0, self.rows)
+        return np.array(tensor.shape[self.axis :][:1], np.int32).clip(0, self.rows)
 
 
 class NewestPositions(NamedTuple):
@@ -46,9 +53,9 @@ class NewestPositions(NamedTuple):
 Fit = Padding | RowCount | NewestPositions
 
 
-def inner_fit(node: Node, value: Value) -> Fit | None:
+def inner_fit(graph: Graph, node: Node, value: Value) -> Fit | None:
     """The one tensor of open length that a file marks: the picks of a suppression, filled up with -1."""
-    return Padding(0, value.size // 3, -1) if node.operator == "NonMaxSuppression" else None
+    return Padding(0, value.size // 3, -1) if graph.format == "onnx" and OpTrait.SUPPRESSES in node.traits else None
 
 
 class Departures:
@@ -66,8 +73,10 @@ class Departures:
             self.fits[present] = NewestPositions(inputs[past].shape)
         for name, (axis, count) in record.padded_outputs.items():
             value = outputs[name]
-            self.fits[name] = Padding(axis, value.shape[axis], value.quantization.offset if value.quantization else 0)
-            self.fits[count], self.counts[count] = RowCount(axis, value.shape[axis]), name
+            fill = value.quantization.offset if value.quantization else 0
+            self.fits[name] = Padding(axis - value.rank, value.shape[axis], fill)
+            self.fits[count] = RowCount(axis - value.rank, value.shape[axis])
+            self.counts[count] = name
 
     def expected(self, role: str, keys: Sequence[str], found: Mapping[str, str]) -> list[str]:
         """The tensors of the file's bindings, given those that it would have without departures."""
@@ -76,13 +85,3 @@ class Departures:
         if role == "output":
             return [*ordered, *(found[name] for name in self.counts.values())]
         return [*(key for key in ordered if key not in self.fixed and key not in self.random), *self.random]
-
-    def dropped_rows(self, outputs: Mapping[str, str], tensors: Mapping[str, Array]) -> Iterator[Note]:
-        for name in self.counts.values():
-            fit, shape = self.fits[name], tensors[outputs[name]].shape
-            if isinstance(fit, Padding) and max(shape[fit.axis : fit.axis + 1], default=0) > fit.rows:
-                yield Note(
-                    "warning",
-                    f"on a sample, the source gives output {name!r} more than the {fit.rows:,} entries that "
-                    "--max-rows has room for",
-                )

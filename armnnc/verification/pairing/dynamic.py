@@ -1,41 +1,37 @@
 """Source nodes that quantise their float inputs at run time, where the file computes in float.
 
-That rounding is a per cent or so of the result, and would hide a fault. So these nodes are judged twice: against the
-source as it is, within the measured effect of the rounding, and closely against a form of it that does not round.
+That rounding is a per cent or so of the result, and would hide a fault. So the file is held against a float form of
+the source, which has the same weights and does not round.
 """
 
 from armnnc.network import DataType
 from armnnc.parsers.source import Node, Precision
+from armnnc.parsers.traits import OpTrait
 from armnnc.verification.pairing.pairs import Pairing
 
-# ONNX spells it out: this node makes the integers, and these multiply them.
-QUANTIZER = "DynamicQuantizeLinear"
-INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "com.microsoft.MatMulIntegerToFloat")
-_WITH_A_FLOAT_FORM = (
-    *INTEGER_PRODUCTS,
-    *(f"com.microsoft.{name}" for name in ("DynamicQuantizeLSTM", "DynamicQuantizeMatMul")),
-)
+
+def rounded_operands(pairing: Pairing, node: Node) -> list[str]:
+    """The float tensors that a dynamic node quantises, or that another node quantises for it."""
+    if OpTrait.INTEGER_PRODUCT not in node.traits:
+        return node.reads[:1]
+    makers = (pairing.makers[key] for key in node.reads[:2] if key in pairing.makers)
+    return [maker.reads[0] for maker in makers if OpTrait.DYNAMIC_QUANTIZER in maker.traits]
 
 
 def dynamic_nodes(pairing: Pairing) -> dict[int, Node]:
     """By their positions."""
-    graph, paired = pairing.graph, {probe.key for probes in pairing.probes.values() for probe in probes}
+    graph, paired = pairing.graph, {pair.key for pair in pairing}
     integer_layers = (layer for layer in pairing.layers if layer.outputs[0].data_type is DataType.Signed32)
     in_integers = {node.position for node in map(pairing.node_of, integer_layers) if node}
+    quantized = {key for node in pairing.nodes if OpTrait.DYNAMIC_QUANTIZER in node.traits for key in node.writes}
 
     def is_dynamic(node: Node) -> bool:
-        if node.operator in INTEGER_PRODUCTS:
-            made = [
-                key for key in node.reads[:2] if key in pairing.makers and pairing.makers[key].operator == QUANTIZER
-            ]
-            return bool(made) and not (paired.issuperset(made) and node.position in in_integers)
+        if OpTrait.INTEGER_PRODUCT in node.traits:
+            made = quantized.intersection(node.reads[:2])
+            return bool(made) and not (made <= paired and node.position in in_integers)
         precision = graph.precision(node)
         if precision is Precision.Recurrent:
             return not any(map(graph.quantization, node.writes))
-        return precision is Precision.Dynamic and node.operator != QUANTIZER
+        return precision is Precision.Dynamic and OpTrait.DYNAMIC_QUANTIZER not in node.traits
 
     return {node.position: node for node in pairing.nodes if is_dynamic(node)}
-
-
-def has_float_form(source_format: str, node: Node) -> bool:
-    return source_format == "tflite" or node.operator in _WITH_A_FLOAT_FORM

@@ -2,38 +2,30 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from armnnc.builder.draft import Note
 from armnnc.network import Binding, DataType
 from armnnc.network.names import read_name
 from armnnc.network.tensor import UNSCALED
+from armnnc.options.model import Cuts
 from armnnc.parsers.driver import find_tensor
 from armnnc.parsers.source import Graph
-from armnnc.parsers.state import STATE_IN, STATE_OUT
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
-
-
-class Cuts(NamedTuple):
-    """The tensors where a conversion was told to start and to end."""
-
-    inputs: Sequence[str] = ()
-    outputs: Sequence[str] = ()
 
 
 def cuts_of(pairing: Pairing, stated: Cuts) -> Cuts:
     """As the user states them, or as the file records them, or as far as an older file shows them."""
     graph, recorded = pairing.graph, pairing.departures.record
-    inputs = [find_tensor(graph, name, graph.inputs) for name in stated.inputs] or recorded.cut_inputs
-    outputs = [find_tensor(graph, name, graph.outputs) for name in stated.outputs] or recorded.cut_outputs
+    inputs = [find_tensor(graph, name, graph.inputs) for name in stated.cut_inputs] or recorded.cut_inputs
+    outputs = [find_tensor(graph, name, graph.outputs) for name in stated.cut_outputs] or recorded.cut_outputs
     if inputs or outputs:
-        return Cuts(list(dict.fromkeys(inputs)), outputs)
+        return Cuts(cut_inputs=list(dict.fromkeys(inputs)), cut_outputs=outputs)
     given = [key for key in pairing.inputs.values() if key not in pairing.departures.random]
     made = list(pairing.outputs.values())
     last_cut = max((position for position, key in enumerate(given) if key not in graph.inputs), default=-1)
     # Only a cut gives an inner tensor in place of an output. One output more or fewer may as well be a fault.
     ends_inside = not set(made) <= set(graph.outputs) and not set(graph.outputs) <= set(made)
-    return Cuts(given[: last_cut + 1], made if ends_inside else ())
+    return Cuts(cut_inputs=given[: last_cut + 1], cut_outputs=made if ends_inside else ())
 
 
 def _expected_ids(graph: Graph, keys: Sequence[str]) -> list[int]:
@@ -87,16 +79,17 @@ def _check_type(graph: Graph, role: str, binding: Binding, key: str) -> None:
         raise MismatchError(f"{role} {binding.name!r} has {value.quantization} in the file, {stated} in the source")
 
 
-def check_interface(pairing: Pairing, cuts: Cuts, *, requantized: bool = False) -> list[Note]:
+def check_interface(pairing: Pairing, cuts: Cuts) -> list[Note]:
     """Raises MismatchError. Arm's converter has an order and ids of its own, so for its files those are notes.
 
-    So they are if the file is `requantized`, an int8 form of a float source, and another quantiser made it.
+    So they are for an int8 form of a float source that another quantiser made.
     """
     graph, network, notes = pairing.graph, pairing.network, []
     is_ours = not network.layers or any(map(read_name, network.layers))
-    is_ours = is_ours and (not requantized or pairing.departures.record.int8 is not None)
-    outputs, inputs = list(cuts.outputs or graph.outputs), list(dict.fromkeys([*cuts.inputs, *graph.inputs]))
-    if cuts.inputs or cuts.outputs:
+    is_ours = is_ours and (not pairing.is_requantized or pairing.departures.record.int8 is not None)
+    outputs = list(cuts.cut_outputs or graph.outputs)
+    inputs = list(dict.fromkeys([*cuts.cut_inputs, *graph.inputs]))
+    if cuts.cut_inputs or cuts.cut_outputs:
         read = {*outputs, *(key for node in pairing.nodes for key in node.reads)}
         inputs = [key for key in inputs if key in read]
     for role, bindings, keys, usual in (
@@ -113,11 +106,10 @@ def check_interface(pairing: Pairing, cuts: Cuts, *, requantized: bool = False) 
             notes.append(Note("warning", f"{problem}; bind by name"))
         for binding, key in zip(paired, found):
             takes_frames = role == "input" and binding.name in pairing.departures.record.pixels
-            is_narrowed = requantized and binding.info.quantization and not graph.port(key).quantization
+            is_narrowed = pairing.is_requantized and binding.info.quantization and not graph.port(key).quantization
             if not (takes_frames or is_narrowed):
                 _check_type(graph, role, binding, key)
-    state_in = {end.name.removesuffix(STATE_IN) for end in network.inputs if end.name not in pairing.inputs}
-    state_out = {end.name.removesuffix(STATE_OUT) for end in network.outputs if end.name not in pairing.outputs}
-    for name in sorted(state_in ^ state_out):
-        raise MismatchError(f"the state {name!r} has only one of its input and its output in the file")
+    for taken, given in pairing.state.items():
+        if taken.value.size != given.value.size or taken.info != given.info.with_shape(taken.info.shape):
+            raise MismatchError(f"output {given.name!r} ({given.info}) cannot be fed to {taken.name!r} ({taken.info})")
     return notes

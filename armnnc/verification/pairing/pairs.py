@@ -1,20 +1,21 @@
 """Finds, from the file alone, which of its values are which tensors of the source."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from armnnc import network as nn
-from armnnc.network import Binding, Layer, Network, Value
-from armnnc.network.names import View, read_name
+from armnnc.network import Binding, DataType, Layer, Network, Value
+from armnnc.network.names import STATE_IN, STATE_OUT, View, read_name
 from armnnc.network.shapes import inverse_order, permuted
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.bindings import unique_names
 from armnnc.parsers.scope import Lowerable, needed_nodes
 from armnnc.parsers.source import Graph, Node
-from armnnc.parsers.state import STATE_IN, STATE_OUT
+from armnnc.parsers.traits import OpTrait
 from armnnc.samples.names import suggestion
 from armnnc.verification.pairing.departures import Departures, Fit, inner_fit
+from armnnc.verification.pairing.narrowing import adopt_source_names, computes_in_float32, quantizes_float_source
 
 # Arm's converter names a layer, and its helpers, after its subgraph and operator: Conv2D:0:12.
 _ARMS_NAME = re.compile(r"[A-Za-z]\d*:(\d+):(\d+)")
@@ -24,12 +25,28 @@ class MismatchError(Exception):
     """The file cannot be a conversion of this source."""
 
 
-class Probe(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """A value of the file, and the tensor of the source that it holds."""
+
+    value: Value
     key: str
-    view: View = View()
+    node: Node | None  # the one that makes the tensor
+    view: View = field(default_factory=View)
     output: str | None = None  # the binding's name, for an output
+    is_state: bool = False  # it is what a variable of the source holds after a run
     moment: tuple[int, int] | None = None  # the time axis and an index on it, for one step of a sequence
     fit: Fit | None = None  # for a tensor that the file pads or shortens
+
+    @property
+    def is_output(self) -> bool:
+        return self.output is not None
+
+    @property
+    def subject(self) -> str:
+        role = "output" if self.is_output else "state" if self.is_state else "tensor"
+        name = f"{role} {self.output or self.key!r}"
+        return f"{name} of {self.node.location}" if self.node else name
 
     def part_of(self, tensor: Array) -> Array:
         if self.fit:
@@ -63,56 +80,90 @@ def _keys(
 
 
 class Pairing:
-    """`inputs` and `outputs` give the source's tensor for each binding name; exposed state is not among them."""
+    """`inputs` and `outputs` give the source's tensor for each binding name; exposed state is not among them.
+
+    `pairs` is in running order. `state` gives, for each input that takes state, the output that gives it.
+    """
 
     def __init__(self, graph: Lowerable, network: Network) -> None:
         self.graph, self.network, self.layers = graph, network, network.live_layers()
+        self.is_requantized = quantizes_float_source(graph, network)
+        if self.is_requantized:
+            adopt_source_names(graph, network)
         self.departures = departures = Departures(network)
         self.inputs = _keys(graph, network.inputs, graph.inputs, "input", departures)
         self.outputs = _keys(graph, network.outputs, graph.outputs, "output", departures)
+        self.state = self._state()
         self.nodes = needed_nodes(graph, self.outputs.values(), [*graph.inputs, *self.inputs.values()])
         self.makers = {key: node for node in self.nodes for key in node.writes if key not in self.inputs.values()}
-        read = {*self.outputs.values(), *(key for node in self.nodes for key in node.reads)}
-        for key in (
-            key for key in graph.inputs if key in read and key not in (*self.inputs.values(), *departures.fixed)
-        ):
-            raise MismatchError(f"the source needs the input {key!r}, which the file lacks")
+        self._require_inputs()
+        self.has_float16 = any(value.data_type is DataType.Float16 for layer in self.layers for value in layer.outputs)
+        # Whether the file is an int8 or float16 form of a float32 source.
+        self.is_narrow = self.is_requantized or (self.has_float16 and computes_in_float32(graph, self.nodes))
         self._known = {"", *graph.tensors(), *(end.name for end in (*network.inputs, *network.outputs))}
         self._by_position = {node.position: node for node in self.nodes}
-        self.probes: dict[Value, list[Probe]] = {}
-        self._read_names(self.layers)
-        for name, _, value in network.outputs:
-            if name in self.outputs:
-                others = [probe for probe in self.probes.get(value, ()) if probe != Probe(self.outputs[name])]
-                self.probes[value] = [*others, Probe(self.outputs[name], output=name, fit=departures.fits.get(name))]
+        self.pairs: dict[Value, list[Pair]] = {}
+        self._pair_named_layers()
+        self._pair_outputs()
         for node in self.nodes:
-            if node.operator == "UNIDIRECTIONAL_SEQUENCE_LSTM" and graph.quantization(node.writes[0]):
+            if OpTrait.RECURRENT in node.traits and node.writes and graph.quantization(node.writes[0]):
                 self._pair_moments(node)
+        self._pair_variables()
+        made = (value for layer in self.layers for value in layer.outputs if value in self.pairs)
+        self.pairs = {value: self.pairs[value] for value in (*made, *self.pairs)}
 
-    def _read_names(self, layers: list[Layer]) -> None:
+    def __iter__(self) -> Iterator[Pair]:
+        return (pair for pairs in self.pairs.values() for pair in pairs)
+
+    def _state(self) -> dict[Binding, Binding]:
+        taken = {end.name.removesuffix(STATE_IN): end for end in self.network.inputs if end.name not in self.inputs}
+        given = {end.name.removesuffix(STATE_OUT): end for end in self.network.outputs if end.name not in self.outputs}
+        if lonely := sorted(taken.keys() ^ given.keys()):
+            raise MismatchError(f"the state {lonely[0]!r} has only one of its input and its output in the file")
+        return {taken[name]: given[name] for name in taken}
+
+    def _require_inputs(self) -> None:
+        read = {*self.outputs.values(), *(key for node in self.nodes for key in node.reads)}
+        for key in self.graph.inputs:
+            if key in read and key not in (*self.inputs.values(), *self.departures.fixed):
+                raise MismatchError(f"the source needs the input {key!r}, which the file lacks")
+
+    def _add(self, pair: Pair) -> None:
+        self.pairs.setdefault(pair.value, []).append(pair)
+
+    def _pair_named_layers(self) -> None:
         last_of_operator: dict[int, Layer] = {}
-        for layer in layers:
+        for layer in self.layers:
             if named := read_name(layer):
                 key, view = named
                 if view is not None and key in self.makers:
-                    keys = self.makers[key].writes if len(layer.outputs) > 1 else [key]
-                    self._pair(layer, keys, view)
+                    node = self.makers[key]
+                    self._pair_layer(layer, node, node.writes if len(layer.outputs) > 1 else [key], view)
             elif self.graph.format == "tflite" and (match := _ARMS_NAME.search(layer.name)):
                 last_of_operator[int(match[2])] = layer
         for node in self.nodes:
             if (last := last_of_operator.get(node.position)) and len(last.outputs) == len(node.writes):
-                self._pair(last, node.writes, View())
+                self._pair_layer(last, node, node.writes, View())
 
-    def _pair(self, layer: Layer, keys: Sequence[str], view: View) -> None:
+    def _pair_layer(self, layer: Layer, node: Node, keys: Sequence[str], view: View) -> None:
         for value, key in zip(layer.outputs, keys):
-            self.probes.setdefault(value, []).append(
-                Probe(key, view, fit=inner_fit(self.makers[key], value) if key in self.makers else None)
-            )
+            self._add(Pair(value, key, node, view, fit=inner_fit(self.graph, node, value)))
+
+    def _pair_outputs(self) -> None:
+        for name, _, value in self.network.outputs:
+            if name in self.outputs:
+                key = self.outputs[name]
+                self.pairs[value] = [
+                    pair
+                    for pair in self.pairs.get(value, ())
+                    if pair.is_output or pair.fit or (pair.key, pair.view) != (key, View())
+                ]
+                self._add(Pair(value, key, self.makers.get(key), output=name, fit=self.departures.fits.get(name)))
 
     def _pair_moments(self, node: Node) -> None:
         """Each step's hidden state is a slice of the output. Fed with it, no step inherits another's rounding."""
         key, axis = node.writes[0], 0 if self.graph.attributes(node).get("time_major") else 1
-        whole = [value for value, probes in self.probes.items() if any(probe.key == key for probe in probes)]
+        whole = [pair.value for pair in self if pair.key == key]
         states = [
             layer.output
             for layer in self.layers
@@ -123,7 +174,21 @@ class Pairing:
         shape = self.graph.port(key).shape or ()
         if whole and len(shape) == 3 and len(states) == shape[axis] and states[0].size * len(states) == whole[0].size:
             for index, value in enumerate(states):
-                self.probes.setdefault(value, [Probe(key, moment=(axis, index))])
+                self.pairs.setdefault(value, [Pair(value, key, node, moment=(axis, index))])
+
+    def _pair_variables(self) -> None:
+        """State that the source keeps in a tensor has that tensor's name."""
+        last_reader = {key: node for node in self.nodes for key in node.reads} if self.state else {}
+        for name, _, value in self.state.values():
+            key = name.removesuffix(STATE_OUT)
+            if key in last_reader and self.graph.is_given(key):
+                self._add(Pair(value, key, last_reader[key], is_state=True))
+
+    def source_shape(self, binding: Binding) -> Shape:
+        """The shape in which the source takes an input. A file has no scalars, and no long vectors."""
+        shape, declared = binding.info.shape, self.graph.port(self.inputs[binding.name]).shape
+        has_added_axis = declared is not None and len(declared) == len(shape) - 1 <= 1 and shape[0] == 1
+        return shape[1:] if has_added_axis else shape
 
     def node_of(self, layer: Layer) -> Node | None:
         """The source node that a layer was made for, as far as its name tells."""
@@ -134,7 +199,7 @@ class Pairing:
 
     def is_foreign(self, layer: Layer) -> bool:
         """Whether nothing ties the layer to the source."""
-        if self.node_of(layer) or layer.outputs[0] in self.probes:
+        if self.node_of(layer) or layer.outputs[0] in self.pairs:
             return False
         named = read_name(layer)
         return not named or named[0] not in self._known

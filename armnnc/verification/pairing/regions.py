@@ -8,7 +8,8 @@ from armnnc import network as nn
 from armnnc.network import Layer, Trait, Value
 from armnnc.network.tensor import UNSCALED
 from armnnc.parsers.source import Graph, Node, Precision
-from armnnc.verification.pairing.dynamic import INTEGER_PRODUCTS, QUANTIZER, dynamic_nodes, has_float_form
+from armnnc.parsers.traits import OpTrait
+from armnnc.verification.pairing.dynamic import dynamic_nodes, rounded_operands
 from armnnc.verification.pairing.pairs import Pairing
 
 # TfLite's integer resize steps through the image in this share of a pixel.
@@ -22,6 +23,8 @@ class Region(NamedTuple):
     precision: Precision = Precision.Plain
     roundings: int = 0
     dynamic: bool = False  # it quantises float activations at run time
+    folded: bool = False  # the file does not hold those activations, so the effect of that cannot be measured
+    constant_step: float = 0.0  # of a quantised constant that the source computes, and the file has folded
     pixel_drift: float = 0.0  # how far an integer resize reads from the right place
     # In the file:
     products: int = 0  # convolutions and matrix products
@@ -63,39 +66,49 @@ def _pixel_drift(graph: Graph, node: Node) -> float:
     return drift
 
 
-def _through_node(graph: Graph, node: Node, before: Region, *, is_dynamic: bool, in_float: bool) -> Region:
-    precision, rounds, dynamic, drift = graph.precision(node), graph.rounds(node), False, 0.0
+def _through_node(graph: Graph, node: Node, before: Region, *, is_dynamic: bool) -> Region:
+    precision, rounds, drift = graph.precision(node), graph.rounds(node), 0.0
     if is_dynamic:
-        precision, dynamic = Precision.Plain, not (in_float and has_float_form(graph.format, node))
-    elif node.operator == QUANTIZER:
+        precision = Precision.Plain
+    elif OpTrait.DYNAMIC_QUANTIZER in node.traits:
         precision, rounds = Precision.Plain, True
-    elif node.operator in INTEGER_PRODUCTS:
+    elif OpTrait.INTEGER_PRODUCT in node.traits:
         precision = Precision.Tabulated  # the file sums them in float32
     elif node.operator == "RESIZE_BILINEAR" and rounds and (drift := _pixel_drift(graph, node)):
         precision = Precision.Tabulated
     return before._replace(
         precision=max(precision, before.precision),
         roundings=before.roundings + rounds,
-        dynamic=before.dynamic or dynamic,
         pixel_drift=before.pixel_drift + drift,
     )
 
 
-def _source_regions(pairing: Pairing, fed: Collection[str], *, in_float: bool) -> dict[str, Region]:
+def _of_constant(pairing: Pairing, key: str, region: Region) -> Region:
+    """Both sides quantise a float constant alike. Each kernel that computes on a quantised one may be a step off."""
+    graph, maker = pairing.graph, pairing.makers.get(key)
+    steps = graph.quantization(key)
+    if not (steps and maker and any(map(graph.quantization, maker.reads))):
+        return Region()
+    return Region(constant_step=region.roundings * max(steps.scales))
+
+
+def _source_regions(pairing: Pairing, fed: Collection[str], in_float: Collection[int]) -> dict[str, Region]:
     found: dict[str, Region] = {}
-    varying, dynamic = set(pairing.inputs.values()), dynamic_nodes(pairing)
+    variables = {pair.key for pair in pairing if pair.is_state}
+    varying, dynamic = {*pairing.inputs.values(), *variables}, dynamic_nodes(pairing)
+    held = {*fed, *pairing.inputs.values()}
     for node in pairing.nodes:
-        varies = not varying.isdisjoint(node.reads) or node.operator == "READ_VARIABLE"
-        # Both sides prepare constants alike, and what they do to them is part of no other tensor's region.
-        reads = [key for key in node.reads if key in found and key not in fed and (key in varying or not varies)]
-        region = _through_node(
-            pairing.graph,
-            node,
-            _worst(found[key] for key in reads),
-            is_dynamic=node.position in dynamic,
-            in_float=in_float,
+        varies = not varying.isdisjoint(node.reads) or OpTrait.READS_STATE in node.traits
+        before = _worst(
+            _of_constant(pairing, key, found[key]) if varies and key not in varying else found[key]
+            for key in node.reads
+            if key in found and key not in fed
         )
-        found |= dict.fromkeys(node.writes, region)
+        region = _through_node(pairing.graph, node, before, is_dynamic=node.position in dynamic)
+        if node.position in dynamic and node.position not in in_float:
+            is_folded = not held.issuperset(rounded_operands(pairing, node))
+            region = region._replace(dynamic=True, folded=region.folded or is_folded)
+        found |= dict.fromkeys([*node.writes, *variables.intersection(node.reads)], region)
         varying.update(node.writes if varies else ())
     return found
 
@@ -107,11 +120,10 @@ def rounds(layer: Layer) -> bool:
         return False
     if isinstance(layer.descriptor, nn.QuantizeDescriptor):
         return True
-    only_places = isinstance(layer.descriptor, nn.ConcatDescriptor | nn.StackDescriptor | nn.PadDescriptor)
-    return output.quantization != UNSCALED and not (only_places or layer.traits & (Trait.MOVES_DATA | Trait.SELECTS))
+    return output.quantization != UNSCALED and not layer.traits & (Trait.PLACES | Trait.SELECTS)
 
 
-def _terms(layer: Layer) -> int:
+def summed_terms(layer: Layer) -> int:
     """The length of the sum behind each element, in a layer without weights."""
     descriptor, x = layer.descriptor, layer.inputs[0]
     if layer.traits & (Trait.MULTIPLIES | Trait.SELECTS | Trait.DISCONTINUOUS):
@@ -131,14 +143,14 @@ def _through_layer(layer: Layer, before: Region) -> Region:
     return before._replace(
         products=before.products + multiplies,
         product=layer if multiplies else before.product,
-        terms=before.terms + max(_terms(layer) - 1, 0),
+        terms=before.terms + max(summed_terms(layer) - 1, 0),
         jumps=before.jumps or truncates or Trait.DISCONTINUOUS in layer.traits,
     )
 
 
 def _file_regions(pairing: Pairing, fed: Collection[Value]) -> dict[Value, Region]:
-    state = (binding.value for binding in pairing.network.inputs if binding.name not in pairing.inputs)
-    found = {value: Region(stateful=True) for value in state if value.data_type.is_quantized}
+    carried = (taken.value for taken, given in pairing.state.items() if given.value not in fed)
+    found = {value: Region(stateful=True) for value in carried if value.data_type.is_quantized}
     for layer in pairing.layers:
         region = _through_layer(layer, _worst(found[x] for x in layer.inputs if x in found and x not in fed))
         if not region.unpaired and rounds(layer) and pairing.is_foreign(layer):
@@ -147,14 +159,13 @@ def _file_regions(pairing: Pairing, fed: Collection[Value]) -> dict[Value, Regio
     return found
 
 
-def regions_of(pairing: Pairing, fed: Collection[Value], *, in_float: bool = False) -> dict[Value, Region]:
+def regions_of(pairing: Pairing, fed: Collection[Value], in_float: Collection[int] = ()) -> dict[Value, Region]:
     """For each paired value, if those in `fed` are replaced by the source's own tensors.
 
-    With `in_float`, the source's dynamic-range nodes have been made to compute in float.
+    `in_float` has the positions of the dynamic nodes that have been made to compute in float.
     """
-    probes = pairing.probes
-    keys = {probe.key for value in fed for probe in probes[value] if probe.moment is None}
-    in_source, in_file = _source_regions(pairing, keys, in_float=in_float), _file_regions(pairing, fed)
+    keys = {pair.key for value in fed for pair in pairing.pairs[value] if pair.moment is None}
+    in_source, in_file = _source_regions(pairing, keys, in_float), _file_regions(pairing, fed)
     # Passes drop and reorder nodes that only rearrange a tensor. Whichever of its forms the file computes first has
     # the region of the one that the source does.
     origins: dict[Value, Value] = {}
@@ -165,15 +176,15 @@ def regions_of(pairing: Pairing, fed: Collection[Value], *, in_float: bool = Fal
             origins[layer.output] = origins.get(x, x)
             copies.update(layer.outputs if x in fed or x in copies else ())
     forms: dict[Value, list[Region]] = {}
-    for value, listed in probes.items():
-        forms.setdefault(origins.get(value, value), []).extend(in_source.get(probe.key, Region()) for probe in listed)
+    for value, listed in pairing.pairs.items():
+        forms.setdefault(origins.get(value, value), []).extend(in_source.get(pair.key, Region()) for pair in listed)
     return {
         value: _worst(
             [
                 in_file.get(value, Region()),
-                *(in_source.get(probe.key, Region()) for probe in listed),
+                *(in_source.get(pair.key, Region()) for pair in listed),
                 *(() if value in copies else forms[origins.get(value, value)]),
             ]
         )
-        for value, listed in probes.items()
+        for value, listed in pairing.pairs.items()
     }

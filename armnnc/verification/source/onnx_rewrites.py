@@ -2,23 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from armnnc.parsers.onnx.context import onnx_op
+from armnnc.parsers.onnx.nodes import operator_of
 from armnnc.parsers.onnx.reader import domain_of
+from armnnc.parsers.traits import OpTrait
 
-# By operator, the positions of: the other factor and its zero point, then each weight and its zero point.
-_INTEGER_PRODUCTS: dict[str, tuple[tuple[int, ...], list[tuple[int, int]]]] = {
-    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), ((0, 2), [(3, 5)])),
-    **dict.fromkeys(("MatMulInteger", "ConvInteger"), ((0, 2), [(1, 3)])),
-    "MatMulIntegerToFloat": ((0, 4), [(1, 5)]),
-    "QAttention": ((0, 6), [(1, 7)]),
-    "DynamicQuantizeMatMul": ((), [(1, 3)]),
-    "DynamicQuantizeLSTM": ((), [(1, 9), (2, 11)]),
-}
 _BROADCASTING_OPSET = 7
 
 
@@ -45,8 +39,10 @@ class _Writer:
         return self.op("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
 
-def _rewrite(model: onnx.ModelProto, prefix: str, change: Callable[[_Writer, onnx.NodeProto], None]) -> None:
-    writer = _Writer(prefix)
+W = TypeVar("W", bound=_Writer)
+
+
+def _rewrite(model: onnx.ModelProto, writer: W, change: Callable[[W, onnx.NodeProto], None]) -> None:
     for graph in reversed(list(graphs_in(model.graph))):
         position = 0
         while position < len(graph.node):
@@ -74,14 +70,14 @@ def avoid_saturation(model: onnx.ModelProto, element_type: Callable[[str], int])
             total = w.op("Add", w.op("Cast", name, to=TensorProto.INT32), w.constant(np.int32(128)))
             return w.op("Cast", total, to=TensorProto.UINT8)
 
-        factor, weights = _INTEGER_PRODUCTS.get(node.op_type, ((), []))
+        factor, weights = onnx_op.properties_of(operator_of(node)).factors
         for weight, zero in weights:
             if has_type(node, (weight, zero), TensorProto.INT8) and not has_type(node, factor, TensorProto.INT8):
                 node.input.extend([""] * (zero + 1 - len(node.input)))
                 node.input[weight] = shifted(node.input[weight])
                 node.input[zero] = shifted(node.input[zero]) if node.input[zero] else w.constant(np.uint8(128))
 
-    _rewrite(model, "armnnc/unsigned", change)
+    _rewrite(model, _Writer("armnnc/unsigned"), change)
 
 
 def ask_for_full_accuracy(model: onnx.ModelProto) -> None:
@@ -99,50 +95,74 @@ def centre_instance_norms(model: onnx.ModelProto, element_type: Callable[[str], 
             node.input[0] = w.op("Sub", node.input[0], w.op("GlobalAveragePool", node.input[0]))
 
     if any(domain_of(entry.domain) == "" and entry.version >= _BROADCASTING_OPSET for entry in model.opset_import):
-        _rewrite(model, "armnnc/centred", change)
+        _rewrite(model, _Writer("armnnc/centred"), change)
+
+
+class _FloatWriter(_Writer):
+    """Also makes floats of quantised operands. One that a DynamicQuantizeLinear makes is not rounded."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        super().__init__("armnnc/float")
+        self._quantizers = {
+            node.output[0]: (node.input[0], node.output[1])
+            for node in model.graph.node
+            if OpTrait.DYNAMIC_QUANTIZER in onnx_op.traits_of(operator_of(node))
+        }
+
+    def centred(self, stored: str, zero: str) -> str:
+        if stored in self._quantizers:
+            return self.op("Div", *self._quantizers[stored])
+        floats = self.op("Cast", stored, to=TensorProto.FLOAT)
+        return self.op("Sub", floats, self.op("Cast", zero, to=TensorProto.FLOAT)) if zero else floats
+
+    def real(self, stored: str, scale: str, zero: str) -> str:
+        return self.op("Mul", self.centred(stored, zero), scale)
+
+
+def _become_sum(node: onnx.NodeProto, product: str, bias: str) -> None:
+    node.input[:] = [product, bias] if bias else [product]
+    node.op_type, node.domain = "Add" if bias else "Identity", ""
+
+
+def _integer_product(w: _FloatWriter, node: onnx.NodeProto, given: list[str]) -> None:
+    node.input[:] = w.centred(given[0], given[2]), w.centred(given[1], given[3])
+    node.op_type = node.op_type.removesuffix("Integer")
+
+
+def _scaled_product(w: _FloatWriter, node: onnx.NodeProto, given: list[str]) -> None:
+    _become_sum(node, w.op("MatMul", w.real(*given[0:6:2]), w.real(*given[1:6:2])), given[6])
+
+
+def _dynamic_product(w: _FloatWriter, node: onnx.NodeProto, given: list[str]) -> None:
+    _become_sum(node, w.op("MatMul", given[0], w.real(*given[1:4])), given[4])
+
+
+def _dynamic_lstm(w: _FloatWriter, node: onnx.NodeProto, given: list[str]) -> None:
+    for weight, first in ((1, 8), (2, 10)):
+        by_direction = w.constant(np.array([0, 1, -1], np.int64))
+        scale, zero = (w.op("Reshape", name, by_direction) for name in given[first : first + 2])
+        node.input[weight] = w.op("Transpose", w.real(given[weight], scale, zero), perm=[0, 2, 1])
+    del node.input[8:]
+    node.op_type, node.domain = "LSTM", ""
+
+
+FLOAT_FORMS = {
+    "MatMulInteger": _integer_product,
+    "ConvInteger": _integer_product,
+    "MatMulIntegerToFloat": _scaled_product,
+    "DynamicQuantizeMatMul": _dynamic_product,
+    "DynamicQuantizeLSTM": _dynamic_lstm,
+}
 
 
 def compute_in_float(model: onnx.ModelProto, results: Collection[str]) -> None:
     """The nodes with those results get the same weights as floats, and their other inputs unrounded."""
-    quantizers = {
-        node.output[0]: (node.input[0], node.output[1])
-        for node in model.graph.node
-        if node.op_type == "DynamicQuantizeLinear"
-    }
 
-    def centred(w: _Writer, stored: str, zero: str) -> str:
-        if stored in quantizers:
-            return w.op("Div", *quantizers[stored])
-        floats = w.op("Cast", stored, to=TensorProto.FLOAT)
-        return w.op("Sub", floats, w.op("Cast", zero, to=TensorProto.FLOAT)) if zero else floats
+    def change(w: _FloatWriter, node: onnx.NodeProto) -> None:
+        if any(name in results for name in node.output):
+            FLOAT_FORMS[node.op_type](w, node, [*node.input, *[""] * 7])
 
-    def real(w: _Writer, stored: str, scale: str, zero: str) -> str:
-        return w.op("Mul", centred(w, stored, zero), scale)
-
-    def become_sum(node: onnx.NodeProto, product: str, bias: str) -> None:
-        node.input[:] = [product, bias] if bias else [product]
-        node.op_type, node.domain = "Add" if bias else "Identity", ""
-
-    def change(w: _Writer, node: onnx.NodeProto) -> None:
-        if not any(name in results for name in node.output):
-            return
-        given = [*node.input, *[""] * 7]
-        if node.op_type in ("MatMulInteger", "ConvInteger"):
-            node.input[:] = centred(w, given[0], given[2]), centred(w, given[1], given[3])
-            node.op_type = node.op_type.removesuffix("Integer")
-        elif node.op_type == "MatMulIntegerToFloat":
-            become_sum(node, w.op("MatMul", real(w, *given[0:6:2]), real(w, *given[1:6:2])), given[6])
-        elif node.op_type == "DynamicQuantizeLSTM":
-            for weight, first in ((1, 8), (2, 10)):
-                by_direction = w.constant(np.array([0, 1, -1], np.int64))
-                scale, zero = (w.op("Reshape", name, by_direction) for name in node.input[first : first + 2])
-                node.input[weight] = w.op("Transpose", real(w, node.input[weight], scale, zero), perm=[0, 2, 1])
-            del node.input[8:]
-            node.op_type, node.domain = "LSTM", ""
-        elif node.op_type == "DynamicQuantizeMatMul":
-            become_sum(node, w.op("MatMul", given[0], real(w, *given[1:4])), given[4])
-
-    _rewrite(model, "armnnc/float", change)
+    _rewrite(model, _FloatWriter(model), change)
 
 
 def expand_attention_masks(model: onnx.ModelProto) -> None:
@@ -153,4 +173,4 @@ def expand_attention_masks(model: onnx.ModelProto) -> None:
             queries = w.op("Shape", node.input[0], start=-2, end=-1)
             node.input[3] = w.op("Expand", node.input[3], w.op("Concat", queries, w.constant([1]), axis=0))
 
-    _rewrite(model, "armnnc/expanded", change)
+    _rewrite(model, _Writer("armnnc/expanded"), change)

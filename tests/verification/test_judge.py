@@ -12,28 +12,28 @@ from armnnc.verification.judges.decisions import only_near_ties
 from armnnc.verification.judges.detections import Candidates, judge_detections
 from armnnc.verification.judges.figures import Gap, Tally
 from armnnc.verification.judges.systematic import Bias, judge_bias
-from armnnc.verification.judges.tolerance import Check, Standards, tolerance_for
+from armnnc.verification.judges.tolerance import Mode, Standards, tolerance_for
 from armnnc.verification.pairing.clamps import unreached
 from armnnc.verification.pairing.regions import Region
 
 STEPS = Quantization.per_tensor(0.5, 3)
 
 
-def problem(want, got, region=None, check=Check.LOCAL, half=False, **options):
+def problem(want, got, region=None, mode=Mode.LOCAL, half=False, **options):
     standards = Standards(VerifyOptions(**options), half)
-    tolerance = tolerance_for(want.dtype, region or Region(), standards, check)
-    return judge(want, got.astype(want.dtype), tolerance, STEPS if want.dtype in ("i1", "i2") else None).problem
+    tolerance = tolerance_for(want.dtype, region or Region(), standards, mode)
+    return judge(Gap(got.astype(want.dtype), want, STEPS if want.dtype in ("i1", "i2") else None), tolerance)
 
 
 ROUNDED, TABLE = Region(roundings=1), Region(Precision.Tabulated, 1)
 LIMITS = {
     "float32": ("f4", 100, 0.0099, 0.0101, {}),
     "float32 near 0": ("f4", 0, 0.9e-6, 1.1e-6, {}),
-    "float32 end to end": ("f4", 100, 0.099, 0.101, {"check": Check.END_TO_END}),
-    "float32 on the wide sample": ("f4", 100, 0.99, 1.01, {"check": Check.WIDE}),
+    "float32 end to end": ("f4", 100, 0.099, 0.101, {"mode": Mode.END_TO_END}),
+    "float32 on the wide sample": ("f4", 100, 0.99, 1.01, {"mode": Mode.WIDE}),
     "float16 in the file": ("f4", 100, 0.99, 1.01, {"half": True}),
     "float16 in the source": ("f2", 100, 0.9, 1.1, {}),
-    "float16 end to end": ("f4", 100, 4.9, 5.1, {"half": True, "check": Check.END_TO_END}),
+    "float16 end to end": ("f4", 100, 4.9, 5.1, {"half": True, "mode": Mode.END_TO_END}),
     "a long sum": ("f4", 100, 0.2, 0.21, {"region": Region(terms=2**16)}),
     "a stated share": ("f4", 100, 19, 21, {"rtol": 0.2}),
     "a stated amount": ("f4", 100, 0.49, 0.51, {"atol": 0.5, "rtol": 0}),
@@ -76,8 +76,8 @@ def test_a_few_sums_of_products_are_no_channel():
 
 def test_terms_that_cancel_leave_their_rounding():
     tolerance, want = Tolerance(0, 1e-4).after_cancelling(1000), np.zeros(3, "f4")
-    assert not judge(want, want + 0.9e-3, tolerance).problem
-    assert judge(want, want + 1.1e-3, tolerance).problem
+    assert not judge(Gap(want + 0.9e-3, want), tolerance)
+    assert judge(Gap(want + 1.1e-3, want), tolerance)
 
 
 def test_float16_may_scatter_but_not_lean():
@@ -92,8 +92,8 @@ def test_float16_may_scatter_but_not_lean():
 
 def test_float16_end_to_end_may_have_outliers_within_its_noise():
     want, spike = np.ones(100, "f4"), np.arange(100) == 0
-    assert not problem(want, want + 0.19 * spike, check=Check.END_TO_END, half=True)
-    assert problem(want, want + 0.21 * spike, check=Check.END_TO_END, half=True)
+    assert not problem(want, want + 0.19 * spike, mode=Mode.END_TO_END, half=True)
+    assert problem(want, want + 0.21 * spike, mode=Mode.END_TO_END, half=True)
 
 
 @pytest.mark.parametrize(
@@ -111,8 +111,8 @@ def test_float16_end_to_end_may_have_outliers_within_its_noise():
 def test_nan_and_infinities_must_be_in_the_same_places(want, got, passes, passes_inside):
     sides = np.ones((2, 70_000), "f4")
     sides[:, -1] = want, got
-    assert (not judge(*sides, Tolerance(1e9)).problem) == passes
-    assert (not judge(*sides, Tolerance(1e9), excuse_source_nan=True).problem) == passes_inside
+    assert (not judge(Gap(*sides[::-1]), Tolerance(1e9))) == passes
+    assert (not judge(Gap(*sides[::-1], excuse_source_nan=True), Tolerance(1e9))) == passes_inside
 
 
 @pytest.mark.parametrize("size", [1e-25, 1, 1e25])

@@ -1,49 +1,25 @@
-"""Runs a narrow file on real numbers: with its own weights and ranges, but rounding no tensor.
+"""How far an unrounded run of an int8 file may be from the source, whose tensors it is fed.
 
-Fed the source's tensors, such a run differs from the source only by the rounding of the constants. `Allowances`
-says how much that can be, given the file's scales.
+The two then differ only by the rounding of the constants, and the file's scales say how much that can be.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.errors import NetworkError
-from armnnc.network import DataType, Layer, Network, Tensor, TensorInfo, Trait, Value
+from armnnc.network import Layer, Network, Trait, Value
 from armnnc.network.graph import blaming
 from armnnc.network.tensor import Array
-from armnnc.quantizer.running import DraftRunner
-from armnnc.reference.evaluate import evaluate
-from armnnc.reference.numbers import decode, encode
+from armnnc.reference.evaluator import Tensors
+from armnnc.verification.execution.unrounded import UnroundedEvaluator, saturated, unsaturated
 
 # A weight's rounding error is even over one step. This many standard deviations of their sum are never reached.
 _DEVIATIONS = 7
 # For sums of no more terms, the worst case is the tighter bound.
 _FEW_TERMS = 16
-
-
-def real_info(value: Value) -> TensorInfo:
-    return TensorInfo(value.shape) if value.info.is_scaled or value.data_type is DataType.Float16 else value.info
-
-
-def as_real(value: Value, stored: Array) -> Array:
-    return stored if real_info(value) is value.info else decode(value.info, stored)
-
-
-def as_stored(value: Value, real: Array) -> Array:
-    if real_info(value) is value.info:
-        return real.astype(value.data_type.dtype, copy=False)
-    return encode(value.info, np.nan_to_num(real) if value.info.is_scaled else real)
-
-
-def saturated(value: Value, real: Array) -> Array:
-    if not (value.info.is_scaled and value.data_type.is_quantized):
-        return real
-    limits = np.iinfo(value.data_type.dtype)
-    return real.clip(*decode(value.info.with_shape([2]), np.array([limits.min, limits.max])))
 
 
 def _check_bias_scale(layer: Layer) -> None:
@@ -53,47 +29,36 @@ def _check_bias_scale(layer: Layer) -> None:
         raise NetworkError("the scale of its bias is not that of its input times that of its weights")
 
 
-class UnroundedRunner(DraftRunner):
-    def __init__(self, network: Network) -> None:
+class AllowanceEvaluator(UnroundedEvaluator):
+    """While it walks, `allowances` says how far each element may be off. A tensor that is as exact as floats has none.
+
+    `corrections` has, by the name of a layer, the most that its bias was corrected by.
+    """
+
+    def __init__(self, network: Network, corrections: Mapping[str, float]) -> None:
         super().__init__(network)
+        self._corrections = corrections
+        self.allowances: Tensors = {}
+        # How far the range has clipped the last layer's results. It may stand for a clamp of the source's.
+        self.clipped: Tensors = {}
         for layer in network.layers:
             if Trait.WEIGHTED in layer.traits and len(layer.inputs) == 3:
                 with blaming(layer):
                     _check_bias_scale(layer)
 
-    def operands(self, layer: Layer, *given: Mapping[Value, Array]) -> list[Array]:
-        arrays = zip(layer.inputs, super().operands(layer, *given))
-        return [as_real(value, array) if value.is_constant else array for value, array in arrays]
-
     def compute(self, layer: Layer, *given: Mapping[Value, Array]) -> list[Array]:
-        results = self.unsaturated(layer, self.operands(layer, *given))
-        return [saturated(value, array) for value, array in zip(layer.outputs, results)]
+        operands = self.operands(layer, *given)
+        results = unsaturated(layer, operands)
+        with np.errstate(all="ignore"):
+            limits = self._allowances_of(layer, operands, results)
+            self.release(layer, self.allowances)
+            self.allowances |= {value: limit for value, limit in zip(layer.outputs, limits) if limit is not None}
+            kept = [saturated(value, result) for value, result in zip(layer.outputs, results)]
+            self.clipped = {value: np.abs(a - b) for value, a, b in zip(layer.outputs, results, kept) if a is not b}
+        return kept
 
-    @staticmethod
-    def unsaturated(layer: Layer, operands: list[Array]) -> list[Array]:
-        descriptor, given, made = layer.descriptor, layer.inputs[0].quantization, layer.outputs[0].quantization
-        if isinstance(descriptor, nn.PadDescriptor) and made:
-            descriptor = replace(descriptor, pad_value=(descriptor.pad_value - made.offset) * made.scale)
-        tensors = [Tensor(real_info(value), array) for value, array in zip(layer.inputs, operands)]
-        with blaming(layer):
-            results = evaluate(descriptor, tensors, [real_info(value) for value in layer.outputs])
-        if layer.traits & (Trait.MOVES_DATA | Trait.SELECTS) and given and made and given != made:
-            # These copy the stored numbers, whatever scale their output states.
-            return [(results[0] / np.float32(given.scale) + (given.offset - made.offset)) * np.float32(made.scale)]
-        return results
-
-
-class Allowances:
-    """How far each element may be from the source's. None stands for no further than floats are."""
-
-    def __init__(self, corrections: Mapping[str, float]) -> None:
-        self._corrections = corrections
-
-    def of(
-        self, layer: Layer, operands: list[Array], results: list[Array], known: Mapping[Value, Array]
-    ) -> Sequence[Array | None]:
-        """For each output. `known` has the allowances of the tensors before; `results` are yet to be saturated."""
-        given = [known.get(value) for value in layer.inputs]
+    def _allowances_of(self, layer: Layer, operands: list[Array], results: list[Array]) -> Sequence[Array | None]:
+        given = [self.allowances.get(value) for value in layer.inputs]
         if Trait.WEIGHTED in layer.traits and layer.inputs[1].is_constant:
             return [self._weighted(layer, operands, given[0])]
         for position, value in enumerate(layer.inputs):
@@ -115,7 +80,7 @@ class Allowances:
 
         def summed(data: Array, factors: Array) -> Array:
             arrays = [data, np.broadcast_to(factors, weights.shape), *map(np.zeros_like, bias)]
-            return UnroundedRunner.unsaturated(layer, [array.astype(np.float32) for array in arrays])[0]
+            return unsaturated(layer, [array.astype(np.float32) for array in arrays])[0]
 
         terms = [] if carried is None else [summed(carried, np.abs(weights))]
         if stored.quantization and stored.info.is_scaled:
@@ -145,7 +110,7 @@ def _carried(layer: Layer, operands: list[Array], results: list[Array], given: l
         for sign, (slot, allowance) in zip(signs, loose.items()):
             turns = rng.choice(np.array([-1, 1], np.float32), allowance.shape) if mixes and signs[0] < 0 else sign
             moved[slot] = operands[slot] + turns * allowance
-        for spread, result, other in zip(spreads, results, UnroundedRunner.unsaturated(layer, moved)):
+        for spread, result, other in zip(spreads, results, unsaturated(layer, moved)):
             np.fmax(spread, np.abs(other.astype(np.float32) - result), out=spread)
     # Where elements mix, no corner need be the worst for a given one.
     return [np.full_like(spread, 2 * spread.max()) for spread in spreads] if mixes else spreads

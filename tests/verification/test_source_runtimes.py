@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 import armnnc
-from armnnc.verification.execution.executors import ReferenceRunner
+from armnnc.verification.execution.executors import ReferenceExecutor
 from armnnc.verification.source import process as source_process
-from armnnc.verification.source import runner as source_runner
+from armnnc.verification.source import runtime as source_runtime
 from armnnc.verification.source.process import SourceProcess
 from tests.support.command import ONNX, TFLITE, command, relu_model, saved
 from tools.onnx_maker import OnnxMaker
@@ -74,10 +74,10 @@ def test_a_busy_worker_ends_when_its_parent_lets_go(tmp_path):
 @pytest.mark.parametrize(("kept_bytes", "order"), [(1 << 20, "SS.S."), (0, "S.S.S")])
 def test_the_source_runs_ahead_unless_its_tensors_are_large(kept_bytes, order, tmp_path, monkeypatch):
     events = []
-    begin_run, run = SourceProcess.begin_run, ReferenceRunner.run
+    begin_run, run = SourceProcess.begin_run, ReferenceExecutor.run
     monkeypatch.setattr(SourceProcess, "begin_run", lambda *given: (events.append("S"), begin_run(*given)))
-    monkeypatch.setattr(ReferenceRunner, "run", lambda *given: (events.append("."), run(*given)))
-    monkeypatch.setattr(source_runner, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(ReferenceExecutor, "run", lambda *given: events.append(".") or run(*given))
+    monkeypatch.setattr(source_runtime, "KEPT_BYTES", kept_bytes)
     assert armnnc.convert(ONNX, tmp_path / "m.armnn").verified
     assert "".join(events) == order
 

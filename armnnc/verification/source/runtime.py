@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnnc.allocator import KEPT_BYTES
 from armnnc.network.tensor import Array
+from armnnc.parsers.source import Node
 from armnnc.samples.arrays import Sample
 from armnnc.samples.pixels import as_the_source_takes
 from armnnc.verification.pairing.dynamic import dynamic_nodes
@@ -18,11 +19,34 @@ from armnnc.verification.source.process import CannotRunError, SourceProcess, Ti
 SourceTensors = dict[str, Array]
 
 
-class SourceRunner:
-    """With `in_float`, its dynamic-range nodes get their weights as floats, and so quantise nothing at run time."""
+class SourceRun(NamedTuple):
+    sample: Sample
+    tensors: SourceTensors
+    attempt: int  # the sample's position among those tried
+    is_good: bool
+
+
+def with_a_float_form(pairing: Pairing) -> list[Node]:
+    """The dynamic nodes that can be made to compute in float."""
+    nodes = list(dynamic_nodes(pairing).values())
+    if not nodes or pairing.graph.format == "tflite":
+        return nodes
+    from armnnc.verification.source.onnx_rewrites import FLOAT_FORMS
+
+    return [node for node in nodes if node.raw.op_type in FLOAT_FORMS]
+
+
+class SourceRuntime:
+    """The nodes `in_float` get their weights as floats, and so quantise nothing at run time."""
 
     def __init__(
-        self, pairing: Pairing, process: SourceProcess, wanted: Sequence[str], *, keep_state: bool, in_float: bool
+        self,
+        pairing: Pairing,
+        process: SourceProcess,
+        wanted: Sequence[str],
+        in_float: Sequence[Node],
+        *,
+        keep_state: bool = False,
     ) -> None:
         process.require_runtime()
         self._pairing, self._process, self._wanted = pairing, process, wanted
@@ -32,14 +56,16 @@ class SourceRunner:
         self._sample_bytes = 0
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
-        converted, frames = dict(self._pairing.departures.fixed), self._pairing.departures.record.pixels
-        for name, key in self._pairing.inputs.items():
-            port = self._pairing.graph.port(key)
-            array = sample[name]
-            if name in frames:
-                array = as_the_source_takes(frames[name], array, port.data_type, port.quantization)
-            array = array if port.data_type is None else array.astype(port.data_type.dtype, copy=False)
-            converted[key] = array.reshape(()) if port.shape == () and array.shape == (1,) else array
+        pairing = self._pairing
+        converted, pixels = dict(pairing.departures.fixed), pairing.departures.record.pixels
+        for binding in (binding for binding in pairing.network.inputs if binding.name in pairing.inputs):
+            key, array = pairing.inputs[binding.name], sample[binding.name]
+            port = pairing.graph.port(key)
+            if binding.name in pixels:
+                array = as_the_source_takes(pixels[binding.name], array, port.data_type, port.quantization)
+            else:
+                array = array.reshape(pairing.source_shape(binding))
+            converted[key] = array if port.data_type is None else array.astype(port.data_type.dtype, copy=False)
         return converted
 
     def _load(self, example: SourceTensors) -> None:
@@ -49,14 +75,13 @@ class SourceRunner:
             from armnnc.verification.source.tflite_job import tflite_job
 
             job = tflite_job(
-                graph, nodes, example, self._outputs, wanted, keep_state=self._keep_state, in_float=self._in_float
+                graph, nodes, example, self._outputs, wanted, keep_state=self._keep_state, in_float=bool(self._in_float)
             )
         else:
             from armnnc.verification.source.onnx_job import onnx_job
 
-            in_float = list(dynamic_nodes(self._pairing).values()) if self._in_float else []
             try:
-                job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, in_float)
+                job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, self._in_float)
             except ValueError as error:
                 raise CannotRunError("ONNX Runtime takes only names and paths in UTF-8") from error
         self._process.ask("load", graph.format, *job)
@@ -87,12 +112,10 @@ class SourceRunner:
         self._process.begin_run(self._begun)
         return chain([first], attempts)
 
-    def first_usable(
-        self, attempts: Iterable[Sample], is_good: Callable[[SourceTensors], bool]
-    ) -> tuple[Sample, SourceTensors, bool]:
-        """The first inputs on which the source's tensors are good, or else the first that it takes; and which it is."""
+    def first_usable(self, attempts: Iterable[Sample], is_good: Callable[[SourceTensors], bool]) -> SourceRun:
+        """The first inputs on which the source's tensors are good, or else the first that it takes."""
         taken, refusal = None, None
-        for sample in attempts:
+        for attempt, sample in enumerate(attempts):
             given = self._begun or self._as_the_source_takes(sample)
             if not self._loaded:
                 self._load(given)
@@ -107,12 +130,11 @@ class SourceRunner:
                 continue
             if missing := [key for key in self._pairing.outputs.values() if key not in tensors]:
                 raise CannotRunError(f"the source runtime gives no tensor for the output {missing[0]!r}")
-            if self._keep_state or is_good(tensors):
-                return sample, tensors, True
-            taken = taken or (sample, tensors, False)
+            if is_good(tensors):
+                return SourceRun(sample, tensors, attempt, True)
+            taken = taken or SourceRun(sample, tensors, attempt, False)
         if taken is None:
-            assert refusal
-            raise refusal
+            raise refusal or CannotRunError("there is no such sample")
         return taken
 
     def has_usable_outputs(self, tensors: SourceTensors) -> bool:

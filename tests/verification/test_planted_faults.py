@@ -9,76 +9,19 @@ from onnx import TensorProto
 
 import armnnc
 from armnnc import network as nn
-from armnnc.verification.execution import executors as runners
+from armnnc.verification.execution import executors
 from tests.cases.tflite.control import ANCHORS, detection_options
 from tests.cases.tflite.recurrent import lstm_inputs
 from tests.cases.tflite.rows import S8, TANH, W8, B, F, N, bias, state, window
 from tests.cases.weights import W
 from tests.support.command import TFLITE_INT8, command, saved
 from tests.support.oracle import runner
+from tests.verification.support import Verified, change, first, one_node, rewrite, scale_weights, unchanged
 from tools.networks import mobilenet_like
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker, Spec
 
 INT8 = mobilenet_like(size=24, widths=[8] * 3, quantized=True)
-
-
-class Pair:
-    """A source and its file, which has been verified."""
-
-    def __init__(self, folder, content, **options):
-        self.source, self.file = saved(folder, content), folder / "sound.armnn"
-        self.report = armnnc.convert(self.source, self.file, strict=True, **options)
-
-    def after(self, plant, backend=None, **options):
-        """The report on the file once `plant` has changed its network."""
-        plant(network := armnnc.load(self.file))
-        armnnc.save(network, changed := self.file.with_name("changed.armnn"))
-        try:
-            return armnnc.verify(self.source, changed, backend=backend, verification=armnnc.VerifyOptions(**options))
-        except armnnc.VerificationError as error:
-            return error.report
-
-    def failure(self, plant, **options):
-        report = self.after(plant, **options)
-        assert report.verdict == "failed", report.reason
-        return report.reason
-
-
-def one_node(*arguments, out, **options):
-    m = Maker()
-    operands = [m.input(each) if isinstance(each, Spec) and is_input(each) else each for each in arguments[1:]]
-    made = m.op(arguments[0], *operands, out=out, **options)
-    m.output(*(made if isinstance(out, list) else [made]))
-    return m.pack()
-
-
-def is_input(spec):
-    return spec.data is None and not spec.variable
-
-
-def first(network, kind, name=""):
-    return next(layer for layer in network.layers if layer.kind == kind and layer.name.startswith(name))
-
-
-def rewrite(value, data):
-    value.constant = nn.ConstTensor(value.info, np.asarray(data, value.data_type.dtype))
-
-
-def change(kind, **fields):
-    def plant(network):
-        layer = first(network, kind)
-        layer.descriptor = replace(layer.descriptor, **fields)
-
-    return plant
-
-
-def scale_weights(factor):
-    def plant(network):
-        weights = next(layer for layer in network.layers if nn.Trait.WEIGHTED in layer.traits).inputs[1]
-        rewrite(weights, weights.data * factor)
-
-    return plant
 
 
 def shift_bias(steps, channels=slice(None)):
@@ -94,7 +37,7 @@ def shift_bias(steps, channels=slice(None)):
 
 
 def test_a_bias_that_is_a_step_off_or_less(tmp_path):
-    pair = Pair(tmp_path, INT8)
+    pair = Verified(tmp_path, INT8)
     assert re.search("'pointwise1' .* steps high on average", pair.failure(shift_bias(1)))
     assert "steps low on average" in pair.failure(shift_bias(-0.4))
     assert "in channel 3" in pair.failure(shift_bias(1, 3))
@@ -104,7 +47,7 @@ def test_a_bias_that_is_a_step_off_or_less(tmp_path):
 def test_scores_beside_large_boxes(tmp_path):
     m = OnnxMaker()
     sizes = np.array([640, 640, 640, 640, 1], "f4").reshape(5, 1)
-    pair = Pair(tmp_path, m.pack(m.op("Mul", m.input("x", (1, 5, 30)), sizes)))
+    pair = Verified(tmp_path, m.pack(m.op("Mul", m.input("x", (1, 5, 30)), sizes)))
 
     def plant(network):
         factors = next(value for value in network.constants() if value.size == 5)
@@ -136,7 +79,7 @@ DYNAMIC = {
 
 @pytest.mark.parametrize("name", DYNAMIC)
 def test_dynamic_range_layers_are_judged_far_below_their_own_noise(name, tmp_path):
-    Pair(tmp_path, DYNAMIC[name]).failure(scale_weights(1.002))
+    Verified(tmp_path, DYNAMIC[name]).failure(scale_weights(1.002))
 
 
 def test_each_step_of_an_integer_lstm_is_judged_by_itself(tmp_path):
@@ -150,7 +93,7 @@ def test_each_step_of_an_integer_lstm_is_judged_by_itself(tmp_path):
         intermediates=[*(Spec((0,), "float32") for _ in range(4)), replace(hidden, shape=(0,))],
         fused_activation_function=TANH,
     )
-    pair = Pair(tmp_path, content)
+    pair = Verified(tmp_path, content)
     assert sum(tensor.layer == "Quantize" for tensor in pair.report.tensors) == 12
 
     def plant(network):
@@ -177,7 +120,7 @@ def quantised_loop(factor, step, turns):
 
 
 def test_rounding_inside_a_loop_is_measured(tmp_path):
-    pair = Pair(tmp_path, quantised_loop(1, 0.0125, 3))
+    pair = Verified(tmp_path, quantised_loop(1, 0.0125, 3))
     assert "what rounding inside explains" in pair.failure(scale_weights(0.9))
 
 
@@ -192,7 +135,7 @@ def test_a_quantised_file_whose_tensors_cannot_be_paired_is_not_verified(tmp_pat
         for layer in network.layers:
             layer.name = layer.name.replace("wise1", "other")
 
-    pair = Pair(tmp_path, INT8)
+    pair = Verified(tmp_path, INT8)
     assert "judged 100% of the layers and 100% of the multiply-accumulates" in pair.report.reason
     report = pair.after(rename)
     assert report.verdict == "not verified"
@@ -214,11 +157,13 @@ def test_detections(regular, tmp_path):
     scores = Spec((1, 6, 3), "uint8", 1 / 256, 0)
     anchors = Spec(ANCHORS.shape, "uint8", 0.01, 0, data=np.rint(ANCHORS * 100).astype("u1"))
     operands = Spec((1, 6, 4), "uint8", 0.02, 128), scores, anchors
-    pair = Pair(tmp_path, one_node("TFLite_Detection_PostProcess", *operands, out=[F(), F(), F(), F()], custom=options))
+    pair = Verified(
+        tmp_path, one_node("TFLite_Detection_PostProcess", *operands, out=[F(), F(), F(), F()], custom=options)
+    )
     assert "has 0 detections, the source " in pair.failure(change("DetectionPostProcess", nms_score_threshold=2.0))
     assert "none of the source's candidates" in pair.failure(change("DetectionPostProcess", scale_x=9.0))
     np.savez(tmp_path / "tied.npz", np.full((1, 6, 4), 128, "u1"), np.full((1, 6, 3), 200, "u1"))
-    assert pair.after(lambda network: None, data=tmp_path / "tied.npz").verified
+    assert pair.after(unchanged, data=tmp_path / "tied.npz").verified
     pair.failure(change("DetectionPostProcess", nms_iou_threshold=0.01), data=tmp_path / "tied.npz")
 
 
@@ -248,25 +193,25 @@ INTERFACES = {
 
 @pytest.mark.parametrize("message", INTERFACES)
 def test_the_interface(message, tmp_path):
-    assert message in Pair(tmp_path, two_by_two()).failure(INTERFACES[message])
+    assert message in Verified(tmp_path, two_by_two()).failure(INTERFACES[message])
 
 
 def test_cuts_are_recorded_or_evident_or_stated(tmp_path):
     def forget(network):
         network.conversion = {}
 
-    assert Pair(tmp_path, two_by_two(), cut_outputs=["inner"]).after(forget).verified
-    assert Pair(tmp_path, two_by_two(), cut_inputs=["inner"]).after(forget).verified
-    pair = Pair(tmp_path, two_by_two(), cut_outputs=["z", "inner"])
+    assert Verified(tmp_path, two_by_two(), cut_outputs=["inner"]).after(forget).verified
+    assert Verified(tmp_path, two_by_two(), cut_inputs=["inner"]).after(forget).verified
+    pair = Verified(tmp_path, two_by_two(), cut_outputs=["z", "inner"])
     assert "lacks the output 'inner'" in pair.failure(lambda network: network.outputs.pop())
-    pair = Pair(tmp_path, two_by_two(), cut_outputs=["z"])
+    pair = Verified(tmp_path, two_by_two(), cut_outputs=["z"])
     assert armnnc.verify(pair.source, pair.file).verified
     assert "--cut-output z" in pair.failure(forget)
     command("verify", pair.source, tmp_path / "changed.armnn", "--cut-output", "z")
 
 
 def test_relu_does_not_pass_for_relu6(tmp_path):
-    pair = Pair(tmp_path, one_node("RELU6", F(1, 50), out=F(1, 50)))
+    pair = Verified(tmp_path, one_node("RELU6", F(1, 50), out=F(1, 50)))
     assert pair.report.coverage.unreached_clamps == []
     plant = change("Activation", function=nn.ActivationFunction.ReLu)
     assert "on the wide sample" in pair.failure(plant)
@@ -276,7 +221,7 @@ def test_relu_does_not_pass_for_relu6(tmp_path):
 
 def test_a_clamp_that_no_input_reaches_is_named(tmp_path):
     m = OnnxMaker()
-    report = Pair(tmp_path, m.pack(m.op("Clip", m.input("x", (50,)), -0.5, 1000.0, out="y"))).report
+    report = Verified(tmp_path, m.pack(m.op("Clip", m.input("x", (50,)), -0.5, 1000.0, out="y"))).report
     assert [note.text for note in report.notes if "clamp" in note.text] == [
         "no input reached 1 clamp, so a file that lacks one would pass too: node 0 'y' (Clip) at 1000"
     ]
@@ -302,18 +247,18 @@ def sound_models():
 
 @pytest.mark.parametrize("content", [pytest.param(content, id=name) for name, content in sound_models()])
 def test_no_false_alarm(content, tmp_path):
-    assert Pair(tmp_path, content).report.verified
+    assert Verified(tmp_path, content).report.verified
 
 
 def test_a_long_mean_of_equal_values_is_no_false_alarm(tmp_path):
     m = OnnxMaker()
     np.save(tmp_path / "grey.npy", np.full((1, 1, 224, 224), 100 / 255, "f4"))
     content = m.pack(m.op("GlobalAveragePool", m.input("x", (1, 1, 224, 224))))
-    assert Pair(tmp_path, content, verification=armnnc.VerifyOptions(data=tmp_path / "grey.npy")).report.verified
+    assert Verified(tmp_path, content, verification=armnnc.VerifyOptions(data=tmp_path / "grey.npy")).report.verified
 
 
 def test_a_wrong_comparison_is_no_tie(tmp_path):
-    pair = Pair(tmp_path, one_node("GREATER", S8(64, 1), S8(1, 64), out=B(64, 64)))
+    pair = Verified(tmp_path, one_node("GREATER", S8(64, 1), S8(1, 64), out=B(64, 64)))
 
     def plant(network):
         layer = first(network, "Comparison")
@@ -324,8 +269,8 @@ def test_a_wrong_comparison_is_no_tie(tmp_path):
 
 @pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
 def test_each_layer_is_judged_on_the_real_runtime(backend, tmp_path):
-    pair, real = Pair(tmp_path, INT8), {"runner": runner(backend), "backend": backend, "samples": 1}
-    report = pair.after(lambda network: None, **real)
+    pair, real = Verified(tmp_path, INT8), {"runner": runner(backend), "backend": backend, "samples": 1}
+    report = pair.after(unchanged, **real)
     assert (report.verdict, len(report.tensors)) == ("verified", len(pair.report.tensors))
     assert re.search("'pointwise1' .* steps high on average", pair.failure(shift_bias(1), **real))
 
@@ -348,30 +293,29 @@ def test_a_fault_of_arm_nns_own_fusion_shows_in_the_true_file(x, tmp_path):
         convolution.inputs = pad.output, *convolution.inputs[1:]
         network.layers.append(convolution)
 
-    report = Pair(tmp_path, m.pack()).after(plant, runner=runner())
+    report = Verified(tmp_path, m.pack()).after(plant, runner=runner())
     assert report.verdict == "failed"
     assert ("the whole file is off" if x.scale else "end to end") in report.reason
 
 
 def test_a_fault_between_joined_layers_is_laid_at_its_tensor(tmp_path, monkeypatch):
-    run_layers = runners.ArmnnRunner.run_layers
+    run_layers = executors.ArmnnExecutor.run_layers
 
-    def with_shared_memory(self, inputs, fed, see):
-        def spoil(value, array):
-            see(value, array[..., ::-1].copy() if value.producer.name.startswith("pointwise1") else array)
+    def with_shared_memory(self, inputs, fed):
+        for value, array in run_layers(self, inputs, fed):
+            is_spoiled = not fed and value.producer.name.startswith("pointwise1")
+            yield value, array[..., ::-1].copy() if is_spoiled else array
 
-        run_layers(self, inputs, fed, see if fed else spoil)
-
-    monkeypatch.setattr(runners.ArmnnRunner, "run_layers", with_shared_memory)
-    assert "(CONV_2D): right by itself, but" in Pair(tmp_path, INT8).failure(lambda network: None, runner=runner())
+    monkeypatch.setattr(executors.ArmnnExecutor, "run_layers", with_shared_memory)
+    assert "(CONV_2D): right by itself, but" in Verified(tmp_path, INT8).failure(unchanged, runner=runner())
 
 
 def test_without_a_probe_the_outputs_alone_verify_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(runners, "write_network", lambda network, stream, release: stream.write(b"no file"))
-    report = Pair(tmp_path, TFLITE_INT8.read_bytes()).after(lambda network: None, runner=runner())
+    monkeypatch.setattr(executors, "write_network", lambda network, stream, release: stream.write(b"no file"))
+    report = Verified(tmp_path, TFLITE_INT8.read_bytes()).after(unchanged, runner=runner())
     assert (report.verdict, "only the outputs" in report.reason) == ("not verified", True)
 
 
 def test_probes_suit_the_oldest_release(tmp_path):
     options = armnnc.VerifyOptions(runner=runner(release="20.08"))
-    assert Pair(tmp_path, INT8, target="20.08", verification=options).report.verified
+    assert Verified(tmp_path, INT8, target="20.08", verification=options).report.verified

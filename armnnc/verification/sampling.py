@@ -1,0 +1,123 @@
+"""The samples that a file is verified on. For a file with exposed state, they are the frames of one stream."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+
+import numpy as np
+
+from armnnc.network import Binding, TensorInfo, Value
+from armnnc.options.verification import VerifyOptions
+from armnnc.parsers.source import Node
+from armnnc.quantizer.record import fingerprint, held_out
+from armnnc.reference.evaluator import Tensors
+from armnnc.samples.arrays import Sample
+from armnnc.samples.choice import samples_for
+from armnnc.verification.judges.tolerance import Standards
+from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.regions import regions_of
+from armnnc.verification.source.process import CannotRunError, SourceProcess
+from armnnc.verification.source.runtime import SourceRun, SourceRuntime, SourceTensors
+from armnnc.verification.state import CarriedState
+from armnnc.verification.trial import Trial, wanted_keys
+
+# A stream goes on from the fewest to the most while its state is still filling up.
+FEWEST_FRAMES, MOST_FRAMES = 8, 128
+
+
+def _as_the_source_takes(pairing: Pairing, binding: Binding) -> Binding:
+    """Real values for an input that only the file has quantised, so that their rounding counts as a loss."""
+    data_type = pairing.graph.port(pairing.inputs[binding.name]).data_type
+    is_real = data_type is not None and data_type.is_float and binding.name not in pairing.departures.record.pixels
+    if pairing.is_requantized and is_real and binding.info.is_scaled:
+        return binding._replace(value=Value(TensorInfo(binding.info.shape)))
+    return binding
+
+
+def _non_finite(tensors: SourceTensors) -> set[str]:
+    floats = ((key, array) for key, array in tensors.items() if array.dtype.kind == "f")
+    return {key for key, array in floats if not np.isfinite(array).all()}
+
+
+class Sampling:
+    """At least `count` samples are used, in turn if there are fewer. `origin` is as the account of accuracy has it."""
+
+    def __init__(self, pairing: Pairing, process: SourceProcess, options: VerifyOptions, standards: Standards) -> None:
+        self._pairing, self._process, self._standards = pairing, process, standards
+        inputs = [_as_the_source_takes(pairing, end) for end in pairing.network.inputs if end.name in pairing.inputs]
+        generated = max(options.samples, MOST_FRAMES) if pairing.state else options.samples
+        self._samples = samples_for(pairing.network, replace(options, samples=generated), inputs)
+        self._indices: Sequence[int] = range(len(self._samples))
+        self.origin = "data" if options.data else "generated"
+        if options.data and self._is_calibration_data():
+            unseen = held_out(len(self._samples))
+            self._indices = unseen or self._indices
+            self.origin = "held_out" if unseen else "calibration"
+        self.count = len(self._indices) if options.data else options.samples
+        self.count = max(self.count, FEWEST_FRAMES) if pairing.state else self.count
+        self.varies = bool(inputs) and len(self._indices) > 1
+
+    def _is_calibration_data(self) -> bool:
+        record = self._pairing.departures.record.int8
+        return (
+            record is not None and record.data[:1] == [len(self._samples)] and record.data == fingerprint(self._samples)
+        )
+
+    def _attempts(self, position: int) -> Iterator[Sample]:
+        return self._samples.attempts(self._indices[position % len(self._indices)])
+
+    def trials(self, state: CarriedState, in_float: Sequence[Node], *, with_wide: bool) -> Iterator[Trial]:
+        """The source computes the nodes `in_float` in float. Each trial is emptied when the next is asked for."""
+        pairing = self._pairing
+        regions = cache(partial(regions_of, pairing, in_float={node.position for node in in_float}))
+        wide = self._samples.wide_attempts() if with_wide else iter(())
+        runs = self._frames(state, in_float, wide) if pairing.state else self._separate_runs(in_float, wide)
+        for run, is_wide in runs:
+            given: Tensors = {
+                end.value: run.sample[end.name] for end in pairing.network.inputs if end.name in run.sample
+            }
+            trial = Trial(
+                pairing, self._standards, regions, given | state.of_source, state.of_file, run.tensors, is_wide=is_wide
+            )
+            yield trial
+            if not is_wide:
+                state.advance(trial)
+            trial.release()
+
+    def _source(self, in_float: Sequence[Node], *, keep_state: bool = False) -> SourceRuntime:
+        return SourceRuntime(self._pairing, self._process, wanted_keys(self._pairing), in_float, keep_state=keep_state)
+
+    def _separate_runs(self, in_float: Sequence[Node], wide: Iterator[Sample]) -> Iterator[tuple[SourceRun, bool]]:
+        source, attempts, masks = self._source(in_float), self._attempts(0), set[str]()
+        for position in range(self.count):
+            run = source.first_usable(attempts, source.has_usable_outputs)
+            attempts = source.run_ahead(self._attempts(position + 1) if position + 1 < self.count else wide)
+            if position == 0:
+                masks = _non_finite(run.tensors)
+            yield run, False
+        yield from _wide_run(source, attempts, masks)
+
+    def _frames(
+        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample]
+    ) -> Iterator[tuple[SourceRun, bool]]:
+        """A stream cannot take a frame back, so a run of its own finds the range of inputs that the source takes."""
+        rehearsal = self._source(in_float)
+        first = rehearsal.first_usable(self._attempts(0), rehearsal.has_usable_outputs)
+        masks, usable = _non_finite(first.tensors), (first.attempt, first.attempt + 1)
+        source = self._source(in_float, keep_state=True)
+        for position in range(max(self.count, MOST_FRAMES)):
+            if position >= self.count and not state.is_filling:
+                break
+            yield source.first_usable(islice(self._attempts(position), *usable), source.has_usable_outputs), False
+        yield from _wide_run(source, islice(wide, *usable), masks)
+
+
+def _wide_run(source: SourceRuntime, attempts: Iterator[Sample], masks: set[str]) -> Iterator[tuple[SourceRun, bool]]:
+    """A model need not be defined so far out. Only the tensors in `masks`, which always do, may hold infinities."""
+    try:
+        run = source.first_usable(attempts, lambda tensors: _non_finite(tensors) <= masks)
+    except CannotRunError:
+        return
+    if run.is_good:
+        yield run, True
