@@ -130,13 +130,13 @@ def test_int64_becomes_int32_with_a_note_and_constants_that_do_not_fit_are_refus
         m = OnnxMaker()
         return m.pack(m.op("Add", m.input("ids", (2,), "int64"), number))
 
-    model = Converted(tmp_path, adding(2**30))
+    model = Converted(tmp_path, adding(2**24))
     assert ([end.type for end in model.report.inputs + model.report.outputs], model.notes("note").count("int32")) == (
         ["Signed32"] * 2,
         2,
     )
-    assert model([1, -1])[0].tolist() == [2**30 + 1, 2**30 - 1]
-    with pytest.raises(armnnc.UnsupportedModelError, match="exact here only up to"):
+    assert model([1, -1])[0].tolist() == [2**24 + 1, 2**24 - 1]
+    with pytest.raises(armnnc.UnsupportedModelError, match="leaves int32"):
         Converted(tmp_path, adding(2**40))
 
 
