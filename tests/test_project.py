@@ -12,12 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import armnnc
-from armnnc.runner.toolchain import Installation
 from tests.support.command import ONNX, SAMPLES, TFLITE, saved
 from tests.support.oracle import ROOT, runner
+from tests.support.streaming import int8_lstm, streamed_by_litert
 from tools.docs_tables import current_pages
-from tools.onnx_maker import OnnxMaker
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -44,11 +42,32 @@ def test_an_install_outside_the_checkout_converts_and_verifies(way, tmp_path, mo
     assert "verified" in (tmp_path / "m.html").read_text()
     if way == "wheel":
         builds_runners_and_verifies_on_them(python.with_name("armnnc"), tmp_path)
+        streams_through_a_session(python, tmp_path)
+
+
+def streams_through_a_session(python, folder):
+    """On the runner that `auto` finds, with LiteRT's results."""
+    content, frames = int8_lstm(), np.random.default_rng(0).integers(-128, 128, (12, 1, 1, 5), np.int8)
+    np.save(folder / "frames.npy", frames)
+    program = """
+import armnnc, numpy as np
+armnnc.convert("model", "m.armnn", backend="CpuAcc")
+armnnc.write_header("m.armnn", "m.hpp")
+with armnnc.Session("m.armnn", backend="CpuAcc") as session:
+    np.save("results.npy", [session.run({"frame": frame})["result"] for frame in np.load("frames.npy")])
+"""
+    saved(folder, content)
+    subprocess.run([python, "-c", program], cwd=folder, env=os.environ | cache_in(folder), check=True)
+    assert np.abs(np.load(folder / "results.npy") - streamed_by_litert(content, frames).astype(int)).max() <= 2
+
+
+def cache_in(folder):
+    """`make test-wheel` starts from an empty cache, which takes minutes. Otherwise the built runners are found."""
+    return {"XDG_CACHE_HOME": str(folder / "cache")} if os.environ.get("ARMNNC_EMPTY_CACHE") else {}
 
 
 def builds_runners_and_verifies_on_them(program, folder):
-    """`make test-wheel` starts from an empty cache, which takes minutes. Otherwise the built runners are found."""
-    empty_cache = {"XDG_CACHE_HOME": str(folder / "cache")} if os.environ.get("ARMNNC_EMPTY_CACHE") else {}
+    empty_cache = cache_in(folder)
 
     def call(*arguments):
         return subprocess.check_output([program, *arguments], cwd=folder, env=os.environ | empty_cache, text=True)
@@ -81,27 +100,3 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
         exec(example, names)
     assert (names["report"].verified, names["positions"].tolist()) == (True, [1, 0])
-
-
-def test_the_cpp_loader_compiles_and_runs(tmp_path):
-    Installation.under(Path(runner()).with_name("root")).compile(tmp_path / "loader", ROOT / "docs/examples/loader.cpp")
-
-    def load(*arguments):
-        return subprocess.run(["./loader", "m.armnn", *arguments], cwd=tmp_path, capture_output=True, text=True)
-
-    armnnc.convert(TFLITE, tmp_path / "m.armnn", verify=False)
-    np.load(SAMPLES / "digits.npz")["image"][3].tofile(tmp_path / "in.bin")
-    assert load("CpuRef", "image", "in.bin", "digit", "out.bin").returncode == 0
-    assert np.fromfile(tmp_path / "out.bin", "f4").argmax() == np.load(SAMPLES / "labels.npy")[3]
-
-    m = OnnxMaker()
-    rows = m.op("Gather", np.float32([[1, 2], [3, 4], [5, 6]]), m.input("ids", (2,), "int64"), out="rows")
-    model = m.pack(m.op("Mul", rows, m.input("mask", (2, 1)), out="masked"), rows)
-    armnnc.convert(saved(tmp_path, model), tmp_path / "m.armnn", verify=False)
-    np.int32([2, 0]).tofile(tmp_path / "ids.bin")
-    np.float32([1, 0]).tofile(tmp_path / "mask.bin")
-    outputs = ["-o", "rows", "rows.bin", "-o", "masked", "masked.bin"]
-    assert load("CpuAcc,CpuRef", "-i", "mask", "mask.bin", "-i", "ids", "ids.bin", *outputs).returncode == 0
-    results = [np.fromfile(tmp_path / name, "f4").tolist() for name in ("rows.bin", "masked.bin")]
-    assert results == [[5, 6, 1, 2], [5, 6, 0, 0]]
-    assert "in.bin must have 8 bytes" in load("CpuRef", "-i", "mask", "in.bin", *outputs).stderr

@@ -16,6 +16,7 @@ from armnnc import network as nn
 from tests.cases.onnx.selection import rows_where
 from tests.support.command import SAMPLES, TFLITE, command
 from tests.support.converting import Converted
+from tests.support.fake_runners import answering, script
 from tests.support.oracle import runner
 from tests.support.ssh import board
 from tests.support.streaming import HIDDEN, int8_lstm, running_total, streamed_by_litert
@@ -36,13 +37,6 @@ def digits(tmp_path_factory):
 @pytest.fixture
 def total(tmp_path):
     return Converted(tmp_path, running_total(), verify=False).file
-
-
-def wrapped(folder, line):
-    """A runner that starts with a line of shell, in which $real is the real one."""
-    (path := folder / "wrapped").write_text(f"#!/bin/sh\ncd {folder}\nreal={shlex.quote(runner())}\n{line}\n")
-    path.chmod(0o755)
-    return path
 
 
 def has_ended(pid):
@@ -172,7 +166,7 @@ def test_the_file_is_sent_once_and_the_state_never(tmp_path):
     m.op("ASSIGN_VARIABLE", memory, grown, out=[])
     m.output(m.op("SLICE", grown, [0], [1], out=Spec((1,), name="y")))
     file = Converted(tmp_path, m.pack(), verify=False).file
-    with Session(file, runner=wrapped(tmp_path, 'tee requests | "$real" "$@" | tee answers')) as session:
+    with Session(file, runner=script(tmp_path, f'tee requests | "{runner()}" "$@" | tee answers')) as session:
         assert [session.run({"x": [2]})["y"].item() for _ in range(3)] == [3, 5, 7]
     sent, received = ((tmp_path / name).stat().st_size for name in ("requests", "answers"))
     assert sent < file.stat().st_size + 500 and received < 500
@@ -185,7 +179,7 @@ def test_over_ssh(total, tmp_path):
 
 
 def test_the_runner_ends_with_its_session_and_a_lost_one_is_not_replaced_silently(total, tmp_path):
-    path = wrapped(tmp_path, 'echo $$ > pid; exec "$real" "$@"')
+    path = script(tmp_path, f'echo $$ > pid; exec "{runner()}" "$@"')
     Session(total, runner=path)
     gc.collect()
     assert has_ended(int((tmp_path / "pid").read_text()))
@@ -198,17 +192,16 @@ def test_the_runner_ends_with_its_session_and_a_lost_one_is_not_replaced_silentl
 
 def test_a_runner_that_cannot_carry_state_must_be_built_again(total, tmp_path):
     """It answers as that of armnnc 0.2 does."""
-    greeting = "echo 'armnn-run protocol 1 33.0.0 native nanoseconds CpuRef'"
     for answers, keywords in (
-        (r"ok 4\n1 1 rejected 21\nunknown request carry", {}),
-        (r"rejected 17\nno file is loaded", {"threads": 2}),
+        ([(b"ok", b"1 1 "), (b"rejected", b"unknown request carry")], {}),
+        ([(b"rejected", b"no file is loaded")], {"threads": 2}),
     ):
         with pytest.raises(RunnerError, match="build it again"):
-            Session(total, runner=wrapped(tmp_path, f"{greeting}; printf '{answers}'; cat >/dev/null"), **keywords)
+            Session(total, runner=answering(tmp_path, *answers), **keywords)
 
 
 def test_the_number_of_threads_reaches_cpu_acc(digits, tmp_path):
-    path, counts = wrapped(tmp_path, f'echo $$ > pid; exec {shlex.quote(runner("CpuAcc"))} "$@"'), []
+    path, counts = script(tmp_path, f'echo $$ > pid; exec {shlex.quote(runner("CpuAcc"))} "$@"'), []
     for threads in (1, 4):
         with Session(digits, backend="CpuAcc", runner=path, threads=threads) as session:
             assert session.run({0: IMAGES[3]})["digit"].argmax() == LABELS[3]

@@ -77,6 +77,13 @@ def test_launches_on_the_software_gpu_and_a_layer_left_to_the_next_back_end(tmp_
     assert (found["unit"], found["median"], found["load"], found["peak_memory_bytes"]) == ("launches", 2, None, None)
     rows = [(layer["source_tensor"], layer["backend"], layer["cost"]) for layer in found["layers"]]
     assert rows == [("first", "GpuAcc", 1), ("third", "GpuAcc", 1), ("second", "CpuRef", 0)]
+    assert [(kind["backend"], kind["count"], kind["cost"]) for kind in found["kinds"]] == [
+        ("GpuAcc", 2, 2),
+        ("CpuRef", 1, 0),
+    ]
+    reports = [tmp_path / f"profile.{suffix}" for suffix in ("html", "md")]
+    shown = command("profile", file, "--backend", "GpuAcc,CpuRef", *(f"--report={path}" for path in reports)).stdout
+    assert b"2 layers" in shown and "costliest kinds" in reports[0].read_text() and "2 layers" in reports[1].read_text()
     assert "not supported" in command("profile", file, "--backend", "GpuAcc", status=3).errors
 
 

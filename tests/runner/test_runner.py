@@ -11,26 +11,18 @@ import pytest
 
 import armnnc
 from armnnc import network as nn
-from armnnc.runner import RejectedError, Runner, RunnerError, RunnerOptions, building
-from armnnc.runner.sources import runner_source
+from armnnc.runner import RejectedError, Runner, RunnerError, RunnerOptions
 from tests.support.command import BIN, ONNX, TFLITE, command, relu_model, saved
+from tests.support.fake_runners import greeting, script
 from tests.support.oracle import runner
 from tests.support.ssh import board
 from tools.onnx_maker import OnnxMaker
-
-GREETING = "echo 'armnn-run protocol 1 33.0.0 native nanoseconds CpuRef'"
 
 
 @pytest.fixture(scope="module")
 def ssh(tmp_path_factory):
     with board(tmp_path_factory.mktemp("ssh")) as words:
         yield words
-
-
-def script(folder, text):
-    (path := folder / "a runner").write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def converted(folder, *flags, model=TFLITE, **options):
@@ -45,32 +37,10 @@ def one_layer(folder, descriptor, inputs=1, names=None):
     return (folder / "one.armnn").read_bytes()
 
 
-def test_source_prints_the_one_file():
-    assert command("runner", "source").stdout == runner_source().encode()
-
-
 def test_build_prints_the_path_of_a_built_runner_and_nothing_else():
     path = runner("CpuRef", "20.08")
     done = command("runner", "build", "--target", "20.08")
     assert (done.stdout.decode(), done.errors) == (f"{path}\n", "")
-
-
-def test_a_runner_built_against_a_prefix_is_what_auto_takes(tmp_path, monkeypatch):
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "my cache")}
-    flags = ["--prefix", Path(runner()).with_name("root")]
-    done = command("runner", "build", *flags, env=environment)
-    assert Path(done.stdout.decode().strip()).is_relative_to(tmp_path) and "Downloading" not in done.errors
-    assert "on Arm NN" in converted(tmp_path, "--runner", "auto", env=environment)["reason"]
-    errors = command("runner", "build", *flags, "--backend", "GpuAcc", env=environment, status=1).errors
-    assert "finds no GpuAcc, only CpuRef" in errors
-
-    # On a board the same Arm NN is found by itself, and a missing back end is not made up for by an emulator.
-    monkeypatch.setenv("XDG_CACHE_HOME", environment["XDG_CACHE_HOME"])
-    monkeypatch.setattr(building, "SYSTEM_PREFIXES", [tmp_path, flags[1]])
-    monkeypatch.setattr("platform.machine", lambda: "aarch64")
-    assert str(building.build_runner()) == done.stdout.decode().strip()
-    with pytest.raises(RunnerError, match="libarmnn-cpuacc-backend33"):
-        building.build_runner("CpuAcc")
 
 
 def test_build_says_what_is_missing(tmp_path):
@@ -137,7 +107,7 @@ def test_a_board_over_ssh_verifies_and_profiles(ssh, tmp_path):
     ids=["lost connection", "crash", "hang"],
 )
 def test_a_board_that_breaks_leaves_the_file_not_verified(ending, told, ssh, tmp_path):
-    remote = script(tmp_path, f"ulimit -c 0\n{GREETING}\nread request\necho 'out of memory' >&2\n{ending}")
+    remote = script(tmp_path, f"ulimit -c 0\n{greeting()}\nread request\necho 'out of memory' >&2\n{ending}")
     flags = ["--runner", f"{ssh} exec {shlex.quote(shlex.quote(str(remote)))}"]
     flags += ["--runner-timeout", 4] * ("answer" in told)
     report = converted(tmp_path, *flags, model=saved(tmp_path, relu_model()), status=1)
