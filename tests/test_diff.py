@@ -114,3 +114,8 @@ def test_a_quantised_file_is_compared_in_real_values(tmp_path):
         assert 0 < max(each.max_rel_error for each in found.weights) < 0.01
     assert "clipped" in armnnc.diff(a, b).notes[0]
     assert "convert it first" in command("diff", TFLITE, a, status=4).errors
+
+
+def test_a_file_of_zeros_does_not_agree_on_the_best_class(files):
+    found = armnnc.diff(*files(weights=0 * WEIGHTS), verification=armnnc.VerifyOptions(samples=20))
+    assert found.outputs[0].figures.top1_agreement < 0.7

@@ -1,5 +1,6 @@
 """Gathers what the checks find about each tensor."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ from armnnc.builder.draft import Note
 from armnnc.verification.findings import Failed, Finding, Measured, Passed, Unjudged, UnreachedClamp
 from armnnc.verification.judges.figures import Gap, Tally, classes_of
 from armnnc.verification.judges.tolerance import Mode
-from armnnc.verification.pairing.pairs import Pair, Pairing
+from armnnc.verification.pairing.pairs import Pair
 from armnnc.verification.results import NOT_JUDGED, Status, TensorResult
 
 _PLOTTED = 200
@@ -70,9 +71,9 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, pairing: Pairing) -> None:
+    def __init__(self, pairs: Iterable[Pair]) -> None:
         self.entries: dict[Pair, Entry] = {}
-        for pair in pairing:
+        for pair in pairs:
             classes = classes_of(pair.value.info) if pair.is_output else 0
             self.entries[pair] = Entry(pair, {mode: Tally(classes) for mode in Mode})
         self.notes: list[Note] = []

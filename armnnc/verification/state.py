@@ -20,9 +20,9 @@ def initial_state(pairing: Pairing, cuts: Cuts) -> Tensors:
         return {}
     graph, departures = pairing.graph, pairing.departures
     shapes: dict[str | int, Any] = {
-        end.name: pairing.source_shape(end)
+        graph.port(pairing.inputs[end.name]).name: pairing.source_shape(end)
         for end in pairing.network.inputs
-        if pairing.inputs.get(end.name) not in (None, *departures.random) and end.name not in departures.record.pixels
+        if pairing.inputs.get(end.name) not in (None, *departures.random)
     }
     fixed: dict[str | int, Any] = {graph.port(key).name: array for key, array in departures.fixed.items()}
     options = ParseOptions(

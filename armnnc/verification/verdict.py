@@ -106,7 +106,7 @@ def with_accuracy(outcome: Outcome, pairing: Pairing, accuracy: Accuracy, *, is_
         return outcome
     if pairing.is_narrow:
         outcome = replace(outcome, accuracy=accuracy)
-    elif dynamic_nodes(pairing) and outcome.verdict == "verified":
+    elif dynamic_nodes(pairing) and outcome.verdict == "verified" and accuracy.worst.snr_db is not None:
         outcome = replace(outcome, notes=[*outcome.notes, _own_rounding(accuracy)])
     if outcome.verdict == "failed" or not accuracy.worst.is_poor or not (pairing.is_narrow or is_asked):
         return outcome

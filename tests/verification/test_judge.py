@@ -270,3 +270,9 @@ def test_a_clamp_is_unreached_only_if_the_type_could_pass_it():
     assert unreached((0, 6), (0.1, 5.9), None, floats) == [0, 6]
     assert unreached((0, 6), (0.1, 5), Quantization.per_tensor(6 / 255), bytes_) == []
     assert unreached((0, 6), (0.1, 5), Quantization.per_tensor(8 / 255), bytes_) == [6]
+
+
+def test_a_tie_goes_to_the_first_class_as_it_does_in_an_application():
+    want, tally = np.eye(8, dtype="f4"), Tally(classes=8)
+    tally.add(Gap(np.zeros_like(want), want))
+    assert (tally.figures().top1_agreement, tally.figures().top5_agreement) == (1 / 8, 5 / 8)

@@ -111,3 +111,11 @@ def test_float16_is_measured_on_the_stream(tmp_path):
     options = armnnc.VerifyOptions(ranges={0: (-1, 1)})
     accuracy = Verified(tmp_path, FLOAT_LSTM, fp16=True, verification=options).report.accuracy
     assert accuracy.samples == 8 and 40 < accuracy.outputs[0].snr_db < 90
+
+
+def test_state_beside_pixels(tmp_path):
+    m = Maker()
+    rows = m.op("RESHAPE", m.input(F(1, 2, 2, 3)), [1, 12], out=F(1, 12))
+    m.output(m.op("SVDF", rows, W(6, 12), W(6, 4), W(3), state(1, 24), rank=2, out=F(1, 3)))
+    options = armnnc.VerifyOptions(mean=[0], std=[255])
+    assert "frames" in Verified(tmp_path, m.pack(), pixels="rgb", verification=options).report.reason

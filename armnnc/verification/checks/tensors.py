@@ -102,13 +102,16 @@ class TensorJudge:
     def _is_out_of_range(self, pair: Pair, gap: Gap) -> bool:
         """Whether the wide sample has left what the types were chosen for."""
         region, steps = self._regions[pair.value], self._pairing.graph.quantization(pair.key)
-        peak = max((float(np.nanmax(np.abs(array), initial=0)) for array in self._float_operands(pair)), default=0)
-        # A float that int32 cannot hold has no defined cast, and the source quantises through one.
-        if steps and gap.want.dtype.kind in "iu":
-            return peak >= 2**31 * min(steps.scales)
-        if gap.want.dtype.kind in "iub":
-            is_rounded = self._standards.half if gap.want.dtype.kind == "b" else region.jumps
-            return is_rounded and self._comes_from_floats(pair)
+        is_integer = gap.want.dtype.kind in "iu"
+        # A float that int32 cannot hold has no defined cast, and the source also quantises through one.
+        if is_integer and not steps:
+            return region.jumps and self._comes_from_floats(pair)
+        if (
+            is_integer
+            and steps
+            and any((np.abs(x) >= 2**31 * min(steps.scales)).any() for x in self._float_operands(pair))
+        ):
+            return True
         # In attention, say, float16 cannot hold the scores between two products finely enough.
         is_large = max(peak_of(gap.want), *map(peak_of, self._float_operands(pair)), 0) > _FLOAT16_WIDE_PEAK
         return self._standards.half and (region.products > 1 or is_large)

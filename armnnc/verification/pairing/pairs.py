@@ -187,6 +187,8 @@ class Pairing:
     def source_shape(self, binding: Binding) -> Shape:
         """The shape in which the source takes an input. A file has no scalars, and no long vectors."""
         shape, declared = binding.info.shape, self.graph.port(self.inputs[binding.name]).shape
+        if (pixels := self.departures.record.pixels.get(binding.name)) and pixels.channels_first:
+            return (*shape[:-3], shape[-1], *shape[-3:-1])
         has_added_axis = declared is not None and len(declared) == len(shape) - 1 <= 1 and shape[0] == 1
         return shape[1:] if has_added_axis else shape
 
