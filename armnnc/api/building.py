@@ -1,5 +1,6 @@
 """From a source graph to the network that goes into the file."""
 
+import os
 from dataclasses import replace
 
 from armnnc.api.input_limits import record_ranges, require_known_inputs
@@ -14,6 +15,7 @@ from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
 from armnnc.passes.legalize.overflow import refuse_overflow
+from armnnc.passes.tune.narrow_weights import note_widened_weights
 from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
@@ -71,6 +73,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         pixels=options.pixels or {},
         pixel_scale=options.verification,
         int8=options.int8,
+        source_bytes=report.source.bytes + sum(map(os.path.getsize, graph.data_files())),
     )
     draft = lower(graph, options)
     record_ranges(draft.network, options)
@@ -88,6 +91,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         raise UnsupportedModelError(
             f"the model needs {len(draft.network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"
         )
+    note_widened_weights(draft, settings.source_bytes)
     for warning in swallowing_outputs(draft.network):
         draft.note("warning", warning)
     report.notes += [Remark(*note) for note in draft.notes]

@@ -5,16 +5,12 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
-from armnnc.network import ConstTensor, Layer, Network
+from armnnc.network import Network
+from armnnc.network.narrow import as_stored
 from armnnc.network.work import embedded_weights, multiply_accumulates
 from armnnc.reports.report import FormatTotals, Summary
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-def weights_of(layer: Layer) -> dict[str, ConstTensor]:
-    operands = {f"input {slot}": value.constant for slot, value in enumerate(layer.inputs) if value.constant}
-    return operands | embedded_weights(layer.descriptor)
 
 
 def peak_bytes(
@@ -41,7 +37,7 @@ def summarize(network: Network) -> Summary:
     """A layer counts for the format of its first output, and its arithmetic for that of its first input."""
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     activations = [binding.value for binding in network.inputs]
-    weights = [value.info for value in network.constants()]
+    weights = [as_stored(value.constant).info for value in network.constants() if value.constant]
     for layer in network.layers:
         totals[layer.outputs[0].data_type.name]["layers"] += 1
         totals[layer.inputs[0].data_type.name]["multiply_accumulates"] += multiply_accumulates(layer)

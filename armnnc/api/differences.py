@@ -5,10 +5,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from armnnc.api.costs import weights_of
 from armnnc.api.matching import Matching, Side, settings_of
 from armnnc.network import Binding, ConstTensor, Layer, Network, TensorInfo, Value
 from armnnc.network.tensor import Array
+from armnnc.network.work import weights_of
 from armnnc.reports.comparison import Change, WeightChange
 from armnnc.verification.judges.figures import Gap
 

@@ -1,21 +1,19 @@
 """What a model in any of the three formats consists of, as plain data."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from enum import Enum
 from typing import Any
 
-import numpy as np
-
-from armnnc.api.costs import peak_bytes, summarize, weights_of
+from armnnc.api.costs import peak_bytes, summarize
 from armnnc.api.loading import network_in
 from armnnc.errors import NetworkError, UnsupportedModelError
 from armnnc.files import InputFile, PathLike, opened
 from armnnc.network import ConstTensor, TensorInfo, Value
 from armnnc.network.descriptor import Table
-from armnnc.network.work import multiply_accumulates
+from armnnc.network.narrow import as_stored
+from armnnc.network.work import multiply_accumulates, weights_digest, weights_of
 from armnnc.options.model import ParseOptions, Sizes
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, read_source
@@ -23,15 +21,6 @@ from armnnc.parsers.source import Graph, Node
 from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
 
 _UNKNOWN_TOTALS = {"peak_activation_bytes": None, "number_formats": None}
-
-
-def weights_digest(tensors: Iterable[ConstTensor]) -> str | None:
-    """The SHA-256 of the tensors' bytes, one after the other."""
-    digest, is_empty = hashlib.sha256(), True
-    for tensor in tensors:
-        digest.update(np.ascontiguousarray(tensor.data).data)
-        is_empty = False
-    return None if is_empty else digest.hexdigest()
 
 
 def _plain(value: Any) -> Any:
@@ -57,7 +46,7 @@ def _inspect_network(file: InputFile) -> dict[str, Any]:
                 "outputs": [describe_tensor(value.info) for value in layer.outputs],
                 "descriptor": _plain(layer.descriptor),
                 "multiply_accumulates": multiply_accumulates(layer),
-                "weights_sha256": weights_digest(weights_of(layer).values()),
+                "weights_sha256": weights_digest(map(as_stored, weights_of(layer).values())),
             }
             for layer in network.layers
         ],

@@ -6,11 +6,9 @@ from collections.abc import Callable, Hashable
 from enum import Enum
 from typing import Any
 
-from armnnc.api.costs import weights_of
-from armnnc.api.inspection import weights_digest
 from armnnc.network import ConstTensor, Layer, Network, Value
 from armnnc.network.descriptor import Table
-from armnnc.network.work import embedded_weights
+from armnnc.network.work import embedded_weights, weights_digest, weights_of
 
 
 def settings_of(table: Table) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
@@ -30,9 +31,13 @@ from armnnc.passes.simplify.layout import SinkLayoutChanges
 from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_normalizations
 from armnnc.passes.simplify.pixels import FoldPixels, TakePixels, frames, pixel_inputs
 from armnnc.passes.simplify.tied_weights import TieWeights, tied_weights
+from armnnc.passes.tune.cpu_forms import cpu_forms
 from armnnc.passes.tune.data_movement import MergeMoves, slow_chains
+from armnnc.passes.tune.dense_weights import TransposeWeights, lighter_forms
 from armnnc.passes.tune.first_convolution import WidenConvolutions, narrow_convolutions
+from armnnc.passes.tune.int16_in_float import RoundInFloat, inner_int16
 from armnnc.passes.tune.long_rows import on_short_rows
+from armnnc.passes.tune.narrow_weights import NarrowWeights, narrow_constants
 from armnnc.passes.tune.shared_shapes import ShareRowShapes, better_shapes
 from armnnc.passes.tune.slow_kernels import slow_kernels
 from armnnc.passes.tune.split_and_stack import SplitAndStack, many_pieces
@@ -52,6 +57,8 @@ class Settings:
     pixel_scale: SampleOptions = field(default_factory=SampleOptions)
     # Whether the quantiser comes between `simplify` and `finish`.
     int8: bool = False
+    # The size of the source, weights included. Constants that are larger are examined for narrower forms.
+    source_bytes: float = inf
 
 
 def simplifying(settings: Settings) -> list[Pass]:
@@ -102,14 +109,22 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("ranks", has_other_ranks, LegalRanks, ensures=ranks_are_legal),
         # After ranks, because ranges are measured in the reference pass, which takes only a legal network.
         Pass("float16", wants_float16, lambda draft, _: Narrow(draft, settings.float16_peaks, settings.keep_float32)),
+        # After float16, which leaves the nodes with 16-bit results alone.
+        Pass("int16_in_float", inner_int16, RoundInFloat),
         # After the passes that settle the number types, on which the choice of kernel depends.
         Pass("slow_kernels", slow_kernels, ReplaceLayers),
-        # After slow_kernels, which makes plain convolutions of transposed ones.
+        # After slow_kernels, which has a better form for a PReLU with one slope.
+        Pass("cpu_forms", cpu_forms, ReplaceLayers),
+        # After the two above, which make plain convolutions of transposed and depthwise ones.
         Pass("first_convolution", narrow_convolutions, WidenConvolutions),
         # After ranks and the other passes that add Reshapes.
         Pass("shared_shapes", better_shapes, ShareRowShapes),
         # After shared_shapes, which would take its Reshapes out again.
         Pass("long_rows", on_short_rows, ReplaceLayers),
+        # After the passes that look for dense layers, which know only weights that are [out, in].
+        Pass("dense_weights", lighter_forms, TransposeWeights),
+        # After every pass that computes new weights, which would be wide again.
+        Pass("narrow_weights", partial(narrow_constants, source_bytes=settings.source_bytes), NarrowWeights),
         # Last of the rewrites for speed, because the others take each layer to have one output.
         Pass("split_and_stack", many_pieces, SplitAndStack),
         # Once the types and ranks of the bindings are settled, and before 20.08 must be spared its Reshapes.

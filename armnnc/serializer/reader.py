@@ -9,7 +9,9 @@ from armnnc.network import (
     Binding,
     ConcatDescriptor,
     ConstantDescriptor,
+    ConstTensor,
     DataType,
+    DequantizeDescriptor,
     Layer,
     Network,
     OutputDescriptor,
@@ -19,9 +21,10 @@ from armnnc.network import (
 )
 from armnnc.network.conversion import check_record
 from armnnc.network.names import origin_by_name
+from armnnc.network.narrow import WidenedTensor, can_be_widened
 from armnnc.network.shapes import require
 from armnnc.serializer.decoder import Decoder
-from armnnc.serializer.records import Contents, Record, boolean_as_bytes
+from armnnc.serializer.records import WIDENING, Contents, Record, boolean_as_bytes
 from armnnc.serializer.weight_schemes import extract_weights
 
 
@@ -57,6 +60,16 @@ def _operands(network: Network, record: Record, made: dict[int, tuple[Value, ...
     return operands
 
 
+def _widened_by(record: Record, operands: list[Value]) -> ConstTensor | None:
+    """The narrow constant, if the record is the Dequantize that the writer puts after one."""
+    if record.name != WIDENING or not isinstance(record.descriptor, DequantizeDescriptor):
+        return None
+    (narrow,) = operands
+    fits = narrow.is_constant and can_be_widened(narrow.info)
+    require(fits and record.outputs[0] == narrow.info.with_type(DataType.Float32), "a constant cannot be widened")
+    return narrow.constant
+
+
 def _restored(layer: Layer) -> Layer:
     layer.origin = origin_by_name(layer)
     is_copy = isinstance(layer.descriptor, ReshapeDescriptor | SliceDescriptor)
@@ -80,6 +93,8 @@ def _assemble(contents: Contents) -> Network:
         elif isinstance(layer, ConstantDescriptor) and layer.tensor:
             require(record.outputs[0].shape == layer.tensor.info.shape, "a constant has two shapes")
             made[index] = (network.add_constant(layer.tensor),)
+        elif narrow := _widened_by(record, operands):
+            made[index] = (network.add_constant(WidenedTensor(narrow)),)
         else:
             layer, weights = extract_weights(layer, schemes)
             if isinstance(layer, ConcatDescriptor) and record.overrides:

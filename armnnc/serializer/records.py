@@ -11,6 +11,9 @@ IDENTIFIER = b"ARMN"
 # The root table's field for `Network.conversion`, as JSON. Arm NN has four fields there, and ignores any others.
 CONVERSION_SLOT = 15
 
+# The name of a Dequantize that only widens a constant. It loads as part of that constant. Stored files depend on it.
+WIDENING = "#widen"
+
 
 class OutputSlot(NamedTuple):
     layer: int

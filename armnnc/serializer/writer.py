@@ -10,16 +10,18 @@ from armnnc.network import (
     ConstTensor,
     DataType,
     DepthwiseConvolution2dDescriptor,
+    DequantizeDescriptor,
     InputDescriptor,
     Network,
     OutputDescriptor,
     ReshapeDescriptor,
     Value,
 )
+from armnnc.network.narrow import WidenedTensor
 from armnnc.network.shapes import require
 from armnnc.platforms import DEFAULT_RELEASE
 from armnnc.serializer.encoder import Encoder
-from armnnc.serializer.records import Contents, OutputSlot, Record, Schemes, boolean_as_bytes
+from armnnc.serializer.records import WIDENING, Contents, OutputSlot, Record, Schemes, boolean_as_bytes
 from armnnc.serializer.weight_schemes import embed_weights
 from armnnc.target import Target
 
@@ -82,6 +84,8 @@ class _Flattener:
 
     def _add_constant(self, tensor: ConstTensor) -> OutputSlot:
         info = tensor.info
+        if isinstance(tensor, WidenedTensor) and self._target.widens_constants:
+            return self._add(Record(DequantizeDescriptor(), WIDENING, (self._add_constant(tensor.narrow),), (info,)))
         if self._schemes.weights_layout:
             return self._add(Record(ConstantDescriptor(tensor), "", (), (info,)))
         # Under the old layout 23.08 permutes every constant like depthwise weights. One row survives that.

@@ -37,6 +37,16 @@ class Target:
             raise UsageError(f"the target must be one of {', '.join(RELEASES)}, not {self.release!r}")
 
     @property
+    def counts_instructions(self) -> bool:
+        """Whether a rewrite may add a launch on GpuAcc to save CpuAcc much work."""
+        return self.preferred != "GpuAcc"
+
+    @property
+    def counts_launches(self) -> bool:
+        """If not, a rewrite may add any launches on GpuAcc to save CpuAcc a little."""
+        return self.preferred != "CpuAcc"
+
+    @property
     def removes_reshapes(self) -> bool:
         """Whether its CpuAcc drops the Reshapes between layers, so that they cost nothing."""
         return self.release > OLDEST_RELEASE
@@ -44,6 +54,11 @@ class Target:
     @property
     def takes_weights_as_inputs(self) -> bool:
         """Otherwise they are part of their layer."""
+        return self.release > OLDEST_RELEASE
+
+    @property
+    def widens_constants(self) -> bool:
+        """Whether it folds a Dequantize into the constant before it, as it loads a file."""
         return self.release > OLDEST_RELEASE
 
     @property

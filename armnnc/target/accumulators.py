@@ -17,7 +17,7 @@ def largest_count(x: Value) -> int:
 def weight_rows(layer: Layer) -> Array:
     """The weights less their zero point, with a row for each output channel."""
     weights = layer.inputs[1]
-    axis = layer.descriptor.channel_axis if getattr(layer.descriptor, "transpose_weight_matrix", True) else 1
+    axis = layer.descriptor.channel_axis
     rows = np.moveaxis(weights.data, axis, 0).reshape(weights.shape[axis], -1)
     return rows.astype(np.int16) - np.int16((weights.quantization or UNSCALED).offset)
 
@@ -32,7 +32,7 @@ def may_overflow(layer: Layer) -> bool:
     if x.data_type.dtype.itemsize > 1 or not all(value.is_constant for value in (weights, *bias)):
         return False
     start = np.abs(bias[0].data.astype(np.int64)).ravel() if bias else np.zeros(1, np.int64)
-    terms = weights.size // min(layer.output.shape[-1], weights.shape[layer.descriptor.channel_axis])
+    terms = weights.size // weights.shape[layer.descriptor.channel_axis]
     if start.max() + terms * 255 * 255 <= INT32_MAX:
         return False  # without reading the weights
     return bool((start + reach(weight_rows(layer), x)).max() > INT32_MAX)

@@ -11,6 +11,11 @@ PER_LAYER = 4000
 # To copy a row in a Slice or a Gather, and in the Reshape of an input or into an output. Other Reshapes are removed.
 PER_ROW, PER_RESHAPED_ROW = 115, 320
 PER_FLOAT_PRODUCT = 0.37
+PER_FLOAT_ELEMENT = 2.2
+# For a Gather along the last axis.
+PER_GATHERED_ELEMENT = 60
+# A BatchMatMul rearranges its right factor in every inference.
+PER_REARRANGED_WEIGHT = 0.86
 # To quantise or dequantise an element.
 PER_CONVERSION = 1.8
 
@@ -23,7 +28,7 @@ _PER_SUM = (1.5, 4)
 _PER_DEPTHWISE_PRODUCT = (0.55, 0.62)
 # Winograd's algorithm saves this share of a float 3x3 convolution of stride 1.
 _WINOGRAD_SAVING = 0.5
-_PER_ELEMENT = (2.2, 2.5)
+_PER_ELEMENT = (PER_FLOAT_ELEMENT, 2.5)
 # In 8 bits these are looked up in a table.
 _PER_ELEMENT_OF_FUNCTION = {
     ActivationFunction.HardSwish: (3, 1),
@@ -60,6 +65,11 @@ def convolution_per_pixel(filters: int, kernel_rows: int, terms: int, *, in_8_bi
     return _PER_KERNEL_ROW * kernel_rows + filters * (terms * _PER_PRODUCT[form] + _PER_SUM[form])
 
 
+def matrix_transpose(rows: int, columns: int) -> float:
+    """It is vectorised in blocks of 4 by 4."""
+    return PER_LAYER + rows * columns * (2 if min(rows, columns) >= 4 else 8)
+
+
 def _of_products(layer: Layer, form: int) -> float:
     descriptor, output, products = layer.descriptor, layer.outputs[0], multiply_accumulates(layer)
     if isinstance(descriptor, nn.DepthwiseConvolution2dDescriptor):
@@ -80,11 +90,11 @@ def _of_placing(layer: Layer) -> float:
         case nn.ReshapeDescriptor():
             return 0
         case nn.TransposeDescriptor():
-            return PER_LAYER + size * (2 if layer.output.rank == 2 else 13)
+            return matrix_transpose(*layer.output.shape) if layer.output.rank == 2 else PER_LAYER + size * 13
         case nn.StridedSliceDescriptor() if descriptor.stride[-1] != 1:
             return PER_LAYER + size * 30
         case nn.GatherDescriptor() if descriptor.axis == layer.inputs[0].rank - 1:
-            return PER_LAYER + size * 60
+            return PER_LAYER + size * PER_GATHERED_ELEMENT
         case nn.TileDescriptor():
             return PER_LAYER + rows * 400
         case nn.PadDescriptor():

@@ -15,8 +15,8 @@ from armnnc.target import Target
 class Sketch(Builder):
     """A builder with shorthands for the bindings of its network."""
 
-    def __init__(self, release="23.08"):
-        super().__init__(Draft(Target(release)))
+    def __init__(self, release="23.08", preferred=None):
+        super().__init__(Draft(Target(release, preferred=preferred)))
 
     def input(self, *shape, data_type=nn.DataType.Float32, quantization=None):
         network = self.draft.network

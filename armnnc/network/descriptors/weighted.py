@@ -143,6 +143,10 @@ class FullyConnectedDescriptor(Descriptor):
     weights: embedded = None
     biases: embedded = None
 
+    @property
+    def channel_axis(self) -> int:  # type: ignore[override]
+        return 0 if self.transpose_weight_matrix else 1
+
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         require(x.num_dimensions in (2, 4) and weights.num_dimensions == 2, "ranks must be 2 or 4, and 2")
         taken, units = weights.shape[::-1] if self.transpose_weight_matrix else weights.shape

@@ -24,6 +24,7 @@ _HEADROOM = 4
 _LONGEST_SUM = 256
 # Along the last axis, it keeps this many sums side by side.
 _LANES = 4
+_SMALLEST_TABLE = 1 << 14
 
 
 def changes_width(layer: Layer) -> bool:
@@ -76,18 +77,25 @@ def _masked(network: Network) -> dict[Value, float]:
     return masked
 
 
+def _gains(layer: Layer) -> bool:
+    """Whether float16 makes it much faster, or the file much smaller."""
+    table = layer.inputs[0]
+    looks_up = isinstance(layer.descriptor, nn.GatherDescriptor) and table.is_constant
+    return Trait.MULTIPLIES in layer.traits or (looks_up and table.size >= _SMALLEST_TABLE)
+
+
 def _casts_around(layer: Layer, chosen: set[Layer], readers: Readers) -> int:
     values = {value for value in layer.inputs + layer.outputs if value.data_type is F32 and not value.is_constant}
     return sum(any((reader in chosen) != (value.producer in chosen) for reader in readers[value]) for value in values)
 
 
 def _without_needless_casts(chosen: set[Layer], network: Network) -> set[Layer]:
-    """Leaves in float32 what only adds casts: each group without a matrix product, and single layers at the edges."""
+    """Leaves in float32 what only adds casts: each group in which no layer gains, and single layers at the edges."""
     readers = network.readers()
     groups = connected_groups(list(chosen), lambda value: value.data_type is F32)
-    kept = {layer for group in groups if any(Trait.MULTIPLIES in each.traits for each in group) for layer in group}
+    kept = {layer for group in groups if any(map(_gains, group)) for layer in group}
     for layer in network.layers:
-        if layer in kept and Trait.MULTIPLIES not in layer.traits:
+        if layer in kept and not _gains(layer):
             with_it = _casts_around(layer, kept, readers)
             kept.remove(layer)
             if _casts_around(layer, kept, readers) >= with_it:
@@ -123,7 +131,7 @@ def narrowable_layers(draft: Draft, measure: Peaks | None, keep_float32: Collect
         is_quantized = any(value.quantization for layer in layers for value in layer.inputs + layer.outputs)
         if measure and not (is_whole or is_quantized):
             draft.note("float_fallback", f"{origin.location} stays in float32, for its range or precision")
-    if not (measure and any(Trait.MULTIPLIES in layer.traits for layer in chosen)):
+    if not (measure and any(map(_gains, chosen))):
         return chosen
     as_the_source_has_it = {layer for layer in chosen if layer.in_float16}
     return _without_needless_casts(chosen, network) | as_the_source_has_it

@@ -22,7 +22,7 @@ from armnnc.network.tensor import Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.evaluate import evaluate
-from armnnc.target import costs
+from armnnc.target import Target, costs
 
 _MAX_ELEMENTS, _MAX_ROWS, _MAX_CHAIN = 1 << 22, 1 << 16, 24
 _MIN_CHANNELS = 8
@@ -127,6 +127,15 @@ def _order_within_rows(positions: Array, source: Value) -> Array | None:
     return order if is_order and (rows == order + order.size * np.arange(len(rows))[:, None]).all() else None
 
 
+def _is_cheaper(target: Target, share_of_instructions: float, added_launches: float) -> bool:
+    if not target.counts_instructions:
+        return added_launches < -0.5 or (added_launches <= 0.5 and share_of_instructions < 0.8)
+    # A launch more is accepted where CpuAcc's work nearly halves, as on the way back from attention's heads.
+    if share_of_instructions < 0.6:
+        return added_launches <= 1.5 or not target.counts_launches
+    return share_of_instructions < 0.8 and added_launches <= 0.5
+
+
 def _swapping_last_axes(rank: int) -> tuple[int, ...]:
     return (*range(rank - 2), rank - 1, rank - 2)
 
@@ -192,9 +201,7 @@ class MergeMoves(Rewriter):
             if not keeps_shape and None in self.readers[value]:
                 instructions += rows * costs.PER_RESHAPED_ROW
             launches = 1 + reshapes_source + (not keeps_shape)
-            # A launch more is accepted where CpuAcc's work nearly halves, as on the way back from attention's heads.
-            spare = 1.5 if instructions < 0.6 * chain.instructions else 0.5
-            is_cheaper = instructions < 0.8 * chain.instructions and launches <= chain.launches + spare
+            is_cheaper = _is_cheaper(b.target, instructions / chain.instructions, launches - chain.launches)
             if is_cheaper and length > 1 and longest % length == 0 and rows <= _MAX_ROWS:
                 indices = positions.reshape(-1, length)[:, 0] // length
                 indices = indices.reshape(positions.shape[:-1]) if keeps_shape else indices

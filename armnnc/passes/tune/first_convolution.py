@@ -1,57 +1,74 @@
-"""Has an 8-bit convolution on few channels, as a network's first is, compute several neighbouring pixels at a time.
+"""Has a convolution on few channels, as a network's first is, compute several neighbouring pixels at a time.
 
 CpuAcc spends 110 instructions on collecting each kernel row of each pixel, which for three channels is more than the
 products take. A wider kernel with a longer stride shares that, and gives the same elements in the same order.
-It costs GpuAcc one launch, for the Reshape. In float the gain is smaller, and GpuAcc would lose its direct kernel.
+It costs GpuAcc one launch, for the Reshape. In float the gain is smaller and GpuAcc would lose its direct kernel, so
+there it is for CpuAcc alone.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
+from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Value
 from armnnc.network.tensor import Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 from armnnc.passes.tune.repeated_filters import repeated_bias, repeated_info
-from armnnc.target import costs
+from armnnc.target import Target, costs
 
-_MAX_CHANNELS, _MIN_PIXELS = 8, 256
-_WORTHWHILE = 0.9
+_MAX_CHANNELS = 8
+
+
+class _Limits(NamedTuple):
+    """What is tried, and the share of the instructions that may be left."""
+
+    min_pixels: int
+    min_kernel_rows: int
+    worthwhile: float
+
+
+_WORTH_A_LAUNCH, _FOR_CPU_ACC = _Limits(256, 2, 0.9), _Limits(64, 1, 0.95)
 
 
 def _instructions_per_pixel(weights: Value, stride: int, pixels: int) -> float:
     filters, height, width, channels = weights.shape
     terms = height * (width + stride * (pixels - 1)) * channels
-    return costs.convolution_per_pixel(filters * pixels, height, terms, in_8_bits=True) / pixels
+    in_8_bits = weights.data_type.dtype.itemsize == 1
+    return costs.convolution_per_pixel(filters * pixels, height, terms, in_8_bits=in_8_bits) / pixels
 
 
-def _pixels_at_a_time(layer: Layer) -> int:
+def _pixels_at_a_time(layer: Layer, target: Target) -> int:
     convolution, x, output = layer.descriptor, layer.inputs[0], layer.outputs[0]
     if not (isinstance(convolution, nn.Convolution2dDescriptor) and weighs_last_axis(layer)):
         return 1
-    is_plain = x.data_type.dtype.itemsize == 1 and max(convolution.dilations) == 1
-    is_narrow = x.shape[3] <= _MAX_CHANNELS and layer.inputs[1].shape[1] > 1
-    if not (is_plain and is_narrow and output.size >= _MIN_PIXELS * output.shape[3]):
+    has_the_type = x.data_type.dtype.itemsize == 1 or (x.data_type is F32 and not target.counts_launches)
+    is_plain = has_the_type and max(convolution.dilations) == 1
+    limits = _WORTH_A_LAUNCH if target.counts_launches else _FOR_CPU_ACC
+    _, rows, columns, channels = layer.inputs[1].shape
+    is_narrow = channels <= _MAX_CHANNELS and rows >= limits.min_kernel_rows and rows * columns > 1
+    if not (is_plain and is_narrow and output.size >= limits.min_pixels * output.shape[3]):
         return 1
     counts = [count for count in (1, 2, 4) if output.shape[2] % count == 0]
     cost = partial(_instructions_per_pixel, layer.inputs[1], convolution.stride_x)
     best = min(counts, key=cost)
-    return best if cost(best) < _WORTHWHILE * cost(1) else 1
+    return best if cost(best) < limits.worthwhile * cost(1) else 1
 
 
 def narrow_convolutions(draft: Draft) -> dict[Layer, int]:
     """With the pixels that each is to compute at a time. CpuAcc removes no Reshape that leads to an output."""
-    if not draft.target.removes_reshapes:
+    if not (draft.target.removes_reshapes and draft.target.counts_instructions):
         return {}
     outputs = {binding.value for binding in draft.network.outputs}
     outputs |= {value.operands[0] for value in outputs if isinstance(value.made_by, nn.ActivationDescriptor)}
     inner = (layer for layer in draft.network.layers if layer.outputs[0] not in outputs)
-    return {layer: count for layer in inner if (count := _pixels_at_a_time(layer)) > 1}
+    return {layer: count for layer in inner if (count := _pixels_at_a_time(layer, draft.target)) > 1}
 
 
 class WidenConvolutions(Rewriter):

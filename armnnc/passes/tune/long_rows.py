@@ -62,7 +62,7 @@ def _rewrite_for(layer: Layer, readers: Readers) -> Replacement | None:
 
 
 def on_short_rows(draft: Draft) -> dict[Layer, Replacement]:
-    if not draft.target.removes_reshapes:
+    if not (draft.target.removes_reshapes and draft.target.counts_instructions):
         return {}
     readers = draft.network.readers()
     return {layer: rewrite for layer in draft.network.layers if (rewrite := _rewrite_for(layer, readers))}

@@ -119,10 +119,14 @@ def _reshapes_short_rows_of_an_input(layer: Layer) -> bool:
     return not x.producer and x.data_type is F32 and x.size >= 4 * _MANY_ROWS and x.shape[-1:] == (1,)
 
 
+def float_copy(b: Builder, x: Value) -> Value:
+    """Unlike a Slice, it does not pay for each row."""
+    return b.pinned(nn.ActivationDescriptor(ActivationFunction.Linear, 1, -0.0), [x], x.info)
+
+
 def _reshaped_copy(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     """CpuAcc takes 330 instructions a row to reshape an input, and none to reshape a copy. It costs a launch."""
-    copy = b.pinned(nn.ActivationDescriptor(ActivationFunction.Linear, 1, -0.0), inputs, inputs[0].info)
-    return b.reshape(copy, layer.output.shape)
+    return b.reshape(float_copy(b, inputs[0]), layer.output.shape)
 
 
 _EXCHANGES: dict[type[nn.Descriptor], tuple[Callable[[Layer], bool], Replacement]] = {
@@ -143,4 +147,7 @@ def _exchange_for(layer: Layer) -> Replacement | None:
 
 
 def slow_kernels(draft: Draft) -> dict[Layer, Replacement]:
-    return {layer: exchange for layer in draft.network.layers if (exchange := _exchange_for(layer))}
+    found = {layer: exchange for layer in draft.network.layers if (exchange := _exchange_for(layer))}
+    if draft.target.counts_instructions:
+        return found
+    return {layer: exchange for layer, exchange in found.items() if exchange is not _reshaped_copy}

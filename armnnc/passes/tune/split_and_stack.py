@@ -81,7 +81,8 @@ def many_pieces(draft: Draft) -> Pieces | None:
     """A Stack needs a Reshape after it."""
     if not draft.target.removes_reshapes:
         return None
-    found = Pieces(_splitters(draft), set(filter(_is_stack, draft.network.layers)))
+    stacks = set(filter(_is_stack, draft.network.layers)) if draft.target.counts_instructions else set()
+    found = Pieces(_splitters(draft), stacks)
     return found if any(found) else None
 
 

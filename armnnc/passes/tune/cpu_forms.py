@@ -1,0 +1,117 @@
+"""Forms that take CpuAcc fewer instructions and GpuAcc more launches, for a file that is meant for CpuAcc."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from math import prod
+
+import numpy as np
+
+from armnnc import network as nn
+from armnnc.builder import Builder
+from armnnc.builder.draft import Draft
+from armnnc.builder.emitter import F32, SMALL_BYTES
+from armnnc.network import Layer, Quantization, TensorInfo, Value
+from armnnc.network.graph import Readers
+from armnnc.passes.rewriter import Replacement
+from armnnc.passes.tune.slow_kernels import float_copy
+from armnnc.target import costs
+
+_WORTHWHILE = 0.9
+# CpuAcc's PReLU takes 50 instructions for each row, and 2.5 for each element.
+_SHORT_ROW, _MANY_ROWS = 128, 256
+
+
+def _has_one_channel(layer: Layer) -> bool:
+    x, *parameters = layer.inputs
+    is_nhwc = getattr(layer.descriptor, "data_layout", None) is nn.DataLayout.NHWC
+    return is_nhwc and x.shape[3] == 1 < layer.output.shape[3] and all(value.is_constant for value in parameters)
+
+
+def _plain_convolution(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
+    """On one channel, a depthwise convolution is a plain one, which takes a sixth of the instructions."""
+    x, weights, *bias = inputs
+    steps = weights.quantization
+    if steps and steps.axis is not None:
+        steps = Quantization.per_axis(steps.scales, 0)
+    info = TensorInfo((weights.shape[3], *weights.shape[1:3], 1), weights.data_type, steps)
+    filters = b.derived(info, lambda: weights.data.swapaxes(0, 3), weights)
+    settings = {each.name: getattr(layer.descriptor, each.name) for each in fields(nn.Convolution2dDescriptor)}
+    return b.like(layer.output, nn.Convolution2dDescriptor(**settings), x, filters, *bias)
+
+
+def _has_short_rows(layer: Layer, readers: Readers) -> bool:
+    x, slopes = layer.inputs
+    if x.rank != 4 or x.shape != layer.output.shape or not slopes.is_constant or slopes.shape != (1, 1, 1, x.shape[3]):
+        return False
+    is_between_layers = x.producer is not None and None not in readers[layer.output]
+    has_many = x.shape[3] <= _SHORT_ROW and prod(x.shape[:3]) >= _MANY_ROWS
+    return is_between_layers and has_many and slopes.info.num_bytes * x.shape[2] <= SMALL_BYTES
+
+
+def _on_image_rows(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
+    x, slopes = inputs
+    repeated = b.constant(np.tile(slopes.data.ravel(), (1, x.shape[2])), slopes.data_type, slopes.quantization)
+    rows = b.like(layer.output, layer.descriptor, b.reshape(x, (-1, repeated.size)), repeated)
+    return b.reshape(rows, x.shape)
+
+
+def _as_matrix(layer: Layer) -> tuple[int, int] | None:
+    """The rows and columns of its input, if the Transpose only swaps two runs of axes."""
+    assert isinstance(layer.descriptor, nn.TransposeDescriptor)
+    shape = layer.inputs[0].shape
+    order = [axis for axis in layer.descriptor.dim_mappings if shape[axis] > 1]
+    ordered = sorted(order)
+    split = ordered.index(order[0]) if order else 0
+    if not split or order != ordered[split:] + ordered[:split]:
+        return None
+    return prod(shape[: order[0]]), prod(shape[order[0] :])
+
+
+def _reshaping(x: Value) -> float:
+    """CpuAcc removes no Reshape of an input, or into an output."""
+    return costs.PER_LAYER + x.size / x.shape[-1] * costs.PER_RESHAPED_ROW
+
+
+def _copying(x: Value) -> float:
+    """An input's Reshape is free after a copy."""
+    return costs.PER_LAYER + x.size * costs.PER_FLOAT_ELEMENT if x.data_type is F32 else np.inf
+
+
+def _is_faster_as_a_matrix(layer: Layer, readers: Readers) -> bool:
+    (x,), matrix = layer.inputs, _as_matrix(layer)
+    if x.rank == 2 or not matrix:
+        return False
+    instructions = costs.matrix_transpose(*matrix)
+    if not x.producer:
+        instructions += min(_reshaping(x), _copying(x))
+    if None in readers[layer.output]:
+        instructions += max(_reshaping(layer.output), matrix[1] * costs.PER_RESHAPED_ROW)
+    return instructions < _WORTHWHILE * costs.instructions(layer)
+
+
+def _transposed_matrix(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
+    """Only a Transpose of rank 2 is vectorised."""
+    (x,), matrix = inputs, _as_matrix(layer)
+    assert matrix
+    if not x.producer and _copying(x) < _reshaping(x):
+        x = float_copy(b, x)
+    return b.reshape(b.transpose(b.reshape(x, matrix), (1, 0)), layer.output.shape)
+
+
+def _form_for(layer: Layer, readers: Readers) -> Replacement | None:
+    match layer.descriptor:
+        case nn.DepthwiseConvolution2dDescriptor() if _has_one_channel(layer):
+            return _plain_convolution
+        case nn.PreluDescriptor() if _has_short_rows(layer, readers):
+            return _on_image_rows
+        case nn.TransposeDescriptor() if _is_faster_as_a_matrix(layer, readers):
+            return _transposed_matrix
+    return None
+
+
+def cpu_forms(draft: Draft) -> dict[Layer, Replacement]:
+    if draft.target.counts_launches or not draft.target.removes_reshapes:
+        return {}
+    readers = draft.network.readers()
+    computed = (layer for layer in draft.network.layers if not layer.inputs[0].is_constant)
+    return {layer: form for layer in computed if (form := _form_for(layer, readers))}
