@@ -11,12 +11,13 @@ from armnnc.builder.emitter import I32
 from armnnc.network.narrow import WidenedTensor
 from armnnc.passes import Settings, optimize
 from armnnc.passes.tune import dense_weights
-from armnnc.runner.measuring import cost
+from armnnc.runner import RunnerOptions
+from armnnc.runner.measuring import Profiler
 from tests.passes.rewriting import convolved, numbers, rewritten
 from tests.passes.support import Sketch, after, variants
 from tests.support.converting import Converted
 from tests.support.faults import by_the_definitions, drawn
-from tests.support.oracle import run_real
+from tests.support.oracle import run_real, runner
 from tools.onnx_maker import OnnxMaker
 
 S8, S16, scaled = nn.DataType.QAsymmS8, nn.DataType.QSymmS16, nn.Quantization.per_tensor
@@ -154,15 +155,21 @@ def test_only_a_16_bit_output_needs_a_table(zero_point, tmp_path):
     assert [value.size for value in network.constants()] == [65536]
 
 
+@pytest.fixture(scope="module")
+def profiler():
+    with Profiler(runner("CpuAcc"), RunnerOptions(backends=("CpuAcc",))) as process:
+        yield process
+
+
 def one_channel_depthwise(b):
     window = Window((2, 1), [(1, 1), (2, 1)], (1, 2))
-    return convolution.depthwise(b, b.input(1, 9, 8, 1), numbers(b, 1, 3, 2, 4), numbers(b, 4), window)
+    return convolution.depthwise(b, b.input(1, 19, 18, 1), numbers(b, 1, 5, 4, 8), numbers(b, 8), window)
 
 
 def one_channel_depthwise_in_int8(b):
-    x = b.input(1, 9, 8, 1, data_type=S8, quantization=scaled(0.02, 3))
+    x = b.input(1, 19, 18, 1, data_type=S8, quantization=scaled(0.02, 3))
     steps = nn.Quantization.per_axis([1e-3, 2e-3, 3e-3, 4e-3], 3)
-    weights = b.constant(COUNTS[0, :24].reshape(1, 3, 2, 4), nn.DataType.QSymmS8, steps)
+    weights = b.constant(COUNTS[0, :160].reshape(1, 5, 8, 4), nn.DataType.QSymmS8, steps)
     return b.like(x, nn.DepthwiseConvolution2dDescriptor(data_layout=nn.DataLayout.NHWC), x, weights)
 
 
@@ -188,13 +195,13 @@ def narrow_float_convolution(b):
         narrow_float_convolution,
     ],
 )
-def test_a_form_for_cpu_acc_saves_instructions_and_is_right_everywhere(build, tmp_path):
+def test_a_form_for_cpu_acc_saves_instructions_and_is_right_everywhere(build, tmp_path, profiler):
     counts = {}
     for preferred, backends in ((None, ()), ("CpuAcc", BACKENDS)):
         b = Sketch(preferred=preferred)
         draft = b.giving(build(b))
-        finished(draft, tmp_path, backends=backends, tolerance=0.01 if "int8" in build.__name__ else 1e-5)
-        counts[preferred] = cost(tmp_path / "m.armnn", "CpuAcc")[0]
+        network = finished(draft, tmp_path, backends=backends, tolerance=0.01 if "int8" in build.__name__ else 1e-5)
+        counts[preferred] = profiler.measure((tmp_path / "m.armnn").read_bytes(), network, drawn(network)).inferences
     assert counts["CpuAcc"] < counts[None]
 
 

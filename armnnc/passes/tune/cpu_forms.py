@@ -17,6 +17,8 @@ from armnnc.passes.tune.slow_kernels import float_copy
 from armnnc.target import costs
 
 _WORTHWHILE = 0.9
+# On one channel, other depthwise kernels take 4 instructions a product, and a plain convolution 300 or more a pixel.
+_FAST_DEPTHWISE_KERNELS, _MANY_PRODUCTS = ((3, 3), (5, 5)), 128
 # CpuAcc's PReLU takes 50 instructions for each row, and 2.5 for each element.
 _SHORT_ROW, _MANY_ROWS = 128, 256
 
@@ -24,11 +26,13 @@ _SHORT_ROW, _MANY_ROWS = 128, 256
 def _has_one_channel(layer: Layer) -> bool:
     x, *parameters = layer.inputs
     is_nhwc = getattr(layer.descriptor, "data_layout", None) is nn.DataLayout.NHWC
-    return is_nhwc and x.shape[3] == 1 < layer.output.shape[3] and all(value.is_constant for value in parameters)
+    weights = parameters[0]
+    is_slow = weights.shape[1:3] not in _FAST_DEPTHWISE_KERNELS and weights.size >= _MANY_PRODUCTS
+    return is_nhwc and x.shape[3] == 1 and is_slow and all(value.is_constant for value in parameters)
 
 
 def _plain_convolution(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
-    """On one channel, a depthwise convolution is a plain one, which takes a sixth of the instructions."""
+    """On one channel, a depthwise convolution is a plain one."""
     x, weights, *bias = inputs
     steps = weights.quantization
     if steps and steps.axis is not None:
