@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from armnnc.network.graph import Network
+from armnnc.network.names import read_name
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.typed_json import from_json
@@ -157,11 +158,13 @@ def check_record(network: Network) -> None:
     for name, pixels in record.pixels.items():
         fits = name in inputs and inputs[name].shape[-1:] == (len(pixels.mean),) == (len(pixels.std),)
         require(fits and pixels.order in ("rgb", "bgr") and all(pixels.std), f"{name!r} is no input that takes pixels")
+    names = ((read_name(layer), layer.outputs[0].size) for layer in network.layers if record.int8)
+    sizes = {named[0]: size for named, size in names if named and named[1] is not None}
     for key, (shape, order, exponents) in (record.int8 or Int8Record()).equalized.items():
         is_view = sorted(order) == list(range(len(shape))) and min(shape, default=1) > 0
-        require(
-            is_view and exponents and prod(shape or [len(exponents)]) % len(exponents) == 0, f"{key!r} has no factors"
-        )
+        size = sizes.get(key, prod(shape or [len(exponents)]))
+        fits = exponents and size % len(exponents) == 0 and (not shape or prod(shape) == size)
+        require(is_view and fits, f"{key!r} has no factors that fit it")
     deviations = [*(record.std or ()), *(each for _, std in record.picture_scales.values() for each in std)]
     require(all(deviations), "a deviation is 0")
     require(all(-np.inf < low <= high < np.inf for low, high in record.ranges.values()), "a range is not finite")

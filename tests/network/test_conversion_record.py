@@ -58,6 +58,8 @@ DAMAGE = [
     ("set_inputs", {"gain": {"type": "<f4"}}),
     ("pixels", {"image": {"order": "bgr", "mean": [0], "std": [0], "channels_first": False}}),
     ("int8", {"equalized": {"inner": [[2], [1], []]}}),
+    ("int8", {"equalized": {"t4": [[], [], [1, 2, 3]]}}),
+    ("int8", {"equalized": {"t4": [[3, 5], [1, 0], [1, 2, 3]]}}),
     ("std", [0]),
     ("min_snr", [20]),
 ]
@@ -83,8 +85,6 @@ def test_a_damaged_record_is_exit_4(tmp_path):
         ("random_inputs", ["gone"]),
         ("set_inputs", {"gone": {"type": "<f4", "shape": [1], "base64": "AAAAQA=="}}),
         ("tensors", {"inputs": {"image": "gone"}}),
-        ("int8", {"equalized": {"t4": [[], [], [1, 2, 3]]}}),
-        ("int8", {"equalized": {"t4": [[3, 5], [1, 0], [1, 2, 3]]}}),
     ],
     ids=str,
 )

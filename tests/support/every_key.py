@@ -44,7 +44,10 @@ def _graph():
 def source():
     model = schema.ModelT.InitFromPackedBuf(_graph(), 0)
     graph = model.subgraphs[0]
-    ends = [[schema.TensorMapT(name, int(indices[0]))] for name, indices in (("image", graph.inputs), ("map", graph.outputs))]
+    ends = [
+        [schema.TensorMapT(name, int(indices[0]))]
+        for name, indices in (("image", graph.inputs), ("map", graph.outputs))
+    ]
     model.signatureDefs = [schema.SignatureDefT(*ends, "serving_default", 0)]
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
