@@ -100,7 +100,7 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
             _show_accuracy(out, report.accuracy, verbosity)
     if verbosity >= 0 or not (report.verified or not report.options["verify"]):
         show_verdict(out, report)
-    if verbosity >= 0 and report.accuracy and report.accuracy.warning():
+    if verbosity >= 0 and report.verdict != "failed" and report.accuracy and report.accuracy.warning():
         out.line(report.accuracy.warning(), "warning", "bold red")  # again, lest "verified" be the last word
 
 

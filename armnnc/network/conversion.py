@@ -163,7 +163,7 @@ def check_record(network: Network) -> None:
     for key, (shape, order, exponents) in (record.int8 or Int8Record()).equalized.items():
         is_view = sorted(order) == list(range(len(shape))) and min(shape, default=1) > 0
         size = sizes.get(key, prod(shape or [len(exponents)]))
-        fits = exponents and size % len(exponents) == 0 and (not shape or prod(shape) == size)
+        fits = bool(exponents) and size % len(exponents) == 0 and (not shape or prod(shape) == size)
         require(is_view and fits, f"{key!r} has no factors that fit it")
     deviations = [*(record.std or ()), *(each for _, std in record.picture_scales.values() for each in std)]
     require(all(deviations), "a deviation is 0")
