@@ -1,12 +1,14 @@
 """A decoder whose caches are fed back, and the advice for models that are refused."""
 
+import re
+
 import numpy as np
 import pytest
 
 import armnnc
 from tests.support.converting import Converted
-from tests.support.oracle import ROOT
-from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source
+from tests.support.oracle import ROOT, runner
+from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, logits_of_the_source
 from tools.onnx_maker import OnnxMaker
 
 
@@ -23,12 +25,18 @@ def test_twenty_tokens_on_the_real_arm_nn_equal_the_sources(tmp_path):
     assert armnnc.verify(model.source, model.file).verified
 
 
-def test_the_loop_in_the_docs_gives_the_same_tokens(tmp_path, monkeypatch):
+def test_the_loops_in_the_docs_give_the_same_tokens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Converted(tmp_path, decoder(), dims={"past": 64}, kv_cache=True, verify=False).file.rename("decoder.armnn")
-    names = {"armnnc": armnnc, "np": np, "prompt": [7]}
-    exec((ROOT / "docs/decoders.md").read_text().split("```py\n")[1].split("```")[0], names)
-    assert names["tokens"] == generated_by_the_source([7], 20)
+    runner("CpuAcc")
+    for name, tokens in (("decoder", 1), ("reader", 32)):
+        model = Converted(tmp_path, decoder(tokens=tokens), dims={"past": 64}, kv_cache=True, verify=False)
+        model.file.rename(f"{name}.armnn")
+    in_a_session, quickly, by_hand = re.findall(r"```py\n(.*?)```", (ROOT / "docs/decoders.md").read_text(), re.S)
+    for loop in (in_a_session, by_hand):
+        exec(loop, names := {"armnnc": armnnc, "np": np, "prompt": [7, 3]})
+        assert names["tokens"] == generated_by_the_source([7, 3], 20)
+    exec(quickly, names := {"armnnc": armnnc, "prompt": list(range(35))})
+    np.testing.assert_allclose(names["logits"].squeeze(), logits_of_the_source(range(35))[32:], atol=1e-3)
 
 
 def test_without_the_flag_a_note_says_that_the_cache_cannot_be_fed_back(tmp_path):

@@ -1,5 +1,6 @@
 """The project as a whole: its installation, its docs, and the examples in them."""
 
+import inspect
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import armnnc
 from tests.support.command import ONNX, SAMPLES, TFLITE, saved
 from tests.support.oracle import ROOT, runner
 from tests.support.streaming import int8_lstm, streamed_by_litert
@@ -96,7 +98,16 @@ def test_links_in_the_docs_lead_somewhere():
 def test_the_python_examples_run(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
+    runner()
     names = {}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
         exec(example, names)
-    assert (names["report"].verified, names["positions"].tolist()) == (True, [1, 0])
+    assert (names["report"].verified, names["digit"], names["positions"].tolist()) == (True, 3, [1, 0])
+
+
+def test_the_docs_name_every_keyword():
+    page = (ROOT / "docs/python.md").read_text()
+    named = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
+    functions = (armnnc.convert, armnnc.profile, armnnc.Session, armnnc.VerifyOptions)
+    keywords = {name for function in functions for name in inspect.signature(function).parameters}
+    assert keywords | set(armnnc.__all__) - {"__version__"} <= named
