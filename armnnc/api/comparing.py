@@ -2,93 +2,21 @@
 
 import os
 
-import numpy as np
-
-from armnnc.api.differences import Differences, paired_bindings, real_values
 from armnnc.api.loading import network_in
-from armnnc.errors import NetworkError, UsageError
+from armnnc.diffing.differences import Differences
+from armnnc.diffing.outputs import compare_outputs
 from armnnc.files import PathLike, opened
-from armnnc.network import Binding, Network
-from armnnc.network.tensor import Array
+from armnnc.network import Network
 from armnnc.options.verification import SampleOptions
 from armnnc.progress import Progress, no_progress
-from armnnc.reference.interpreter import Interpreter
-from armnnc.reports.comparison import Comparison, OutputGap
+from armnnc.reports.comparison import Comparison
 from armnnc.reports.report import FileRecord
-from armnnc.samples.arrays import Samples, as_stored
 from armnnc.samples.choice import samples_for
-from armnnc.verification.judges.figures import Gap, Tally, classes_of
-
-
-class _CannotCompareError(Exception):
-    pass
 
 
 def _read(path: PathLike) -> tuple[FileRecord, Network]:
     with opened(path) as file:
         return FileRecord.of(os.fspath(path), "armnn", file.content, digest=True), network_in(file)
-
-
-def _are_alike(old: Binding, new: Binding) -> bool:
-    """Whether the elements of one stand for those of the other."""
-    return [size for size in old.info.shape if size != 1] == [size for size in new.info.shape if size != 1]
-
-
-def _feeders(a: Network, b: Network) -> list[Binding]:
-    """For each input of B, the input of A whose values it gets."""
-    positions = {in_b: in_a for in_a, in_b in paired_bindings(a.inputs, b.inputs).items()}
-    for position, end in enumerate(b.inputs):
-        if position not in positions or not _are_alike(a.inputs[positions[position]], end):
-            raise _CannotCompareError(f"A has no input like B's {end.name!r} of shape {list(end.info.shape)}")
-    return [a.inputs[positions[position]] for position in range(len(b.inputs))]
-
-
-def _fed(array: Array, old: Binding, new: Binding, notes: list[str]) -> Array:
-    """The same real values, where the two inputs are quantised differently."""
-    theirs, ours = (end.info.quantization if end.info.is_scaled else None for end in (old, new))
-    if theirs != ours or (ours and old.info.data_type is not new.info.data_type):
-        array = real_values(old.info, array)
-    try:
-        stored = as_stored(new, array).reshape(new.info.shape)
-    except UsageError as error:
-        raise _CannotCompareError(f"B's {error}") from error
-    if ours and array.dtype.kind == "f":
-        is_clipped = np.abs(real_values(new.info, stored).ravel() - array.ravel()).max() > max(ours.scales)
-        note = f"the samples exceed the range of B's input {new.name!r} and are clipped; try --range or --data"
-        if is_clipped and note not in notes:
-            notes.append(note)
-    return stored
-
-
-def _gap(want: Array, got: Array, old: Binding, new: Binding) -> Gap:
-    if old.info.quantization == new.info.quantization and not old.info.is_per_axis:
-        return Gap(got, want, old.info.quantization)
-    return Gap(real_values(new.info, got), real_values(old.info, want), None)
-
-
-def _compare_outputs(a: Network, b: Network, samples: Samples, comparison: Comparison, progress: Progress) -> None:
-    feeders, tallies = _feeders(a, b), {}
-    for in_a, in_b in paired_bindings(a.outputs, b.outputs).items():
-        if _are_alike(a.outputs[in_a], b.outputs[in_b]):
-            tallies[in_a, in_b] = Tally(classes_of(a.outputs[in_a].info))
-        else:
-            comparison.not_compared.append(f"output {a.outputs[in_a].name!r} has another shape")
-    if not tallies:
-        raise _CannotCompareError("the files have no output in common")
-    first, second, differing = Interpreter(a), Interpreter(b), set()
-    for index, sample in enumerate(samples):
-        progress("comparing", index, len(samples))
-        wanted = first.run([sample[end.name] for end in a.inputs])
-        found = second.run([_fed(sample[old.name], old, new, comparison.notes) for old, new in zip(feeders, b.inputs)])
-        for (in_a, in_b), tally in tallies.items():
-            gap = _gap(wanted[in_a], found[in_b], a.outputs[in_a], b.outputs[in_b])
-            tally.add(gap)
-            if gap.mismatches or gap.largest:
-                differing.add(in_a)
-    comparison.samples = len(samples)
-    for (in_a, _), tally in sorted(tallies.items(), key=lambda item: item[0]):
-        if figures := tally.figures():
-            comparison.outputs.append(OutputGap(a.outputs[in_a].name, in_a not in differing, figures))
 
 
 def diff_files(
@@ -99,12 +27,5 @@ def diff_files(
     samples = samples_for(a, options)
     found = Differences(a, b)
     comparison = Comparison(record_a, record_b, found.bindings, found.layers, found.weights, found.renamed_layers)
-    try:
-        _compare_outputs(a, b, samples, comparison, progress)
-    except _CannotCompareError as error:
-        comparison.not_compared.append(str(error))
-    except NetworkError as error:
-        comparison.not_compared.append(f"Arm NN would not run one of the files: {error}")
-    except MemoryError:
-        comparison.not_compared.append("the networks need more memory than this machine allows")
+    compare_outputs(a, b, samples, comparison, progress)
     return comparison

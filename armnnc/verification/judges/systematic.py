@@ -45,8 +45,6 @@ def _weighted_bias(layer: Layer) -> Array:
     """
     x, weights, axis = layer.inputs[0], layer.inputs[1], layer.descriptor.channel_axis
     assert x.quantization and weights.quantization and layer.output.quantization
-    if isinstance(layer.descriptor, nn.FullyConnectedDescriptor) and not layer.descriptor.transpose_weight_matrix:
-        axis = 1
     rows = np.moveaxis(weights.data, axis, 0).reshape(weights.shape[axis], -1)
     # The divisor of a few weights is a multiple of that of all, so it errs on the safe side.
     spaced = rows[:, np.linspace(0, rows.shape[1] - 1, min(rows.shape[1], 64)).astype(np.intp)]

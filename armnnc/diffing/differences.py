@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from armnnc.api.matching import Matching, Side, settings_of
+from armnnc.diffing.matching import Matching, Side, settings_of
 from armnnc.network import Binding, ConstTensor, Layer, Network, TensorInfo, Value
 from armnnc.network.tensor import Array
 from armnnc.network.work import weights_of
