@@ -27,7 +27,7 @@ given = parser.parse_args()
 
 tokenizer = Tokenizer.from_file(given.tokenizer).compile()
 text = tokenizer.decode_stream()
-endings = {token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special}
+endings = {token for token, added in tokenizer.added_tokens.items() if added.special}
 prompt = tokenizer.encode(given.prompt).ids
 if not prompt:
     parser.error("the prompt is empty")
