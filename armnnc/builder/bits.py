@@ -27,7 +27,7 @@ def bitwise_and(b: Builder, x: Value, y: Value) -> Value:
 
 
 def shift_left(b: Builder, x: Value, places: Value) -> Value:
-    """A negative number of places, or more than there are bits, gives 0."""
-    powers = b.constant(np.pad(1 << np.arange(32), 1).astype(np.int32))
-    factors = gathering.gather(b, powers, b.add(b.clamp(b.cast(places, I32), -1, 32), 1), 0)
+    """As processors do, it takes the number of places modulo 32."""
+    powers = b.constant((1 << np.arange(32)).astype(np.int32))
+    factors = gathering.gather(b, powers, b.floor_mod(b.cast(places, I32), 32), 0)
     return b.cast(b.mul(b.cast(x, I32), factors), x.data_type)

@@ -16,7 +16,7 @@ case("STABLEHLO_AND", B(9), B(9))
 case("STABLEHLO_AND", N(40, dtype="int8"), N(40, dtype="int8"), steps=0)
 case("STABLEHLO_AND", N(6), N(6), values=([-1, -(2**31), 2**31 - 1, 12345678, -77, 5], [-9, -1, 2**30 + 1, -4, 99, 3]))
 case("STABLEHLO_SHIFT_LEFT", N(9), N(9), values=(None, (0, 20)))
-case("STABLEHLO_SHIFT_LEFT", N(9, dtype="int8"), N(9, dtype="int8"), values=(None, (0, 7)), steps=0)
+case("STABLEHLO_SHIFT_LEFT", N(8, dtype="int8"), np.arange(8, dtype=np.int8), steps=0)
 
 
 def edges(low, high, interior):
@@ -70,7 +70,7 @@ def gather(x, indices, offsets, collapsed, starts, vector, sizes, out, values):
 
 gather(F(5, 3), N(4, 1), [1], [0], [0], 1, [1, 3], F(4, 3), (0, 4))
 gather(F(3, 4, 2), N(2, 3, 2), [2, 3], [0], [1, 0], 2, [1, 2, 2], F(2, 3, 2, 2), (0, 6))
-gather(S8(4, 3, 5), N(3, dtype="int64"), [0, 2, 3], [], [2], 1, [4, 2, 3], S8(4, 3, 2, 3), (0, 4))
+gather(S8(4, 3, 5), N(3, 1, dtype="int64"), [0, 2, 3], [], [2], 1, [4, 2, 3], S8(4, 3, 2, 3), (0, 4))
 
 
 def scatter(x, indices, updates, windows, inserted, starts, vector, operator="", values=None):
