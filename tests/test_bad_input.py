@@ -231,11 +231,11 @@ def test_an_input_too_large_for_arm_nn(tmp_path):
     assert "too large" in command("convert", saved(tmp_path, relu_model(shape=(2**20, 2**20))), status=3).errors
 
 
-def test_an_empty_input_is_refused_even_if_it_is_unused(tmp_path):
+def test_an_input_that_the_model_declares_empty_is_left_out(tmp_path):
     m = Maker()
     m.input(Spec((0, 3)))
     m.output(m.op("RELU", m.input(Spec((2,)))))
-    assert "is empty" in command("convert", saved(tmp_path, m.pack()), status=3).errors
+    assert "leaves out input 't0'" in command("convert", saved(tmp_path, m.pack())).errors
 
 
 def test_fuzzing_finds_no_fault():

@@ -14,6 +14,7 @@ from armnnc.parsers.lowering import lower
 from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
+from armnnc.passes.legalize.double_inputs import refuse_rounded_inputs
 from armnnc.passes.legalize.overflow import refuse_overflow
 from armnnc.passes.tune.narrow_weights import note_widened_weights
 from armnnc.progress import Progress
@@ -78,6 +79,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     draft = lower(graph, options)
     record_ranges(draft.network, options)
     refuse_overflow(draft)
+    refuse_rounded_inputs(draft)
     draft = simplify(draft, settings)
     if (options.int8 or options.fp16) and report.command == "convert":
         require_known_inputs(draft.network, options)

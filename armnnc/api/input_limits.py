@@ -17,7 +17,8 @@ from armnnc.samples.pixels import missing_scale
 def record_ranges(network: Network, options: Options) -> None:
     """Those that the file may rely on."""
     stated = stated_ranges(network, options.verification.ranges)
-    relied_on = (end.name for end in network.inputs if options.fp16 or end.value.data_type.is_wide_integer)
+    relied_on = [end.name for end in network.inputs if options.fp16 or end.value.data_type.is_wide_integer]
+    relied_on += ConversionRecord.of(network).double_inputs
     amend_record(network, ranges={name: stated[name] for name in relied_on if name in stated})
 
 

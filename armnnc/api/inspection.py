@@ -9,14 +9,14 @@ from typing import Any
 from armnnc.api.costs import peak_bytes, summarize
 from armnnc.api.loading import network_in
 from armnnc.errors import NetworkError, UnsupportedModelError
-from armnnc.files import InputFile, PathLike, opened
+from armnnc.files import InputFile, PathLike
 from armnnc.network import ConstTensor, TensorInfo, Value
 from armnnc.network.descriptor import Table
 from armnnc.network.narrow import as_stored
 from armnnc.network.work import multiply_accumulates, weights_digest, weights_of
 from armnnc.options.model import ParseOptions, Sizes
 from armnnc.parsers.driver import Driver
-from armnnc.parsers.formats import format_of, read_source
+from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.source import Graph, Node
 from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
 
@@ -139,7 +139,7 @@ def _inspect_source(file: InputFile, sizes: Sizes) -> dict[str, Any]:
 
 
 def inspect_file(path: PathLike, sizes: Sizes) -> dict[str, Any]:
-    with opened(path) as file:
+    with opened_model(path) as file:
         found = _inspect_network(file) if format_of(file) == "armnn" else _inspect_source(file, sizes)
     counts = [layer["multiply_accumulates"] for layer in found["layers"]]
     return {

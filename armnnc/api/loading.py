@@ -11,7 +11,7 @@ from armnnc.errors import InvalidModelError, NetworkError, OutputError
 from armnnc.files import InputFile, PathLike, opened, reading, would_replace
 from armnnc.network import Network
 from armnnc.options.conversion import Options
-from armnnc.parsers.formats import format_of, read_source
+from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.scope import Lowerable
 from armnnc.reports.report import FileRecord, Report
 from armnnc.serializer.reader import read_network
@@ -35,11 +35,7 @@ def network_in(file: InputFile) -> Network:
 
 @contextmanager
 def opened_source(path: PathLike, report: Report, options: Options) -> Iterator[InputFile]:
-    if os.path.isdir(path):
-        is_saved_model = Path(path, "saved_model.pb").exists()
-        hint = "a TensorFlow SavedModel; export it with tf.lite.TFLiteConverter.from_saved_model(folder).convert()"
-        raise InvalidModelError(f"{path} is {hint if is_saved_model else 'a folder, not a model file'}")
-    with opened(path) as file:
+    with opened_model(path) as file:
         report.source = FileRecord.of(os.fspath(path), "", file.content, digest=options.provenance)
         found = format_of(file)
         report.source = replace(report.source, format=found if found in ("tflite", "armnn") else "onnx")

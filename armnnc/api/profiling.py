@@ -10,7 +10,7 @@ from armnnc.errors import UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Network
 from armnnc.options.verification import SampleOptions
-from armnnc.parsers.formats import read_source
+from armnnc.parsers.formats import opened_model, read_source
 from armnnc.parsers.source import Node
 from armnnc.reports.profile import LayerCost, Profile
 from armnnc.reports.report import FileRecord
@@ -34,7 +34,7 @@ _HOUSEKEEPING = ("Constant", "Working Memory Allocation")
 
 
 def _source_nodes(source: PathLike, signature: str | None) -> dict[str, Node]:
-    with opened(source) as file:
+    with opened_model(source) as file:
         return {key: node for node in read_source(file, signature).nodes for key in node.writes}
 
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from armnnc.errors import UsageError
-from armnnc.files import STANDARD_STREAM, PathLike, opened
+from armnnc.files import STANDARD_STREAM, PathLike
 from armnnc.parsers.bindings import unique_names
-from armnnc.parsers.formats import read_source, source_format
+from armnnc.parsers.formats import opened_model, read_source, source_format
 from armnnc.parsers.source import Graph, Port
 from armnnc.samples.names import find_by_name
 
@@ -40,7 +40,7 @@ class Survey(NamedTuple):
 def survey(model: PathLike, signature: str | None = None) -> Survey:
     """Leaves a pipe unread. What is wrong with a model is for its conversion to report."""
     if os.fspath(model) != STANDARD_STREAM and os.path.isfile(model):
-        with suppress(Exception), opened(model) as file:
+        with suppress(Exception), opened_model(model) as file:
             graph = read_source(file, signature if source_format(file) == "tflite" else None)
             return Survey(weight_files(graph, model), [graph.port(key) for key in graph.inputs])
     return Survey()

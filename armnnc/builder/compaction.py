@@ -18,16 +18,16 @@ _CHEAP_PAIRS = 2**21
 
 def flags_before(b: Builder, count: Value, size: int) -> Value:
     """A float vector that is 1 at the first `count` places and 0 at the others."""
-    return b.clamp(b.sub(b.cast(count, F32), _places(b, size)), 0, 1)
+    return b.clamp(b.sub(b.cast(count, F32), places_up_to(b, size)), 0, 1)
 
 
-def _places(b: Builder, size: int) -> Value:
-    return b.remember((_places, size), lambda: b.cast(b.positions((size,)), F32))
+def places_up_to(b: Builder, size: int) -> Value:
+    return b.remember((places_up_to, size), lambda: b.cast(b.positions((size,)), F32))
 
 
 def closed_up(b: Builder, x: Value, gaps: Sequence[tuple[Value, Value]], axis: int, size: int) -> Value:
     """`size` rows of `x` without its gaps, each a place in the result and a number of rows. The last row repeats."""
-    places = sources = _places(b, size)
+    places = sources = places_up_to(b, size)
     for start, rows in gaps:
         is_after = b.clamp(b.sub(b.add(places, 1), b.cast(start, F32)), 0, 1)
         sources = b.add(sources, b.mul(is_after, b.cast(rows, F32)))
@@ -42,6 +42,12 @@ def filled(b: Builder, x: Value, count: Value, axis: int, value: float, size: in
     return closed_up(b, b.concat([x, row], axis), [gap], axis, x.shape[axis] if size is None else size)
 
 
+def masked(b: Builder, x: Value, count: Value, axis: int, value: float) -> Value:
+    """As `filled`, for floats whose other rows are finite: by a product, which is much cheaper."""
+    flags = b.reshape(flags_before(b, count, x.shape[axis]), with_size((1,) * x.rank, axis, -1))
+    return b.add(b.mul(x, flags), b.select(b.greater(flags, 0), 0, value)) if value else b.mul(x, flags)
+
+
 def true_positions(b: Builder, flags: Value) -> tuple[Value, Value]:
     """Where a vector of Booleans, or of float 0s and 1s, is true, and how often. The last such position repeats."""
     size = flags.size
@@ -50,7 +56,7 @@ def true_positions(b: Builder, flags: Value) -> tuple[Value, Value]:
     width = size if size <= _WIDEST else max(_NARROWEST, min(isqrt(size) + 1, _CHEAP_PAIRS // size))
     totals = _running_totals(b, b.cast(flags, F32) if flags.data_type is BOOL else flags, width)
     count = b.slice(totals, 0, size - 1)
-    wanted = b.expand_dims(b.minimum(b.add(_places(b, size), 1), count), 1)
+    wanted = b.expand_dims(b.minimum(b.add(places_up_to(b, size), 1), count), 1)
     return b.cast(_first_reaching(b, totals, wanted, width), I32), b.reshape(b.cast(count, I32), ())
 
 

@@ -11,8 +11,8 @@ from armnnc.cli.outcomes import refuse_terminal, require_piped, run_command
 from armnnc.cli.summaries import show_report
 from armnnc.cli.terminal import messages
 from armnnc.errors import UsageError
-from armnnc.files import opened
 from armnnc.options.text import parse_shape
+from armnnc.parsers.formats import opened_model
 
 
 class _Parser(argparse.ArgumentParser):
@@ -97,7 +97,7 @@ def _convert() -> None:
 
     refuse_terminal(arguments.output_path)
     require_piped(arguments.model_path)
-    with opened(arguments.model_path) as file:
+    with opened_model(arguments.model_path) as file:
         graph = read_source(file)
         inputs, outputs = (
             unique_names([graph.port(key).name for key in keys]) for keys in (graph.inputs, graph.outputs)

@@ -50,7 +50,7 @@ class StoredArray:
 
     def array(self) -> Array:
         flat = np.frombuffer(base64.b64decode(self.base64), self.type)
-        return np.broadcast_to(flat.reshape(self.shape if flat.size > 1 else ()), self.shape)
+        return np.broadcast_to(flat.reshape(self.shape if flat.size != 1 else ()), self.shape)
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,14 @@ class ConversionRecord:
     set_inputs: dict[str, StoredArray] = field(default_factory=dict)
     # The tensors that random operators make in the source.
     random_inputs: list[str] = field(default_factory=list)
+    # Those of them that are padded: the source draws only as many as some tensor of open length has elements.
+    padded_noise: list[str] = field(default_factory=list)
+    # The source's outputs that have no elements, and so no binding. Such inputs are among `set_inputs`.
+    empty_outputs: list[str] = field(default_factory=list)
+    # The inputs that are double in the source.
+    double_inputs: list[str] = field(default_factory=list)
+    # For each range whose length the model predicts: the most entries that the file has room for.
+    predicted_lengths: dict[str, int] = field(default_factory=dict)
     # How many boxes some suppression looks at, if not all.
     max_candidates: int | None = None
     # For each padded output: its open axis, and the output that counts its rows.

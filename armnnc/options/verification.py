@@ -19,7 +19,7 @@ _runner = partial(flag, panel="A real Arm NN")
 @group
 class DataOptions(Group):
     data: Sequence[PathLike] = _inputs(
-        (), "--data PATH", "Inputs: .npz, .npy, ONNX .pb, a picture, or a folder of them.", text.listed
+        (), "--data PATH", "Inputs: .npz, .npy, ONNX .pb, a picture, WAV, CSV, or a folder of them.", text.listed
     )
     mean: Sequence[float] | None = _inputs(
         None, "--mean R,G,B", "Subtracted from a picture's pixels.", text.parse_numbers

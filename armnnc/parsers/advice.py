@@ -11,6 +11,9 @@ from armnnc.parsers.source import Node
 
 # An input with more elements is data, and no setting.
 _SMALL = 16
+# A cut that takes more flags leaves no model that anyone wants.
+_MAX_CUTS = 4
+ROOM = "To give the length that the model predicts room for 500 entries, add: --max-rows 500"
 _CONVERSIONS = (nn.CastDescriptor, nn.QuantizeDescriptor, nn.DequantizeDescriptor)
 
 
@@ -51,10 +54,10 @@ def cut_advice(
     last = dict.fromkeys([*(key for node in beyond for key in node.reads), *outputs])
     before = [key for key in last if key not in unusable and key in values and values[key].producer]
     before = [key for key in before if values[key].rank <= 5]
-    if _computes(values[key] for key in before):
+    if len(before) <= _MAX_CUTS and _computes(values[key] for key in before):
         return "To convert the part before that, add: " + " ".join(f"--cut-output {shlex.quote(key)}" for key in before)
     read = {key for node in nodes if node.position not in positions for key in node.reads}
     after = [key for node in blocked for key in node.writes if key in read]
-    if after and inputs_are_sound:
+    if 0 < len(after) <= _MAX_CUTS and inputs_are_sound:
         return "To convert the part after that, add: " + " ".join(f"--cut-input {shlex.quote(key)}" for key in after)
     return ""

@@ -12,6 +12,7 @@ from armnnc.parsers.source import Dimension, Port
 from armnnc.samples.names import find_by_name, suggestion
 
 _BATCH_SYMBOL = re.compile(r"batch|^(b|bs)$", re.I)
+_POSITIVE = "sizes must be positive; only a cache's length may be 0"
 _IMAGE_SYMBOL = re.compile(r"height|width|^[hw]$", re.I)
 _OTHER_SYMBOL = re.compile(r"seq|len|time|step|frame|token|sample|height|width", re.I)
 
@@ -40,7 +41,7 @@ def _terms(symbol: str) -> list[str]:
 
 def _size_of(symbol: str, sizes: Mapping[str, int]) -> Dimension:
     terms = [int(term) if term.isdecimal() else sizes.get(term) for term in _terms(symbol)]
-    return sizes.get(symbol) or (symbol if None in terms else sum(filter(None, terms)) or symbol)
+    return sizes.get(symbol, symbol if None in terms else sum(filter(None, terms)))
 
 
 def _flag(name: str, shape: Sequence[Dimension] | None) -> str:
@@ -67,14 +68,24 @@ def _advice(
 
 
 def _note_batches(draft: Draft, names: Sequence[str]) -> None:
-    if len(names) == 1:
-        draft.note("note", f"the open batch dimension of input {names[0]!r} is set to 1; --shape sets another")
-    elif names:
-        draft.note(
-            "note",
-            f"the open batch dimension of input {names[0]!r} and {len(names) - 1} more is set to 1; "
-            "--dim or --shape sets another",
-        )
+    if names:
+        flags = "--dim or --shape" if len(names) > 1 else "--shape"
+        subject = _first_and_others("input", names)
+        draft.note("note", f"the open batch dimension of {subject} is set to 1; {flags} sets another")
+
+
+def _first_and_others(role: str, names: Sequence[str]) -> str:
+    return f"{role} {names[0]!r}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+
+def note_left_out(draft: Draft, role: str, names: Sequence[str]) -> None:
+    if names:
+        draft.note("note", f"Arm NN has no empty tensors, so the file leaves out {_first_and_others(role, names)}")
+
+
+def note_doubles(draft: Draft, role: str, names: Sequence[str]) -> None:
+    if names:
+        draft.note("note", f"Arm NN has no double, so the file has float32 for {_first_and_others(role, names)}")
 
 
 class StaticShapes(NamedTuple):
@@ -108,8 +119,8 @@ def static_shapes(
     for symbol in dims.keys() - symbols.keys():
         listed = ", ".join(map(repr, symbols)) or "none"
         raise UsageError(f"no input has a dimension {symbol!r}{suggestion(symbol, symbols)} (the symbols: {listed})")
-    if any(size < 1 for size in (*dims.values(), *(size for shape in given.values() for size in shape))):
-        raise UsageError("sizes must be positive")
+    if any(size < 0 for size in (*dims.values(), *(size for shape in given.values() for size in shape))):
+        raise UsageError(_POSITIVE)
 
     sizes = dict(dims)
     for position, shape in given.items():
@@ -146,5 +157,7 @@ def static_shapes(
         result.append(tuple(size for size in resolved if isinstance(size, int)))
     if blockers:
         raise UnsupportedModelError(blockers, _advice(unresolved, sizes, symbols))
+    if result and all(0 in shape for shape in result):
+        raise UsageError(_POSITIVE)
     _note_batches(draft, list(batched))
     return StaticShapes(result, guessed)

@@ -3,21 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
+from armnnc.network.conversion import amend_record
 from armnnc.network.graph import Origin
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
-from armnnc.parsers.bindings import StaticShapes, static_shapes
+from armnnc.parsers.bindings import StaticShapes, note_doubles, note_left_out, static_shapes
 from armnnc.parsers.ends import Ends, unique_ids
 from armnnc.parsers.ends import find_tensor as find_tensor
 from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.padded.selection import Place, Selection
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Conversion, Lowerable, Scope, tensors_read
+from armnnc.parsers.sequences import UnboundedLengthError
 from armnnc.parsers.source import Node, Port
 from armnnc.parsers.state import State
 from armnnc.parsers.traits import OpTrait
@@ -44,11 +48,12 @@ class Driver:
         self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
         read = tensors_read(self._ends.nodes, self._ends.outputs.values())
-        self.scope = Scope(Conversion(b, self.state, selection, options.backend), self.graph, read)
+        self.scope = Scope(Conversion(b, self.state, selection, options.backend, options.max_rows), self.graph, read)
         if not self._ends.outputs:
             raise UnsupportedModelError("the model has no outputs")
         self._blockers: list[Blocker] = []
         self._blocked: list[Node] = []
+        self._lacks_room = False
         # Tensors downstream of a refused node, whose own errors would only follow from it.
         self._tainted: set[str] = set()
         for remark in self.graph.remarks():
@@ -62,7 +67,7 @@ class Driver:
             raise UnsupportedModelError(self._blockers, self._advice())
         add_outputs(self.scope, self._ends.outputs, options)
         self.state.finish(b)
-        self._ends.record(b.draft.network, [name for name in self._ends.inputs if name not in self._fixed])
+        self._ends.record(b.draft.network, self._bound)
         return b.draft
 
     def _cut_port(self, key: str) -> Port:
@@ -78,7 +83,13 @@ class Driver:
             info = Driver(self.graph, replace(options, kv_cache=False, max_rows=None)).run().network.outputs[0].info
         except (UnsupportedModelError, UsageError):
             return port
-        return Port(port.name, info.shape, info.data_type.name, info.data_type, info.quantization)
+        return Port(
+            port.name,
+            info.shape,
+            port.type_name if port.is_double else info.data_type.name,
+            info.data_type,
+            info.quantization,
+        )
 
     def _static_shapes(self, ports: dict[str, Port]) -> StaticShapes:
         shapes: dict[str | int, Sequence[int]] = {}
@@ -105,20 +116,41 @@ class Driver:
             name: (graph.port(key) if key in graph.inputs else self._cut_port(key))._replace(name=name)
             for name, key in keys.items()
         }
-        bound = [name for name in keys if name not in self._fixed]
-        ids = dict(zip(bound, unique_ids(graph, [keys[name] for name in bound])))
         self.chosen = self._static_shapes(ports)
-        for (name, port), shape in zip(ports.items(), self.chosen.shapes):
+        shapes = dict(zip(ports, self.chosen.shapes))
+        empty = [name for name, shape in shapes.items() if 0 in shape]
+        self._bound = [name for name in keys if name not in self._fixed and name not in empty]
+        ids = dict(zip(self._bound, unique_ids(graph, [keys[name] for name in self._bound])))
+        note_left_out(b.draft, "input", empty)
+        for (name, port), shape in zip(ports.items(), shapes.values()):
             info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
-            if not (info and 0 < info.num_bytes <= MAX_TENSOR_BYTES and len(shape) <= MAX_SOURCE_RANK):
-                too_large = f"shape {list(shape)} is empty or too large for Arm NN"
-                reason = too_large if info else f"Arm NN has no {port.type_name} tensors"
+            if not (
+                info
+                and min(shape, default=0) >= 0
+                and info.num_bytes <= MAX_TENSOR_BYTES
+                and len(shape) <= MAX_SOURCE_RANK
+            ):
+                reason = (
+                    f"shape {list(shape)} is negative or too large for Arm NN"
+                    if info
+                    else f"Arm NN has no {port.type_name} tensors"
+                )
                 self._blockers.append(Blocker(f"input {name!r}", reason))
                 self._tainted.add(keys[name])
             elif name in ids:
                 self.scope.values[keys[name]] = b.draft.network.add_input(name, info, ids[name])
             else:
-                self.scope.values[keys[name]] = self._fixed_value(name, info)
+                self.scope.values[keys[name]] = (
+                    self._empty_value(name, info) if name in empty else self._fixed_value(name, info)
+                )
+        doubles = [name for name in self._bound if ports[name].is_double]
+        amend_record(b.draft.network, double_inputs=doubles)
+        note_doubles(b.draft, "input", doubles)
+
+    def _empty_value(self, name: str, info: TensorInfo) -> Value:
+        b, array = self.scope.b, np.empty(info.shape, info.data_type.dtype)
+        fixed_inputs.record(b.draft.network, self._ends.inputs[name], array)
+        return b.constant(array, info.data_type, info.quantization)
 
     def _fixed_value(self, name: str, info: TensorInfo) -> Value:
         b, array = self.scope.b, fixed_inputs.fitted(name, info, self._fixed[name])
@@ -154,6 +186,7 @@ class Driver:
         if not isinstance(error, NotConstantError):
             return str(error)
         self.scope.conversion.undecided.append(error.value)
+        self._lacks_room |= isinstance(error, UnboundedLengthError)
         names = [repr(end.name) for end in advice.inputs_behind([error.value], self.scope.b.draft.network.inputs)]
         return f"{error}, but depends on input {', '.join(names)}" if names else str(error)
 
@@ -168,4 +201,4 @@ class Driver:
             ends.outputs.values(),
             inputs_are_sound=self._tainted.isdisjoint(ends.inputs.values()),
         )
-        return f"{fixing} {cutting}".strip()
+        return " ".join(filter(None, (fixing, advice.ROOM if self._lacks_room else cutting)))

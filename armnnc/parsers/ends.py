@@ -80,13 +80,15 @@ class Ends:
             {name: self.inputs[name] for name in bound_inputs},
             self._graph.signature(),
         )
+        bound = {end.name for end in network.outputs}
+        outputs = {name: key for name, key in self.outputs.items() if name in bound}
         scales = {name: scale for name, key in inputs.items() if (scale := self._graph.picture_scale(key))}
         amend_record(
             network,
             cut_inputs=self._cuts,
             cut_outputs=self._cut_outputs if self._options.cut_outputs else [],
-            tensors=ByBinding(inputs, self.outputs) if self._options.signature_names else ByBinding(),
-            signature_names=ByBinding(_aliases(inputs, input_aliases), _aliases(self.outputs, output_aliases)),
+            tensors=ByBinding(inputs, outputs) if self._options.signature_names else ByBinding(),
+            signature_names=ByBinding(_aliases(inputs, input_aliases), _aliases(outputs, output_aliases)),
             picture_scales=scales,
         )
 

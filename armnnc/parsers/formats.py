@@ -1,9 +1,14 @@
 """Tells a file's format from its content, and says what a file is when it is no model."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from armnnc.errors import InvalidModelError, UsageError
-from armnnc.files import InputFile
+from armnnc.files import InputFile, PathLike, opened
+from armnnc.parsers.bundles import unpacked
 from armnnc.parsers.scope import Lowerable
 from armnnc.serializer.records import IDENTIFIER
 
@@ -12,6 +17,7 @@ _KERAS = "a Keras model; export it with tf.lite.TFLiteConverter.from_keras_model
 _TENSORFLOW = (
     "a TensorFlow graph or checkpoint; export it with tf.lite.TFLiteConverter.from_saved_model(folder).convert()"
 )
+_SAVED_MODEL = "a TensorFlow SavedModel; export it with tf.lite.TFLiteConverter.from_saved_model(folder).convert()"
 _ARCHIVE = "an archive; unpack it and pass the .tflite or .onnx file inside"
 
 # Patterns for the first bytes, tried in order.
@@ -31,10 +37,17 @@ _OTHER_FILES = [
         rb'.{4}\x00{4}\{\s*"',
         "a safetensors file, which holds weights but no graph; load it in PyTorch and use torch.onnx.export",
     ),
+    (rb"\x08\x01\x12.{1,5}\x0a.{1,5}(\x12|\x0a\x02v)|saved_model_schema_version:", f"the graph of {_SAVED_MODEL}"),
     (
-        rb"\x08\x01\x12.{1,5}\x0a.{1,5}(\x12|\x0a\x02v)|\x0a.{1,3}\x0a.{1,200}\x12.(Placeholder|Const|NoOp)|model_checkpoint_path:",
+        rb"\x0a.{1,3}\x0a.{1,200}\x12.(Placeholder|Const|NoOp)|model_checkpoint_path:",
         _TENSORFLOW,
     ),
+    (
+        rb".{4}ORTM",
+        "an .ort file, ONNX Runtime's optimised form of a model; convert the .onnx file that it was made from",
+    ),
+    (rb".{4}ET\d\d", "an ExecuTorch program; export the model with torch.onnx.export or litert-torch"),
+    (rb"LITERTLM", "a LiteRT-LM bundle; convert the .tflite file that went into it"),
     (rb"GGUF", "a GGUF file; export the original model to ONNX"),
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "an image"),
     (rb"\x93NUMPY", "a NumPy array"),
@@ -88,6 +101,16 @@ def format_of(file: InputFile) -> str:
             "pipe a binary one through PowerShell's >"
         )
     raise InvalidModelError(f"{file.name} is not a TfLite, ONNX or .armnn file, or its beginning is damaged")
+
+
+@contextmanager
+def opened_model(path: PathLike) -> Iterator[InputFile]:
+    """As `opened`, but of a bundle it gives the model, and it says what a folder is."""
+    if os.path.isdir(path):
+        is_saved_model = any(Path(path, name).exists() for name in ("saved_model.pb", "saved_model.pbtxt"))
+        raise InvalidModelError(f"{path} is {_SAVED_MODEL if is_saved_model else 'a folder, not a model file'}")
+    with opened(path) as file, unpacked(file) as model:
+        yield model
 
 
 def source_format(file: InputFile) -> str:

@@ -9,9 +9,9 @@ from armnnc.network.conversion import amend_record
 from armnnc.network.graph import Origin
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import caches
-from armnnc.parsers.bindings import unique_names
+from armnnc.parsers.bindings import note_doubles, note_left_out, unique_names
 from armnnc.parsers.ends import unique_ids
-from armnnc.parsers.padded.lengths import computed, highest, smaller
+from armnnc.parsers.padded.lengths import computed, highest, is_predicted, larger, smaller
 from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.scope import Scope
 
@@ -21,7 +21,9 @@ _USUAL_ROWS = 100
 def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) -> None:
     """`keys` has the tensor for each binding name."""
     b, graph, network = scope.b, scope.graph, scope.b.draft.network
+    keys = _without_empty_ones(scope, keys)
     values = {name: scope.value(key) for name, key in keys.items()}
+    note_doubles(b.draft, "output", [name for name, key in keys.items() if graph.port(key).is_double])
     _refuse_open_lengths(values, options.max_rows)
     inputs = {binding.name: binding.value for binding in network.inputs}
     pairs = caches.caches_to_shorten(scope, options.kv_cache, keys, values)
@@ -49,6 +51,15 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
     amend_record(network, padded_outputs=padded_outputs, kv_cache=pairs, cache_shift=max(shifts, default=None))
 
 
+def _without_empty_ones(scope: Scope, keys: Mapping[str, str]) -> dict[str, str]:
+    empty = {name: key for name, key in keys.items() if not scope.value(key).size}
+    if len(empty) == len(keys):
+        raise UnsupportedModelError("at these sizes every output is empty, and Arm NN has no empty tensors")
+    note_left_out(scope.b.draft, "output", list(empty))
+    amend_record(scope.b.draft.network, empty_outputs=list(empty.values()))
+    return {name: key for name, key in keys.items() if name not in empty}
+
+
 def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> None:
     lengths = {name: list(open_axes(value).values()) for name, value in values.items() if open_axes(value)}
     for name in (name for name, sizes in lengths.items() if len(sizes) > 1):
@@ -68,7 +79,9 @@ def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> N
 
 def _padded(b: Builder, name: str, value: Value, rows: int) -> tuple[Value, Value]:
     ((axis, length),) = open_axes(value).items()
-    count = computed(b, smaller(b, length, rows), rows)
+    # The flag has bounded a predicted length already, and all that the model makes of it is kept.
+    rows = max(rows, highest(length)) if is_predicted(length) else rows
+    count = computed(b, larger(b, smaller(b, length, rows), 0), rows)
     b.draft.note(
         "note",
         f"output {name!r} is padded with zeros to {rows:,} entries on axis {axis}, and any further ones are dropped "

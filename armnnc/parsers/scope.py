@@ -96,6 +96,7 @@ class Conversion:
     state: State
     selection: Selection
     backend: str | None = None
+    max_rows: int | None = None
     # Conditions that are known only at run time, and whose branch or loop was refused.
     undecided: list[Value] = field(default_factory=list)
     # The axis on which each input that takes a cache of --kv-cache grows.

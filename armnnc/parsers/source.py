@@ -23,6 +23,11 @@ class Port(NamedTuple):
     # What a TfLite signature calls it.
     signature_name: str = ""
 
+    @property
+    def is_double(self) -> bool:
+        """Its `data_type` is then Float32."""
+        return self.type_name in ("double", "float64")
+
 
 class Node(NamedTuple):
     """Tensors go by keys that are unique in their graph; None is an absent optional one."""

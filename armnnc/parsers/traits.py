@@ -29,7 +29,7 @@ class OpTrait(Flag):
     VERBATIM = auto()
     # It runs even if no output depends on it.
     SIDE_EFFECTS = auto()
-    # It takes tensors of open length as they are.
+    # It takes tensors of open length, and shapes with such lengths in them, as they are.
     OPEN_LENGTHS = auto()
 
     # What it computes.

@@ -1,4 +1,4 @@
-"""The user's own inputs: .npz, .npy, ONNX .pb, images, or a folder of those."""
+"""The user's own inputs: .npz, .npy, ONNX .pb, images, WAV, CSV, or a folder of those."""
 
 import io
 import os
@@ -17,7 +17,7 @@ from armnnc.files import PathLike, opened
 from armnnc.network import Binding
 from armnnc.network.conversion import ConversionRecord
 from armnnc.network.tensor import Array
-from armnnc.samples import images
+from armnnc.samples import images, recordings, tables
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
 from armnnc.samples.folders import data_files
 from armnnc.samples.names import find_by_name
@@ -41,7 +41,7 @@ def _groups(path: PathLike, input_count: int) -> list[Group]:
         alone = input_count == 1 or _suffix(file) == ".npz"
         together.setdefault(file if alone else Path(file).parent, []).append(file)
     if not together:
-        raise InvalidModelError(f"{path} holds no .npz, .npy, .pb or image files")
+        raise InvalidModelError(f"{path} holds no .npz, .npy, .pb, image, WAV or CSV files")
     return list(together.values())
 
 
@@ -108,6 +108,12 @@ class FileSamples(Samples):
         is_mapped = suffix == ".npy" and os.path.isfile(path) and os.access(path, os.R_OK)
         is_picture = images.is_picture(path)
         name, content = (path, b"") if is_mapped else self._content(path)
+        if suffix in tables.DELIMITERS:
+            return tables.read_table(str(name), content, suffix, stem, self._names)
+        if suffix in recordings.SUFFIXES:
+            return {stem: recordings.clips_for(self._input_for(self._aliases.get(stem) or stem), str(name), content)}
+        if suffix in recordings.OTHER_SOUND:
+            raise InvalidModelError(f"{name} is a sound file that armnnc does not decode; {recordings.AS_PCM}")
         try:
             with warnings.catch_warnings(action="ignore"):
                 if suffix == ".pb":
@@ -132,8 +138,11 @@ class FileSamples(Samples):
             raise NotImplementedError("its data is in another file")
         return {tensor.name if tensor.name in self._names else stem: onnx.numpy_helper.to_array(tensor)}
 
+    def _input_for(self, stem: str) -> Binding:
+        return self._inputs[find_by_name(stem if len(self._names) > 1 else "", self._names, "input")]
+
     def _image(self, image: "Image", stem: str) -> Array:
-        binding = self._inputs[find_by_name(stem if len(self._names) > 1 else "", self._names, "input")]
+        binding = self._input_for(stem)
         if pixels := self._record.pixels.get(binding.name):  # the file itself applies the mean and the deviation
             return in_frame_order(pixels, images.image_input(image, binding, None, None))
         return images.image_input(image, binding, *self._scale_for(binding))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from armnnc.files import PathLike, reading
+from armnnc.samples import recordings, tables
 from armnnc.samples.images import is_picture
 
 TENSOR_SUFFIXES = (".npz", ".npy", ".pb")
@@ -39,11 +40,13 @@ def _holds_inputs(file: Path) -> bool:
 
 
 def _read_folder(path: PathLike) -> _Folder:
-    folder = _Folder([], [])
+    """Recordings count only where there are no tensors or pictures, and tables, which are often labels, last of all."""
     with reading(path):
-        for file in sorted(_visible_files(Path(path))):
-            (folder.used if _holds_inputs(file) else folder.skipped).append(file)
-    return folder
+        files = sorted(_visible_files(Path(path)))
+        used = list(filter(_holds_inputs, files))
+    for suffixes in (recordings.SUFFIXES, tables.DELIMITERS):
+        used = used or [file for file in files if file.suffix.lower() in suffixes]
+    return _Folder(used, sorted(set(files) - set(used)))
 
 
 def data_files(path: PathLike) -> Sequence[PathLike]:

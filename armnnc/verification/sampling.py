@@ -15,7 +15,7 @@ from armnnc.reference.evaluator import Tensors
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
 from armnnc.verification.judges.tolerance import Standards
-from armnnc.verification.pairing.pairs import Pairing
+from armnnc.verification.pairing.pairs import MismatchError, Pairing
 from armnnc.verification.pairing.regions import regions_of
 from armnnc.verification.source.process import CannotRunError, SourceProcess
 from armnnc.verification.source.runtime import SourceRun, SourceRuntime, SourceTensors
@@ -71,9 +71,13 @@ class Sampling:
         """The source computes the nodes `in_float` in float. Each trial is emptied when the next is asked for."""
         pairing = self._pairing
         regions = cache(partial(regions_of, pairing, in_float={node.position for node in in_float}))
+        # On large inputs, a model may predict a length that no memory holds.
+        with_wide = with_wide and not pairing.departures.record.predicted_lengths
         wide = self._samples.wide_attempts() if with_wide else iter(())
         runs = self._frames(state, in_float, wide) if pairing.state else self._separate_runs(in_float, wide)
         for run, is_wide in runs:
+            if problem := pairing.departures.misfit(run.tensors):
+                raise MismatchError(problem)
             given: Tensors = {
                 end.value: run.sample[end.name] for end in pairing.network.inputs if end.name in run.sample
             }

@@ -24,6 +24,8 @@ from armnnc.verification.source.runtime import SourceTensors
 
 # Gives the region of each paired value, if these values are fed.
 Regions = Callable[[frozenset[Value]], dict[Value, Region]]
+# The types that Arm NN lacks, and those that stand in for them.
+_NARROWED = {"int64": DataType.Signed32, "float64": DataType.Float32}
 
 
 def _kept_whole(pairing: Pairing) -> list[str]:
@@ -37,7 +39,8 @@ def _kept_whole(pairing: Pairing) -> list[str]:
 
 def wanted_keys(pairing: Pairing) -> list[str]:
     """What a trial needs from the source."""
-    return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing)]))
+    sized = (key for key in pairing.departures.room if key in pairing.makers)
+    return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing), *sized]))
 
 
 def _has_the_shape(pair: Pair, want: Array) -> bool:
@@ -52,7 +55,7 @@ def _has_the_shape(pair: Pair, want: Array) -> bool:
 
 def _has_the_type(pairing: Pairing, pair: Pair, want: Array) -> bool:
     data_type = pair.value.data_type
-    if want.dtype == data_type.dtype or (want.dtype == np.int64 and data_type is DataType.Signed32):
+    if want.dtype == data_type.dtype or _NARROWED.get(want.dtype.name) is data_type:
         return True
     if pairing.is_requantized and pair.value.info.is_scaled:
         return True

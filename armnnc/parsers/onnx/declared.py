@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import onnx
-from onnx import AttributeProto
+from onnx import AttributeProto, TensorProto
 
 from armnnc.errors import InvalidModelError
-from armnnc.network import Quantization
+from armnnc.network import DataType, Quantization
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.nodes import attribute_value, captured_names, nested_nodes, operator_of, text_of
 from armnnc.parsers.onnx.reader import DATA_TYPES, Model, domain_of, type_name
@@ -102,7 +102,7 @@ class DeclaredGraph(Graph):
         tensor = declared.tensor_type
         sizes = (size.dim_value if size.dim_value > 0 else text_of(size.dim_param) for size in tensor.shape.dim)
         shape = tuple(sizes) if tensor.HasField("shape") else None
-        data_type = DATA_TYPES.get(tensor.elem_type)
+        data_type = DataType.Float32 if tensor.elem_type == TensorProto.DOUBLE else DATA_TYPES.get(tensor.elem_type)
         quantization = self._quantization_read_with(key) if data_type is not None and data_type.is_quantized else None
         return Port(key, shape, type_name(tensor.elem_type) if tensor.elem_type else "", data_type, quantization)
 

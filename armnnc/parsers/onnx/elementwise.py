@@ -15,6 +15,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.ranges import may_be_infinite
 from armnnc.network.shapes import require
+from armnnc.parsers.doubles import as_double, as_single
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import DATA_TYPES, carrier_type, type_name
 from armnnc.parsers.traits import OpTrait
@@ -161,17 +162,14 @@ def dropout(
     return [x, b.full(x.shape, True, BOOL)] if node.wants(1) else [x]
 
 
-@onnx_op("Cast", traits=OpTrait.VERBATIM, limits="to Arm NN's types; double is computed in float32")
+@onnx_op(
+    "Cast", traits=OpTrait.VERBATIM | OpTrait.ELEMENTWISE, limits="to Arm NN's types; double is computed in float32"
+)
 def cast(b: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     if to not in DATA_TYPES and to != TensorProto.DOUBLE:
         raise UnsupportedModelError(f"Arm NN has no {type_name(to)} tensors")
     result = b.cast(x, carrier_type(to))
-    if to == TensorProto.DOUBLE and not x.is_constant:
-        b.draft.note("approximation", "what the source computes in double is computed in float32")
-        b.draft.is_double[result] = True
-    elif to == TensorProto.FLOAT and x.data_type.is_float:
-        b.draft.is_double.setdefault(result, False)
-    return result
+    return as_double(b, result) if to == TensorProto.DOUBLE else as_single(b, result, x)
 
 
 @onnx_op("CastLike", traits=OpTrait.VERBATIM)

@@ -14,11 +14,11 @@ def _from_axis(x: Value, axis: int) -> range:
     return range(normalize_axis(axis, x.rank), x.rank)
 
 
-def _affine(b: Builder, x: Value, scale: Value, shift: Value) -> Value:
+def affine(b: Builder, x: Value, scale: Value, shift: Value) -> Value:
     return b.add(b.mul(x, along_channels(b, scale, x.rank)), along_channels(b, shift, x.rank))
 
 
-@onnx_op("BatchNormalization", traits=OpTrait.PER_ITEM, limits="inference only")
+@onnx_op("BatchNormalization", limits="inference only")
 def batch_normalization(
     b: Builder,
     x: Value,
@@ -36,12 +36,12 @@ def batch_normalization(
         raise UnsupportedModelError("it is in training mode; export the model in inference mode")
     factor = b.div(scale, b.sqrt(b.add(variance, epsilon)))
     shift = b.sub(bias, b.mul(mean, factor))
-    return _affine(b, x, factor, shift) if spatial or scale.rank == 1 else b.add(b.mul(x, factor), shift)
+    return affine(b, x, factor, shift) if spatial or scale.rank == 1 else b.add(b.mul(x, factor), shift)
 
 
 @onnx_op("InstanceNormalization", traits=OpTrait.PER_ITEM, ranks=(at_least(2),))
 def instance_normalization(b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
-    return _affine(b, reductions.standardize(b, x, range(2, x.rank), epsilon)[0], scale, bias)
+    return affine(b, reductions.standardize(b, x, range(2, x.rank), epsilon)[0], scale, bias)
 
 
 @onnx_op("GroupNormalization", traits=OpTrait.PER_ITEM, ranks=(at_least(2),))
@@ -51,8 +51,8 @@ def group_normalization(
     """Up to opset 20 the scale and bias are given for each group, and later for each channel."""
     groups = reductions.standardize(b, b.reshape(x, (x.shape[0], num_groups, -1)), [2], epsilon)[0]
     if scale.size == x.shape[1]:
-        return _affine(b, b.reshape(groups, x.shape), scale, bias)
-    return b.reshape(_affine(b, groups, scale, bias), x.shape)
+        return affine(b, b.reshape(groups, x.shape), scale, bias)
+    return b.reshape(affine(b, groups, scale, bias), x.shape)
 
 
 @onnx_op("LayerNormalization")

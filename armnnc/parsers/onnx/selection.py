@@ -28,7 +28,7 @@ def non_zero(b: Builder, x: Value) -> Value:
 @onnx_op("Compress", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits=_OPEN)
 def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None) -> Value:
     if axis is None:
-        x, axis = operations.reshaped(b, x, [-1]) if open_axes(x) else b.reshape(x, [-1]), 0
+        x, axis = operations.reshaped(b, x, [-1]) if open_axes(x) else b.reshape(plain(b, x), [-1]), 0
     axis = normalize_axis(axis, x.rank)
     require(condition.rank == 1, "the condition must be a vector")
     positions, count = operations.where_true(b, _flags(b, operations.sliced(b, condition, 0, 0, sizes_of(x)[axis])))

@@ -11,7 +11,7 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import carrier_type
 from armnnc.parsers.registry import Ints
-from armnnc.parsers.sequences import evenly_spaced
+from armnnc.parsers.sequences import LIMITS, evenly_spaced
 from armnnc.parsers.traits import OpTrait
 
 
@@ -51,9 +51,9 @@ def size_of(b: Builder, x: Value) -> Value:
     return b.constant(x.size, I64)
 
 
-@onnx_op("Range", "com.microsoft.Range")
-def range_(b: Builder, start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Value:
-    return evenly_spaced(b, start, limit, delta)
+@onnx_op("Range", "com.microsoft.Range", traits=OpTrait.OPEN_LENGTHS, limits=LIMITS)
+def range_(b: Builder, start: Array, limit: Value, delta: Array, *, node: Context, stash_type: int = 1) -> Value:
+    return evenly_spaced(node.scope, node.node, start, limit, delta)
 
 
 @onnx_op("EyeLike", traits=OpTrait.VERBATIM)

@@ -51,7 +51,7 @@ def _same_totals(x: Value, kernel: Sequence[int], strides: Sequence[int]) -> lis
     return [(-(-size // stride) - 1) * stride + k - size for size, k, stride in zip(x.shape[2:], kernel, strides)]
 
 
-@onnx_op("Conv", traits=OpTrait.PER_ITEM, ranks=(at_least(3), at_least(3)))
+@onnx_op("Conv", ranks=(at_least(3), at_least(3)))
 def conv(
     b: Builder,
     x: Value,
@@ -77,7 +77,7 @@ def conv(
     return b.channels_first(convolution.convolve(b, b.channels_last(x), b.channels_last(weights), bias, window, group))
 
 
-@onnx_op("ConvTranspose", traits=OpTrait.PER_ITEM, ranks=(at_least(3), at_least(3)))
+@onnx_op("ConvTranspose", ranks=(at_least(3), at_least(3)))
 def conv_transpose(
     b: Builder,
     x: Value,
@@ -123,8 +123,8 @@ def _same_pool_pads(x: Value, kernel: Ints, strides: Sequence[int], *, upper: bo
     return [(before, max(total - before, 0)) for before, total in zip(befores, totals)]
 
 
-@onnx_op("MaxPool", traits=OpTrait.STORED | OpTrait.PER_ITEM)
-@onnx_op("AveragePool", "LpPool", traits=OpTrait.PER_ITEM)
+@onnx_op("MaxPool", traits=OpTrait.STORED)
+@onnx_op("AveragePool", "LpPool")
 def pool(
     b: Builder,
     x: Value,
@@ -251,12 +251,12 @@ def _raised(b: Builder, x: Value, p: float) -> Value:
     return functions.power(b, b.abs(x), b.constant(float(p)))
 
 
-@onnx_op("GlobalAveragePool", traits=OpTrait.PER_ITEM)
+@onnx_op("GlobalAveragePool", neutral=0)
 def global_average_pool(b: Builder, x: Value) -> Value:
     return reductions.mean(b, x, range(2, x.rank))
 
 
-@onnx_op("GlobalMaxPool", traits=OpTrait.PER_ITEM)
+@onnx_op("GlobalMaxPool", neutral=-np.inf)
 def global_max_pool(b: Builder, x: Value) -> Value:
     return reductions.reduce(b, x, ReduceOperation.Max, range(2, x.rank))
 

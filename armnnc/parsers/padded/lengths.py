@@ -21,6 +21,8 @@ class Count:
     # The counts whose rows these are.
     sources: tuple["Size", ...] = field(default=(), compare=False)
     needs: list[float] = field(default_factory=list, compare=False)
+    # It follows from a length that the model predicts, and that --max-rows bounds.
+    is_predicted: bool = field(default=False, compare=False)
 
 
 class Length:
@@ -61,10 +63,10 @@ class Length:
 Size = int | Length
 
 
-def counted(value: Value, most: int, least: int = 0, sources: tuple[Size, ...] = ()) -> Size:
+def counted(value: Value, most: int, least: int = 0, sources: tuple[Size, ...] = (), predicted: bool = False) -> Size:
     if value.is_constant or least == most:
         return int(value.data.item()) if value.is_constant else most
-    return Length([(Count(value, least, most, sources), 1)])
+    return Length([(Count(value, least, most, sources, is_predicted=predicted), 1)])
 
 
 def highest(size: Size) -> int:
@@ -88,6 +90,21 @@ def divided(size: Size, by: Size) -> Size | None:
     if not isinstance(size, Length):
         return size // by
     return Length([(count, factor // by) for count, factor in size.terms.items()], size.constant // by)
+
+
+def floored(b: Builder, size: Size, by: int) -> Size:
+    """The quotient, rounded down."""
+    constant = size.constant if isinstance(size, Length) else size
+    if (whole := divided(size - constant, by)) is not None:
+        return whole + constant // by
+    return counted(
+        b.floor_div(computed(b, size), by), highest(size) // by, lowest(size) // by, predicted=is_predicted(size)
+    )
+
+
+def is_predicted(size: Size) -> bool:
+    counts = size.terms if isinstance(size, Length) else ()
+    return any(count.is_predicted for count in counts)
 
 
 def need(size: Size, rows: float = inf) -> None:
@@ -114,7 +131,12 @@ def smaller(b: Builder, first: Size, second: Size) -> Size:
     most = min(highest(first), highest(second))
     # In float, because some releases turn an integer Maximum and Minimum into a layer that takes no integers.
     value = b.minimum(*(b.cast(computed(b, size, most), F32) for size in (first, second)))
-    return counted(b.cast(value, I32), most, min(lowest(first), lowest(second)))
+    return counted(
+        b.cast(value, I32),
+        most,
+        min(lowest(first), lowest(second)),
+        predicted=is_predicted(first) or is_predicted(second),
+    )
 
 
 def larger(b: Builder, first: Size, second: Size) -> Size:

@@ -1,5 +1,6 @@
 """What operators do to padded tensors, whatever the format. Each refuses where the padding would show."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from math import inf, prod
@@ -9,6 +10,7 @@ import numpy as np
 
 from armnnc.builder import Builder, compaction, gathering
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.movement import PadMode
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, Value
 from armnnc.network.shapes import normalize_axis, require, with_size
@@ -24,7 +26,14 @@ from armnnc.parsers.padded.lengths import (
     need,
     smaller,
 )
-from armnnc.parsers.padded.values import elements_in, holds_positions, open_axes, plain, sizes_of, with_sizes
+from armnnc.parsers.padded.values import (
+    has_finite_padding,
+    holds_positions,
+    open_axes,
+    plain,
+    sizes_of,
+    with_sizes,
+)
 
 
 def refuse(what: str) -> NoReturn:
@@ -64,21 +73,33 @@ def coordinates_of_true(b: Builder, flags: Value, data_type: DataType, axis: int
     return with_sizes(b, data, replaced((count, count), axis, flags.rank), holds_positions=True)
 
 
+def _round_open_axes(sizes: Sequence[Size]) -> list[Size]:
+    """The elements before the first open axis, and those from each open axis up to the next."""
+    runs: list[Size] = [1]
+    for size in sizes:
+        if isinstance(size, Length):
+            runs.append(size)
+        else:
+            runs[-1] *= size
+    return runs
+
+
+def _left_over(before: Sequence[Size], given: Sequence[Size]) -> Size:
+    """The size that -1 stands for beside the given ones. Equal sizes cancel first, since lengths have no product."""
+    common = Counter(before) & Counter(given)
+    rest = divided(*(prod((Counter(sizes) - common).elements()) for sizes in (before, given)))
+    return refuse("splits an axis") if rest is None else rest
+
+
 def reshaped(b: Builder, x: Value, target: Sequence[Size]) -> Value:
     """The target may have one -1. An open axis must keep the number of elements before it."""
-    sizes, before = list(target), sizes_of(x)
+    sizes = list(target)
     if -1 in sizes:
-        rest = divided(elements_in(x), prod(size for size in sizes if size != -1))
-        sizes[sizes.index(-1)] = refuse("splits an axis") if rest is None else rest
-
-    def round_open_axis(shape: Sequence[Size]) -> tuple[Size, Size] | None:
-        axes = [axis for axis, size in enumerate(shape) if isinstance(size, Length)]
-        return (prod(shape[: axes[0]]), prod(shape[axes[0] :])) if len(axes) == 1 else None
-
-    same_axes = [size for size in before if size != 1] == [size for size in sizes if size != 1]
-    if not (same_axes or (round_open_axis(before) or ()) == round_open_axis(sizes)):
+        sizes[sizes.index(-1)] = _left_over(sizes_of(x), [size for size in sizes if size != -1])
+    if _round_open_axes(sizes_of(x)) != _round_open_axes(sizes):
         refuse("interleaves the rows of an axis")
-    return with_sizes(b, b.reshape(plain(b, x), list(map(highest, sizes))), sizes, holds_positions(x))
+    data = b.reshape(plain(b, x), list(map(highest, sizes)))
+    return with_sizes(b, data, sizes, holds_positions(x), has_finite_padding(x))
 
 
 def broadcast(b: Builder, x: Value, target: Sequence[Size]) -> Value:
@@ -141,6 +162,41 @@ def padded(b: Builder, x: Value, pads: Mapping[int, tuple[Size, Size]], value: f
         else:
             data = b.pad_axis(data, axis, before, after, value)
         sizes[axis] = size + after + before
+    return with_sizes(b, data, sizes)
+
+
+def _read_at(b: Builder, x: Value, axis: int, places: Value, size: Size) -> Value:
+    """Along an axis of that size. Places beyond either end read the element at that end."""
+    last = b.cast(computed(b, size - 1), F32)
+    return gathering.gather(b, x, b.relu(b.minimum(places, last)), axis)
+
+
+def with_last_repeated(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """A plain value whose padding on those axes repeats the last real element."""
+    data = plain(b, x)
+    for axis in axes:
+        data = _read_at(b, data, axis, compaction.places_up_to(b, x.shape[axis]), sizes_of(x)[axis])
+    return data
+
+
+def extended(b: Builder, x: Value, pads: Mapping[int, tuple[Size, Size]], mode: PadMode) -> Value:
+    """Padded with its own elements."""
+    data, sizes = plain(b, x), list(sizes_of(x))
+    for axis, (before, after) in pads.items():
+        size = sizes[axis]
+        if isinstance(before, Length) or isinstance(after, Length):
+            refuse("mirrors or repeats as many elements as an axis has")
+        if not (isinstance(size, Length) and (before or after)):
+            data = b.pad(data, [(before, after) if other == axis else (0, 0) for other in range(x.rank)], mode)
+        elif mode not in ("reflect", "edge") or min(before, after) < 0:
+            refuse("wraps round, or crops, an axis")
+        else:
+            places = b.sub(compaction.places_up_to(b, highest(size) + before + after), before)
+            if mode == "reflect":
+                last = b.cast(computed(b, size - 1), F32)
+                places = b.sub(last, b.abs(b.sub(last, b.abs(places))))
+            data = _read_at(b, data, axis, places, size)
+        sizes[axis] = size + before + after
     return with_sizes(b, data, sizes)
 
 

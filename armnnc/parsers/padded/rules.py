@@ -2,17 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.errors import UnsupportedModelError
-from armnnc.network import Value
+from armnnc.network import BinaryOperation, Trait, Value
+from armnnc.network.ranges import may_be_infinite
 from armnnc.network.shapes import require
 from armnnc.parsers.padded.lengths import Length, Size
 from armnnc.parsers.padded.operations import broadcast_sizes, refuse
-from armnnc.parsers.padded.values import Padded, Sizes, as_sizes, holds_positions, plain, sizes_of, with_sizes
+from armnnc.parsers.padded.values import (
+    Padded,
+    Sizes,
+    as_sizes,
+    has_finite_padding,
+    holds_positions,
+    plain,
+    sizes_of,
+    with_sizes,
+)
 from armnnc.parsers.registry import known
 from armnnc.parsers.source import Node
 from armnnc.parsers.traits import OpTrait
@@ -106,12 +117,44 @@ class Rules:
         rules = [self._on_sizes.get(call.operator), _rearranged_sizes] if all(map(_is_sizes, call.given)) else []
         for rule in filter(None, [*rules, self._on_tensors.get(call.operator), *self._by_properties]):
             if (results := rule(call)) is not None:
-                return [results] if isinstance(results, Value) else results
+                return _with_finite_padding(call, [results] if isinstance(results, Value) else results)
         if any(isinstance(value, Padded) for value in call.inputs):
             raise UnsupportedModelError(
                 "armnnc cannot apply this operator to a tensor whose length depends on the data"
             )
         return call.ordinary()
+
+
+def _keeps_finite(result: Value, inputs: Sequence[Value]) -> bool:
+    """Whether the elementwise layers between the inputs and the result make no NaN or infinity of finite padding."""
+    padded = {value.padded for value in inputs if isinstance(value, Padded)}
+
+    @cache
+    def reads_padding(value: Value) -> bool:
+        return value in padded or (value not in inputs and any(map(reads_padding, value.operands)))
+
+    @cache
+    def is_finite(value: Value) -> bool:
+        if value in padded or not value.data_type.is_float:
+            return True
+        if not reads_padding(value):
+            return not may_be_infinite(value)
+        divides = value.made_by and value.made_by.choice is BinaryOperation.Div and reads_padding(value.operands[1])
+        return not (divides or Trait.PARTIAL in value.made_by_traits) and all(map(is_finite, value.operands))
+
+    return is_finite(result)
+
+
+def _with_finite_padding(call: Call, results: Inputs) -> Inputs:
+    """Marks the results whose padding is finite because that of the inputs is."""
+    traits = call.node.traits
+    data = call.given[:1] if OpTrait.REARRANGES in traits else call.given
+    if OpTrait.ELEMENTWISE in traits:
+        data = [value for value in data if isinstance(value, Padded)]
+    if traits & (OpTrait.ELEMENTWISE | OpTrait.REARRANGES | OpTrait.JOINS) and all(map(has_finite_padding, data)):
+        for result in (result for result in results if isinstance(result, Padded)):
+            result.is_finite |= OpTrait.ELEMENTWISE not in traits or _keeps_finite(result.padded, call.given)
+    return results
 
 
 def _is_sizes(value: Value) -> bool:
@@ -127,9 +170,7 @@ def _elementwise(call: Call) -> Inputs | None:
 
 
 def _by_its_lowering(call: Call) -> Inputs | None:
-    if OpTrait.OPEN_LENGTHS not in call.node.traits:
-        return None
-    return call.lower([plain(call.b, value) if isinstance(value, Sizes) else value for value in call.inputs])
+    return call.lower(list(call.inputs)) if OpTrait.OPEN_LENGTHS in call.node.traits else None
 
 
 def arithmetic(function: Callable[[Size, Size], Size | None]) -> Rule:

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from armnnc.builder import Builder, compaction
+from armnnc.builder.emitter import F32
 from armnnc.network import DataType, TensorInfo, Value
 from armnnc.network.tensor import Array
 from armnnc.parsers.padded.lengths import Length, Size, computed, highest
@@ -15,26 +16,30 @@ class Padded(Value):
     """`padded` has room for the most that `sizes` can be. What lies beyond them may be anything.
 
     With `holds_positions`, no element is negative, and the padding is 0 or repeats an element that counts.
+    With `is_finite`, the padding holds no NaN or infinity, so a product with 0 clears it.
     """
 
-    def __init__(self, padded: Value, sizes: Sequence[Size], holds_positions: bool) -> None:
+    def __init__(self, padded: Value, sizes: Sequence[Size], holds_positions: bool, is_finite: bool) -> None:
         super().__init__(padded.info)
         self.padded, self.sizes, self.holds_positions = padded, tuple(sizes), holds_positions
+        self.is_finite = is_finite or not padded.data_type.is_float
 
 
 class Sizes(Value):
-    """A small tensor of integers, some of which are open lengths."""
+    """A small tensor of whole numbers, some of which are open lengths."""
 
     def __init__(self, entries: Array, data_type: DataType) -> None:
         super().__init__(TensorInfo(entries.shape, data_type))
         self.entries = entries
 
 
-def with_sizes(b: Builder, data: Value, sizes: Sequence[Size], holds_positions: bool = False) -> Value:
+def with_sizes(
+    b: Builder, data: Value, sizes: Sequence[Size], holds_positions: bool = False, is_finite: bool = False
+) -> Value:
     """The leading part of `data` with those sizes: a plain value, if none is open."""
     data = b.take_ranges(data, [range(highest(size)) for size in sizes])
     is_open = any(isinstance(size, Length) for size in sizes)
-    return Padded(data, sizes, holds_positions) if is_open else data
+    return Padded(data, sizes, holds_positions, is_finite) if is_open else data
 
 
 def as_sizes(b: Builder, entries: Array | Sequence[Size] | Size, data_type: DataType) -> Value:
@@ -54,6 +59,10 @@ def elements_in(x: Value) -> Size:
 
 def holds_positions(x: Value) -> bool:
     return isinstance(x, Padded) and x.holds_positions
+
+
+def has_finite_padding(x: Value) -> bool:
+    return isinstance(x, Padded) and x.is_finite
 
 
 def open_axes(x: Value) -> dict[int, Length]:
@@ -77,8 +86,10 @@ def plain(b: Builder, x: Value) -> Value:
 
 def filled(b: Builder, x: Value, value: float, axes: Sequence[int] | None = None) -> Value:
     """A plain value whose padding on those axes, or on all, holds `value`."""
-    data = plain(b, x)
+    data, is_finite = plain(b, x), x.data_type is F32 and has_finite_padding(x)
     for axis, size in open_axes(x).items():
         if axes is None or axis in axes:
-            data = compaction.filled(b, data, computed(b, size), axis, value)
+            fill = compaction.masked if is_finite else compaction.filled
+            data = fill(b, data, computed(b, size), axis, value)
+            is_finite = is_finite and np.isfinite(value)
     return data

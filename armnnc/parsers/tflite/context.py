@@ -55,8 +55,6 @@ def fused(b: Builder, x: Value, function: int) -> Value:
 def stored_as(b: Builder, value: Value, tensor: SourceTensor) -> Value:
     """A real value in the type and quantisation of that tensor."""
     if (data_type := data_type_of(tensor)) is None:
-        if tensor.type_name == "FLOAT64" and value.is_constant:
-            return value
         raise UnsupportedModelError(f"Arm NN has no {tensor.type_name.lower()} tensors")
     quantization = stated_quantization(tensor) if value.data_type is F32 else None
     if quantization and data_type.is_quantized:

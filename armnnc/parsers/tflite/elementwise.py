@@ -9,6 +9,7 @@ from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
+from armnnc.parsers.doubles import as_double, as_single
 from armnnc.parsers.tflite import fixed_point, ignored_scales
 from armnnc.parsers.tflite.context import Context, fused, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of, stated_quantization
@@ -164,9 +165,10 @@ def gelu(b: Builder, x: Value, *, approximate: bool = False) -> Value:
     return functions.gelu(b, x, by_tanh=approximate)
 
 
-@tflite_op("CAST", traits=OpTrait.STORED)
+@tflite_op("CAST", traits=OpTrait.STORED | OpTrait.ELEMENTWISE)
 def cast(b: Builder, x: Value, *, node: Context, in_data_type: int = 0, out_data_type: int = 0) -> Value:
-    return b.cast(x, node.output_type())
+    result = b.cast(x, node.output_type())
+    return as_double(b, result) if node.output().type_name == "FLOAT64" else as_single(b, result, x)
 
 
 @tflite_op("DENSIFY", traits=OpTrait.STORED)

@@ -8,7 +8,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints
-from armnnc.parsers.tflite import noise, padded, selection  # noqa: F401 (they register themselves)
+from armnnc.parsers.tflite import noise, padded, padded_layers, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import ANY, OpTrait, at_least
 from armnnc.reference.numbers import FLOAT_MAX

@@ -9,7 +9,7 @@ from armnnc.network.shapes import broadcast_shape, require
 from armnnc.network.tensor import Array
 from armnnc.parsers.operands import size_along
 from armnnc.parsers.registry import Ints, known
-from armnnc.parsers.sequences import evenly_spaced
+from armnnc.parsers.sequences import LIMITS, evenly_spaced
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import ANY, OpTrait, at_least
 
@@ -195,6 +195,6 @@ def fill(b: Builder, shape: Ints, value: Value) -> Value:
     return b.broadcast_to(value, shape)
 
 
-@tflite_op("RANGE")
-def range_(b: Builder, start: Array, limit: Array, delta: Array) -> Value:
-    return evenly_spaced(b, start, limit, delta)
+@tflite_op("RANGE", traits=OpTrait.OPEN_LENGTHS, limits=LIMITS)
+def range_(b: Builder, start: Array, limit: Value, delta: Array, *, node: Context) -> Value:
+    return evenly_spaced(node.scope, node.node, start, limit, delta)

@@ -2,6 +2,8 @@
 
 import operator
 
+from armnnc.builder.emitter import F32
+from armnnc.builder.movement import PadMode
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axes, normalize_axis, require
 from armnnc.parsers.padded import operations
@@ -29,7 +31,7 @@ def _stand_in(call: Call) -> Value:
 @rule("CAST", on_sizes=True)
 def _cast_sizes(call: Call) -> Value | None:
     data_type = _stand_in(call).data_type
-    return as_sizes(call.b, entries_of(call[0]), data_type) if data_type.is_wide_integer else None
+    return as_sizes(call.b, entries_of(call[0]), data_type) if data_type.is_wide_integer or data_type is F32 else None
 
 
 @rule("SHAPE")
@@ -142,3 +144,16 @@ def _pad(call: Call) -> Value:
 @rule("FILL")
 def _fill(call: Call) -> Value:
     return operations.broadcast(call.b, call[1], call.sizes(0, "shape") or ())
+
+
+@rule("BROADCAST_TO")
+def _broadcast_to(call: Call) -> Value:
+    return operations.broadcast(call.b, call[0], call.sizes(1, "shape") or ())
+
+
+@rule("MIRROR_PAD")
+def _mirror_pad(call: Call) -> Value:
+    pads = call.sizes(1, "paddings") or []
+    require(len(pads) == 2 * call[0].rank, f"{len(pads)} pads do not fit {call[0].rank} axes")
+    mode: PadMode = "symmetric" if call.attributes.get("mode") else "reflect"
+    return operations.extended(call.b, call[0], dict(enumerate(zip(pads[::2], pads[1::2]))), mode)

@@ -25,7 +25,7 @@ _POOLS = {
 }
 
 
-def _window(padding: int, sizes: Sequence[int], kernel: Sequence[int], strides: Ints, dilations: Ints) -> Window:
+def window_of(padding: int, sizes: Sequence[int], kernel: Sequence[int], strides: Ints, dilations: Ints) -> Window:
     require(padding in (_SAME, _VALID), f"padding {padding} is unknown")
     pads = same_pads(sizes, kernel, strides, dilations) if padding == _SAME else [(0, 0)] * len(strides)
     return Window(strides, pads, dilations)
@@ -62,7 +62,7 @@ def conv_2d(
     fused_activation_function: int,
     quantized_bias_type: int,
 ) -> Value:
-    window = _window(
+    window = window_of(
         padding, x.shape[1:3], weights.shape[1:3], (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     )
     groups = x.shape[-1] // weights.shape[-1]
@@ -86,7 +86,7 @@ def depthwise_conv_2d(
     fused_activation_function: int,
     depth_multiplier: int,
 ) -> Value:
-    window = _window(
+    window = window_of(
         padding, x.shape[1:3], weights.shape[1:3], (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     )
     result = convolution.depthwise(b, x, _per_channel(b, weights, 3, node), node.bias(bias, 0, 1), window)
@@ -113,7 +113,7 @@ def conv_3d(
     require(len(given) >= (2 if node.node.operator == "CONV_3D" else 3), "an input is missing")
     if node.node.operator == "CONV_3D":
         x, weights, *bias = given
-        window = _window(padding, x.shape[1:4], weights.shape[:3], strides, dilations)
+        window = window_of(padding, x.shape[1:4], weights.shape[:3], strides, dilations)
         result = convolution.convolve(b, x, b.move_axis(weights, -1, 0), next(iter(bias), None), window)
     else:
         shape, weights, x, *bias = given
@@ -137,7 +137,7 @@ def _transposed(
     """The padding is that of the convolution from the output back to the input."""
     kernel = weights.shape[1:-1]
     require(len(sizes) == len(strides), "the output shape does not fit the input's rank")
-    window = _window(padding, sizes, kernel, strides, dilations)
+    window = window_of(padding, sizes, kernel, strides, dilations)
     full = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(x.shape[1:], strides, kernel, dilations)]
     pads = [(before, whole - size - before) for (before, _), whole, size in zip(window.pads, full, sizes)]
     return convolution.convolve_transposed(b, x, weights, bias, window._replace(pads=pads))
@@ -216,7 +216,7 @@ def pool(
     fused_activation_function: int,
 ) -> Value:
     kernel = filter_height, filter_width
-    window = _window(padding, x.shape[1:3], kernel, (stride_h, stride_w), (1, 1))
+    window = window_of(padding, x.shape[1:3], kernel, (stride_h, stride_w), (1, 1))
     return fused(b, pooling.pool(b, x, _POOLS[node.node.operator], kernel, window), fused_activation_function)
 
 

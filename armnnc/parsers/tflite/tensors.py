@@ -17,8 +17,9 @@ from armnnc.parsers.tflite.sparsity import densify
 
 
 def data_type_of(tensor: SourceTensor) -> DataType | None:
-    known = tensor.type_name in DTYPES and tensor.type_name != "FLOAT64"
-    return DataType.of(DTYPES[tensor.type_name]) if known else None
+    if tensor.type_name == "FLOAT64":
+        return F32
+    return DataType.of(DTYPES[tensor.type_name]) if tensor.type_name in DTYPES else None
 
 
 def _scale_axis(tensor: SourceTensor) -> int:

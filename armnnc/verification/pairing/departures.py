@@ -67,6 +67,8 @@ class Departures:
         self.fixed = {key: stored.array() for key, stored in record.set_inputs.items()}
         self.random = record.random_inputs
         self.tensors = {"input": record.tensors.inputs, "output": record.tensors.outputs}
+        # The most elements that the file allows for in these tensors of the source.
+        self.room = record.predicted_lengths | dict.fromkeys(record.empty_outputs, 0)
         self.fits: dict[str, Fit] = {}
         self.counts: dict[str, str] = {}
         for present, past in record.kv_cache.items():
@@ -78,10 +80,21 @@ class Departures:
             self.fits[count] = RowCount(axis - value.rank, value.shape[axis])
             self.counts[count] = name
 
+    def misfit(self, tensors: Mapping[str, Array]) -> str:
+        """Says so if the source has made a tensor that the file has no room for."""
+        for key, room in self.room.items():
+            if key in tensors and (size := tensors[key].size) > room:
+                if not room:
+                    return f"the file lacks the output {key!r}, which is not empty"
+                predicted = f"on a sample the model predicts {size:,} entries for {key!r}"
+                return f"{predicted}, and the file has room for {room:,}: raise --max-rows"
+        return ""
+
     def expected(self, role: str, keys: Sequence[str], found: Mapping[str, str]) -> list[str]:
         """The tensors of the file's bindings, given those that it would have without departures."""
         named = [key for key in self.tensors[role].values() if key in keys]
         ordered = [*named, *(key for key in keys if key not in named)]
         if role == "output":
-            return [*ordered, *(found[name] for name in self.counts.values())]
+            bound = (key for key in ordered if key not in self.record.empty_outputs)
+            return [*bound, *(found[name] for name in self.counts.values())]
         return [*(key for key in ordered if key not in self.fixed and key not in self.random), *self.random]

@@ -94,7 +94,8 @@ class Pairing:
         self.inputs = _keys(graph, network.inputs, graph.inputs, "input", departures)
         self.outputs = _keys(graph, network.outputs, graph.outputs, "output", departures)
         self.state = self._state()
-        self.nodes = needed_nodes(graph, self.outputs.values(), [*graph.inputs, *self.inputs.values()])
+        empty = [key for key in graph.tensors() if key in departures.record.empty_outputs]
+        self.nodes = needed_nodes(graph, [*self.outputs.values(), *empty], [*graph.inputs, *self.inputs.values()])
         self.makers = {key: node for node in self.nodes for key in node.writes if key not in self.inputs.values()}
         self._require_inputs()
         self.has_float16 = any(value.data_type is DataType.Float16 for layer in self.layers for value in layer.outputs)

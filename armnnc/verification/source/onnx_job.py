@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.graph import OnnxGraph
 from armnnc.parsers.onnx.reader import domain_of
+from armnnc.parsers.scope import needed_nodes
 from armnnc.parsers.source import Node
 from armnnc.verification.source.onnx_rewrites import (
     ask_for_full_accuracy,
@@ -18,6 +19,7 @@ from armnnc.verification.source.onnx_rewrites import (
     centre_instance_norms,
     compute_in_float,
     expand_attention_masks,
+    trim_noise,
 )
 from armnnc.verification.source.process import SourceProcess
 
@@ -77,13 +79,17 @@ def onnx_job(
     wanted: Sequence[str],
     process: SourceProcess,
     in_float: Sequence[Node],
+    padded_noise: Sequence[str],
 ) -> tuple[Any, ...]:
     source, proto = graph.model, onnx.ModelProto()
     proto.CopyFrom(source.proto)
     proto.ir_version = max(_KNOWN_IR_VERSIONS[0], min(proto.ir_version, _KNOWN_IR_VERSIONS[-1]))
     for field in ("node", "input", "output", "value_info"):
         proto.graph.ClearField(field)
-    proto.graph.node.extend(node.raw for node in nodes)
+    shaped = [node for node in graph.nodes if node.reads and not set(padded_noise).isdisjoint(node.writes)]
+    models = needed_nodes(graph, (key for node in shaped for key in node.reads), [*graph.inputs, *example])
+    proto.graph.node.extend({node.position: node.raw for node in (*nodes, *models)}.values())
+    trim_noise(proto, {node.writes[0]: node.reads[0] for node in shaped})
     for key, array in example.items():
         proto.graph.input.append(
             helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)

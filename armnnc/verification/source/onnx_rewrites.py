@@ -1,6 +1,6 @@
 """Changes to an ONNX model that keep its meaning, and get a more exact answer from ONNX Runtime."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import count
 from typing import Any, TypeVar
 
@@ -174,3 +174,16 @@ def expand_attention_masks(model: onnx.ModelProto) -> None:
             node.input[3] = w.op("Expand", node.input[3], w.op("Concat", queries, w.constant([1]), axis=0))
 
     _rewrite(model, _Writer("armnnc/expanded"), change)
+
+
+def trim_noise(model: onnx.ModelProto, likes: Mapping[str, str]) -> None:
+    """The file takes noise for the largest size. The source reads as much of it as the tensor in `likes` is long."""
+
+    def change(w: _Writer, node: onnx.NodeProto) -> None:
+        for position, name in enumerate(node.input):
+            if name in likes:
+                shape = w.op("Shape", likes[name])
+                node.input[position] = w.op("Slice", name, w.op("Sub", shape, shape), shape)
+
+    if likes:
+        _rewrite(model, _Writer("armnnc/trimmed"), change)

@@ -66,6 +66,8 @@ class SourceRuntime:
             else:
                 array = array.reshape(pairing.source_shape(binding))
             converted[key] = array if port.data_type is None else array.astype(port.data_type.dtype, copy=False)
+        for key in (key for key in converted if pairing.graph.port(key).is_double):
+            converted[key] = converted[key].astype(np.float64)
         return converted
 
     def _load(self, example: SourceTensors) -> None:
@@ -81,7 +83,8 @@ class SourceRuntime:
             from armnnc.verification.source.onnx_job import onnx_job
 
             try:
-                job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, self._in_float)
+                noise = self._pairing.departures.record.padded_noise
+                job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, self._in_float, noise)
             except ValueError as error:
                 raise CannotRunError("ONNX Runtime takes only names and paths in UTF-8") from error
         self._process.ask("load", graph.format, *job)
@@ -139,6 +142,6 @@ class SourceRuntime:
 
     def has_usable_outputs(self, tensors: SourceTensors) -> bool:
         outputs = (tensors[key] for key in self._pairing.outputs.values())
-        return all(
+        return not self._pairing.departures.misfit(tensors) and all(
             not np.isnan(array).any() and np.isfinite(array).any() for array in outputs if array.dtype.kind == "f"
         )

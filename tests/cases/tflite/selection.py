@@ -4,7 +4,8 @@ import numpy as np
 
 from tests.cases.onnx.selection import boxes_in
 from tests.cases.tflite.control import ANCHORS, detection_options
-from tests.cases.tflite.rows import B, F, N, case, graph
+from tests.cases.tflite.rows import SAME, B, F, N, case, graph, window
+from tests.cases.weights import W
 
 f32, i32 = np.float32, np.int32
 BOXES = boxes_in(30) + f32([0, 0, 0.1, 0])
@@ -65,3 +66,33 @@ case(
     custom=detection_options(num_classes=3, max_classes_per_detection=2),
     values=(None, (0, 1)),
 )
+
+
+def on_rows(name, build):
+    """`build` gets some of 9 rows of 4, and gives a matrix."""
+
+    @graph(f"open-{name}", values=(None, [1, 0, 1, 1, 0, 0, 1, 1, 0]))
+    def _(m):
+        x, places = m.input(F(9, 4)), m.op("WHERE", m.input(B(9)), out=N(dtype="int64"))
+        return padded(m, build(m, m.op("GATHER_ND", x, places, out=F())), 24)
+
+
+def attention(m, rows):
+    keys = m.op("FULLY_CONNECTED", rows, W(4, 4), W(4))
+    return m.op("BATCH_MATMUL", m.op("SOFTMAX", m.op("BATCH_MATMUL", rows, keys, adj_y=True), beta=1.0), rows)
+
+
+def convolutions(m, rows):
+    image = m.op("CONV_2D", m.op("RESHAPE", rows, [1, 1, -1, 4]), W(2, 1, 3, 4), W(2), **window(dilation=1))
+    image = m.op("DEPTHWISE_CONV_2D", image, W(1, 1, 2, 2), W(2), depth_multiplier=1, **window(dilation=1))
+    shape = m.op("MUL", m.op("SHAPE", image, out=N(4), out_type=2), [1, 1, 2, 1])
+    image = m.op("TRANSPOSE_CONV", shape, W(2, 1, 4, 2), image, out=F(), padding=SAME, stride_h=1, stride_w=2)
+    return m.op("RESHAPE", image, [-1, 2])
+
+
+on_rows("attention", attention)
+on_rows("convolutions", convolutions)
+on_rows("MEAN", lambda m, rows: m.op("SUB", rows, m.op("MEAN", rows, [0], keep_dims=True)))
+on_rows("REDUCE_MIN", lambda m, rows: m.op("SUB", rows, m.op("REDUCE_MIN", m.op("EXP", rows), [0])))
+on_rows("CUMSUM", lambda m, rows: m.op("CUMSUM", rows, 0, reverse=True))
+on_rows("MIRROR_PAD", lambda m, rows: m.op("MIRROR_PAD", rows, [[1, 2], [0, 0]]))
