@@ -12,20 +12,26 @@ from tests.cases.tflite.rows import S8, S16, TANH, W8, F, bias, state
 from tests.cases.weights import W
 from tests.support.oracle import runner
 from tests.verification.support import Verified, one_node, rewrite, unchanged
-from tools.tflite_maker import Maker, Spec
+from tools.tflite_maker import Maker, Spec, constant
 
 FLOAT_LSTM = one_node("UNIDIRECTIONAL_SEQUENCE_LSTM", *lstm_inputs(F(2, 1, 5)), out=F(), fused_activation_function=TANH)
 
 
-def integer_lstm(input_scale, weight_scale):
+def integer_lstm(input_scale, weight_scale, gate_steps=None):
+    """With `gate_steps`, it normalises each gate's sum, which counts in those."""
     x, hidden = S8(1, 1, 24, scale=input_scale), S8(1, 1, 32, scale=1 / 128, zero=0)
     matrices = [W8(32, size, scale=weight_scale) for size in (24, 32) for _ in range(4)]
+    biases, norms, sums = [bias(32, x, w) for w in matrices[:4]], [None] * 4, [Spec((0,), "float32") for _ in range(4)]
+    if gate_steps:
+        biases = [constant(np.zeros(32, "i4"), scale=2**-22) for _ in gate_steps]
+        norms = [constant(np.full(32, 4096, "i2"), scale=2**-12) for _ in gate_steps]
+        sums = [S16(0, scale=step) for step in gate_steps]
     return one_node(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        *[x, *matrices, None, None, None, *(bias(32, x, w) for w in matrices[:4]), None, None],
-        *[state(1, 32, like=hidden), state(1, 32, like=S16(scale=2**-11)), None, None, None, None],
+        *[x, *matrices, None, None, None, *biases, None, None],
+        *[state(1, 32, like=hidden), state(1, 32, like=S16(scale=2**-11)), *norms],
         out=hidden,
-        intermediates=[*(Spec((0,), "float32") for _ in range(4)), replace(hidden, shape=(0,))],
+        intermediates=[*sums, replace(hidden, shape=(0,))],
         fused_activation_function=TANH,
     )
 
@@ -71,8 +77,9 @@ def test_crossed_state_is_named(tmp_path):
     assert "cannot be fed to" in Verified(tmp_path, integer_lstm(0.02, 0.004)).failure(crossed)
 
 
-def test_the_gates_of_an_integer_lstm_saturate_as_litert_s_do(tmp_path):
-    assert Verified(tmp_path, integer_lstm(0.05, 0.02)).report.verified
+@pytest.mark.parametrize("gate_steps", [None, (2**-12, 2**-11, 2**-10, 2**-11)])
+def test_the_gates_of_an_integer_lstm_saturate_as_litert_s_do(gate_steps, tmp_path):
+    assert Verified(tmp_path, integer_lstm(0.05, 0.02, gate_steps)).report.verified
 
 
 def test_the_stream_goes_on_until_a_long_state_is_full(tmp_path):
