@@ -32,3 +32,8 @@ def check_folded_size(num_bytes: int) -> None:
 def check_unrolled_steps(steps: int) -> None:
     if steps > MAX_UNROLLED_STEPS:
         raise UnsupportedModelError(f"needs {steps:,} or more unrolled steps; the limit is {MAX_UNROLLED_STEPS:,}")
+
+
+def check_node_count(count: int) -> None:
+    if count > MAX_NODES_VISITED:
+        raise UnsupportedModelError(f"the model has more than {MAX_NODES_VISITED:,} nodes once unrolled")

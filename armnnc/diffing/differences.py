@@ -1,6 +1,7 @@
 """Names what differs between two networks: in bindings, in layers and in weights."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -11,6 +12,8 @@ from armnnc.network.tensor import Array
 from armnnc.network.work import weights_of
 from armnnc.reports.comparison import Change, WeightChange
 from armnnc.verification.judges.figures import Gap
+
+_PIECE = 1 << 18
 
 
 def paired_bindings(a: Sequence[Binding], b: Sequence[Binding]) -> dict[int, int]:
@@ -58,20 +61,34 @@ def _origin(network: Network, value: Value | None) -> str:
     return next((f"input {end.name!r}" for end in network.inputs if end.value is value), "a constant")
 
 
+def _pieces(tensor: ConstTensor) -> Iterator[tuple[Array, Array]]:
+    """Its stored and its real values, a few rows at a time, since a float64 copy of a large table would be larger."""
+    info, data = tensor.info, np.atleast_1d(tensor.data)
+    step = max(1, _PIECE * len(data) // max(data.size, 1))
+    for start in range(0, len(data), step):
+        stored, steps = data[start : start + step], info.quantization
+        if steps and steps.axis == 0:
+            fits = len(steps.scales) == len(data)
+            steps = replace(steps, scales=steps.scales[start : start + step]) if fits else None
+        yield stored, real_values(TensorInfo(stored.shape, info.data_type, steps), stored)
+
+
 def _weight_change(subject: str, name: str, before: ConstTensor, after: ConstTensor) -> Iterator[WeightChange]:
     if before.info.shape != after.info.shape or before == after:
         return
-    old, new = real_values(before.info, before.data), real_values(after.info, after.data)
-    if before.info == after.info:
-        bits = f"u{before.data.itemsize}"  # so that a sign of zero or the last digit of an int64 counts
-        changed = np.count_nonzero(before.data.view(bits) != after.data.view(bits))
-    else:
-        changed = np.count_nonzero(old != new)
-    if changed:
+    changed, largest, peak = 0, 0.0, 0.0
+    for (old_stored, old), (new_stored, new) in zip(_pieces(before), _pieces(after)):
+        if before.info == after.info:
+            bits = f"u{old_stored.itemsize}"  # so that a sign of zero or the last digit of an int64 counts
+            changed += np.count_nonzero(old_stored.view(bits) != new_stored.view(bits))
+        else:
+            changed += np.count_nonzero(old != new)
         gap = Gap(new, old, None)
-        peak = float(np.abs(old[np.isfinite(old)]).max(initial=0))
-        largest = float("inf") if gap.mismatches else gap.largest
-        yield WeightChange(subject, name, old.size, int(changed), largest, largest / peak if peak else None)
+        largest = max(largest, float("inf") if gap.mismatches else gap.largest)
+        peak = max(peak, float(np.abs(old[np.isfinite(old)]).max(initial=0)))
+    if changed:
+        size = before.info.num_elements
+        yield WeightChange(subject, name, size, int(changed), largest, largest / peak if peak else None)
 
 
 class Differences:

@@ -196,9 +196,10 @@ class ConstTensor(Tensor):
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return (
-            isinstance(other, ConstTensor) and self.info == other.info and self.data.tobytes() == other.data.tobytes()
-        )
+        if not (isinstance(other, ConstTensor) and self.info == other.info):
+            return False
+        bits = f"u{self.info.data_type.dtype.itemsize}"
+        return np.array_equal(self.data.view(bits), other.data.view(bits))
 
     def __hash__(self) -> int:
         return hash(self.info)

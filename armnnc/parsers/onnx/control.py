@@ -1,13 +1,13 @@
 """Control flow that can be decided at conversion time, and sequences of a known length."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 import onnx
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import I64
-from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
+from armnnc.limits import MAX_UNROLLED_STEPS, check_node_count, check_unrolled_steps
 from armnnc.network import TensorInfo, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.branches import Results, either_branch, repeats
@@ -29,6 +29,24 @@ def if_(
     return either_branch(node.scope, condition, branch)
 
 
+def _may_stop_early(body: onnx.GraphProto) -> bool:
+    """Unless it hands its condition on as it came, as exported `for` loops do."""
+    given = {each.name for each in body.input[1:2]}
+    given |= {each.output[0] for each in body.node if each.op_type == "Identity" and given.issuperset(each.input)}
+    return given.isdisjoint(each.name for each in body.output[:1])
+
+
+def _certain_trips(node: Context, trips: int) -> Iterator[int]:
+    """Unrolling up to the limit takes half a minute, so the second trip speaks for the rest. The first may differ."""
+    conversion = node.scope.conversion
+    for trip in range(trips):
+        before = conversion.nodes_visited
+        yield trip
+        if trip == 1:
+            check_unrolled_steps(trips)
+            check_node_count(conversion.nodes_visited + (conversion.nodes_visited - before) * (trips - 2))
+
+
 @onnx_op("Loop", traits=OpTrait.VERBATIM, limits=_KNOWN_TRIPS)
 def loop(
     b: Builder, trips: int | None, condition: Value | None, *initial: Value, node: Context, body: onnx.GraphProto
@@ -36,7 +54,11 @@ def loop(
     run, carried = node.body(body), list(initial)
     gathered: list[list[Value]] = []
     going = condition or b.constant(True)
-    for trip in count() if trips is None else range(trips):
+    if trips is None:
+        numbers: Iterable[int] = count()
+    else:
+        numbers = range(trips) if condition and _may_stop_early(body) else _certain_trips(node, trips)
+    for trip in numbers:
         if condition and not repeats(going):
             break
         check_unrolled_steps(trip + 1)
@@ -72,7 +94,7 @@ def scan(
     ]
     steps = size_along(*scanned[0][:2])
     check_unrolled_steps(steps)
-    for step in range(steps):
+    for step in _certain_trips(node, steps):
         results = run(
             [*carried, *(b.pick(x, axis, -1 - step if backwards else step) for x, axis, backwards in scanned)]
         )

@@ -92,14 +92,14 @@ def slow_chains(draft: Draft) -> dict[Value, Chain]:
     return {value: chain for value, chain in chains.items() if not all(goes_on(value, r) for r in readers[value])}
 
 
-def _positions(value: Value, source: Value) -> Array:
-    """Where in the flattened source each element of the value comes from."""
+def _positions(value: Value, source: Value, numbered: Array) -> Array:
+    """Where in the flattened source each element of the value comes from. `numbered` counts from 0, far enough."""
 
     @cache
     def of(each: Value) -> ConstTensor:
         info = TensorInfo(each.shape, I32)
         if each is source:
-            return ConstTensor(info, np.arange(each.size, dtype=np.int32))
+            return ConstTensor(info, numbered[: each.size])
         assert each.producer
         inputs = [operand.constant or of(operand) for operand in each.operands]
         (result,) = evaluate(each.producer.descriptor, inputs, [info], exact_integers=True)
@@ -145,6 +145,8 @@ class MergeMoves(Rewriter):
 
     def __init__(self, old: Draft, work: dict[Value, Chain]) -> None:
         super().__init__(old, work)
+        # Made once, since each step of a recurrence slices the whole sequence.
+        self._numbered = np.arange(max(chain.source.size for chain in work.values()), dtype=np.int32)
         # Old values that a layer is to take into its weights: the new source, and the channels picked.
         self._picked: dict[Value, tuple[Value, Array]] = {}
 
@@ -159,7 +161,7 @@ class MergeMoves(Rewriter):
                 flipped = replace(layer.descriptor, transpose_y=not layer.descriptor.transpose_y)
                 return self.b.emit(flipped, x, *y.operands)
         if (chain := self.work.get(value)) and chain.instructions > costs.PER_LAYER:
-            positions = _positions(value, chain.source)
+            positions = _positions(value, chain.source, self._numbered)
             if self._weighted_reader(value) and (order := _order_within_rows(positions, chain.source)) is not None:
                 self._picked[value] = self.b.reshape(self.new[chain.source], value.shape), order
                 return self.keep(layer, inputs)
