@@ -113,3 +113,32 @@ def test_without_litert_a_tflite_model_is_converted_and_not_verified(run):
         report = json.loads(run("convert", TFLITE, "-o", "m.armnn", "--json", *flags, program=("-c", hidden)).stdout)
         assert (report["verdict"], "not installed" in report["reason"]) == ("not verified", True)
         assert report["file"]["bytes"] == os.path.getsize("m.armnn")
+
+
+def test_a_header_is_the_same_on_every_system(run):
+    armnnc.convert(TFLITE, "模型.armnn", verify=False)
+    run("header", "模型.armnn")
+    text = Path("模型.hpp").read_bytes()
+    assert text == run("header", "模型.armnn", "-o", "-").stdout
+    assert (text.isascii(), b"\r" in text, b"class Model :" in text) == (True, False, True)
+
+
+def test_a_session_exchanges_bytes_unchanged_and_leaves_its_file_free(run):
+    """There is no Arm NN for Windows, so the runner is a script that answers a run with the input's first bytes."""
+    Path("echo.py").write_text(
+        """
+import sys
+requests, answers = sys.stdin.buffer, sys.stdout.buffer
+answers.write(b"armnn-run protocol 1 33.0.0 native nanoseconds CpuRef\\n")
+answers.flush()
+for line in requests:
+    parts = [requests.read(int(size)) for size in line.split()[1:]]
+    answers.write(b"ok 40\\n" + parts[0][:40].ljust(40))
+    answers.flush()
+"""
+    )
+    armnnc.convert(TFLITE, "m.armnn", verify=False)
+    image = np.frombuffer(b"\r\n\x1a\x00" * 64, np.float32).reshape(8, 8)
+    with armnnc.Session("m.armnn", runner=f'"{sys.executable}" echo.py') as session:
+        os.remove("m.armnn")
+        assert session.run({"image": image})["digit"].tobytes() == image.tobytes()[:40]

@@ -36,8 +36,8 @@ class _Member(NamedTuple):
 def _scale_and_offset(binding: Binding) -> list[str]:
     if binding.info.is_per_axis:
         raise UnsupportedModelError(f"{binding.name!r} has a scale for each channel, which a header cannot offer")
-    # Arm's tools give float tensors a scale too, and plain integers one of 0.
-    if (steps := binding.info.quantization) and steps.scale and binding.info.data_type.dtype.kind in "iu":
+    # Arm's tools give plain integers a scale of 0.
+    if (steps := binding.info.quantization) and steps.scale:
         return [float_literal(steps.scale), str(steps.offset)]
     return []
 
