@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import armnnc
+from tests.support.command import command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import ROOT, runner
 from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, logits_of_the_source
@@ -37,6 +38,23 @@ def test_the_loops_in_the_docs_give_the_same_tokens(tmp_path, monkeypatch):
         assert names["tokens"] == generated_by_the_source([7, 3], 20)
     exec(quickly, names := {"armnnc": armnnc, "prompt": list(range(35))})
     np.testing.assert_allclose(names["logits"].squeeze(), logits_of_the_source(range(35))[32:], atol=1e-3)
+
+
+def test_the_closing_table_folds_the_caches_and_the_report_pairs_them(tmp_path):
+    line = [
+        "convert",
+        saved(tmp_path, decoder()),
+        "-o",
+        tmp_path / "m.armnn",
+        "--dim=past=4",
+        "--kv-cache",
+        "--no-verify",
+    ]
+    brief = command(*line, "--report", tmp_path / "r.json").errors
+    assert ("input_ids" in brief, "1.value" in brief, "carried: 4 more outputs" in brief) == (True, False, True)
+    assert command(*line, "--verbose").errors.count("1.value") == 2
+    outputs = armnnc.read_reports(tmp_path / "r.json")[0].outputs
+    assert [each.fed_to for each in outputs] == [None, *(f"past_key_values.{name}" for name in CACHES)]
 
 
 def test_without_the_flag_a_note_says_that_the_cache_cannot_be_fed_back(tmp_path):

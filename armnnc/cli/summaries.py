@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "bold yellow"}
 _NOTES_OF_A_KIND, _COSTLY_LAYERS = 4, 3
+_CARRIED_SHOWN = 3
 
 
 def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
@@ -41,6 +42,17 @@ def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: S
             for end in ends
         ),
     )
+
+
+def _show_closing_table(out: Terminal, report: "Report", verbosity: int) -> None:
+    """A decoder has dozens of caches, which would bury the bindings that its user sees to."""
+    fed_to = {each.name: each.fed_to for each in report.outputs if each.fed_to}
+    folded = fed_to if verbosity <= 0 and len(fed_to) > _CARRIED_SHOWN else {}
+    inputs = [vars(each) for each in report.inputs if each.name not in folded.values()]
+    outputs = [vars(each) for each in report.outputs if each.name not in folded]
+    show_bindings(out, inputs, outputs)
+    if folded:
+        out.line(f"{len(folded)} more outputs, each fed to one more input; --verbose lists them", "carried", "dim")
 
 
 def show_verdict(out: Terminal, report: "Report") -> None:
@@ -95,7 +107,7 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
             )
         if report.command == "convert":
             out.line(f"{report.file.path} ({report.file.bytes:,} bytes)" if report.file else "nothing", "wrote", "dim")
-        show_bindings(out, list(map(vars, report.inputs)), list(map(vars, report.outputs)))
+        _show_closing_table(out, report, verbosity)
         if report.accuracy:
             _show_accuracy(out, report.accuracy, verbosity)
     if verbosity >= 0 or not (report.verified or not report.options["verify"]):

@@ -106,8 +106,9 @@ def caches_to_shorten(
         present, past = next(iter(grown.items()))
         draft.note(
             "note",
-            f"{len(pairs)} of the outputs can be fed back, such as {present!r} to {past!r}: the newest positions are "
-            "last, so start from zeros, and mask the unfilled positions at the front",
+            f"{len(pairs)} of the outputs can be fed back, such as {present!r} to {past!r}, which armnnc.Session and "
+            "`armnnc header` see to. The newest positions are last, so another host must start from zeros, and mask "
+            "the unfilled positions at the front",
         )
     return pairs
 

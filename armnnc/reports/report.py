@@ -9,6 +9,7 @@ import numpy as np
 
 from armnnc.network import DataType, Network, TensorInfo
 from armnnc.network.conversion import ConversionRecord, Pixels
+from armnnc.samples.streams import fed_back
 from armnnc.typed_json import from_json
 from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
@@ -44,6 +45,8 @@ class BindingRecord:
     signature_name: str | None = None
     # For an input that takes frames: their channel `order`, and the `mean` and `std` that the file applies.
     pixels: dict[str, Any] | None = None
+    # For an output of state or cache: the input that takes it in the next run.
+    fed_to: str | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -100,6 +103,7 @@ def describe_bindings(network: Network, role: Literal["inputs", "outputs"]) -> l
     record = ConversionRecord.of(network)
     signature = getattr(record.signature_names, role)
     pixels = record.pixels if role == "inputs" else {}
+    fed_to = fed_back(network, record) if role == "outputs" else {}
     return [
         BindingRecord(
             position,
@@ -108,6 +112,7 @@ def describe_bindings(network: Network, role: Literal["inputs", "outputs"]) -> l
             **describe_tensor(end.info),
             signature_name=signature.get(end.name),
             pixels=_describe_pixels(pixels.get(end.name)),
+            fed_to=fed_to.get(end.name),
         )
         for position, end in enumerate(getattr(network, role))
     ]

@@ -48,11 +48,20 @@ def _is_passed_through(past: Binding, present: Binding, network: Network) -> boo
     return others.isdisjoint(ancestors([present.value]))
 
 
-def _state(network: Network, record: ConversionRecord) -> Iterator[Carried]:
+def _state_pairs(network: Network) -> Iterator[tuple[Binding, Binding]]:
     outputs = {each.name: each for each in network.outputs}
     for given in network.inputs:
         if given.name.endswith(STATE_IN) and (made := outputs.get(given.name.removesuffix(STATE_IN) + STATE_OUT)):
-            yield Carried(given, made, _initial_state(given, record))
+            yield given, made
+
+
+def fed_back(network: Network, record: ConversionRecord) -> dict[str, str]:
+    """For each output of state or cache, the input that takes it in the next run."""
+    return {made.name: given.name for given, made in _state_pairs(network)} | record.kv_cache
+
+
+def _state(network: Network, record: ConversionRecord) -> Iterator[Carried]:
+    return (Carried(given, made, _initial_state(given, record)) for given, made in _state_pairs(network))
 
 
 def _caches(network: Network, record: ConversionRecord) -> Iterator[Carried]:
