@@ -43,7 +43,7 @@ def large_tflite(arm: str) -> None:
     baseline, plain, verified = measure(
         [arm, "convert", WORK / "100MB.tflite", WORK / "arm.armnn"],
         convert("100MB.tflite", "--no-verify"),
-        convert("100MB.tflite", "--strict"),
+        convert("100MB.tflite"),
     )
     row("100 MB TfLite, --no-verify / Arm's converter", plain.seconds, baseline.seconds, "s", 0.6)
     row("  its peak memory", plain.megabytes, baseline.megabytes, "MB", 0.5)
@@ -51,7 +51,7 @@ def large_tflite(arm: str) -> None:
 
 
 def running(arm: str) -> None:
-    measure(convert("mobilenet.tflite", "--strict"), rounds=1)
+    measure(convert("mobilenet.tflite"), rounds=1)
     for name, output, goal in (("100MB", "output", 15), ("mobilenet", "scores", None)):
         ours, real = measure(
             [ARMNNC, "run", WORK / f"{name}.armnn", "--data", WORK / f"{name}.npy", "-o", WORK / "out.npz"],
@@ -63,7 +63,7 @@ def running(arm: str) -> None:
 
 def verifying() -> None:
     verified, run = measure(
-        convert("detector.onnx", "--strict"),
+        convert("detector.onnx"),
         [ARMNNC, "run", WORK / "detector.armnn", "--data", WORK / "detector.npy", "-o", WORK / "out.npz"],
         rounds=9,
     )
@@ -77,7 +77,7 @@ def large_onnx() -> None:
     )
     row("100 MB ONNX ResNet, --no-verify / onnx.load", ours.seconds, loading.seconds, "s", 2)
     row("  its peak memory / the file", ours.megabytes, megabytes("resnet.onnx"), "MB", 2.5)
-    (verified,) = measure(convert("vit.onnx", "--strict"), rounds=1, watch_tree=True)
+    (verified,) = measure(convert("vit.onnx"), rounds=1, watch_tree=True)
     row(
         f"350 MB ViT, verified in {verified.seconds:.0f} s: both processes' peak / file",
         verified.megabytes,
@@ -85,6 +85,11 @@ def large_onnx() -> None:
         "MB",
         5,
     )
+
+
+def comparing() -> None:
+    (ours,) = measure([ARMNNC, "diff", WORK / "100MB.armnn", WORK / "100MB.armnn"], rounds=1)
+    row("diff of two 100 MB files: peak memory / one file", ours.megabytes, megabytes("100MB.armnn"), "MB", 4)
 
 
 def start_up(arm: str) -> None:
@@ -103,6 +108,7 @@ def scaling() -> None:
     for what, names in (
         ("5,000 / 500 layers", ("5000.tflite", "500.tflite")),
         ("1 GB / 100 MB of weights", ("1GB.tflite", "100MB.tflite")),
+        ("an LSTM of 2,000 / 200 steps", ("2000_steps.onnx", "200_steps.onnx")),
     ):
         large, small = measure(*(convert(name, "--no-verify") for name in names), rounds=3)
         row(what, large.seconds, small.seconds, "s", 12)
@@ -114,6 +120,7 @@ def main() -> int:
     print(f"{'medians of whole processes':58}{'ours':>9}    {'baseline':>9}    {'ratio':>8}")
     large_tflite(arm)
     running(arm)
+    comparing()
     verifying()
     large_onnx()
     start_up(arm)

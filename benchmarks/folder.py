@@ -62,12 +62,14 @@ def _judged_file(entry: Mapping[str, Any], folder: Path, file: Path, runner: Run
 
 def _outcome(entry: Mapping[str, Any], folder: Path, file: Path, runner: Runner, target: str) -> Outcome:
     try:
-        report = armnnc.convert(folder / entry["file"], file, shapes=entry.get("shapes"), target=target)
+        ranges = {name: (low, end - 1) for name, (low, end) in entry.get("int_ranges", {}).items()}
+        samples = armnnc.VerifyOptions(ranges=ranges)
+        armnnc.convert(folder / entry["file"], file, shapes=entry.get("shapes"), target=target, verification=samples)
     except armnnc.InternalError as error:
         return Outcome("CRASH", str(error))
     except armnnc.ArmnncError as error:
         return Outcome("refused", str(error))
-    return _judged_file(entry, folder, file, runner) if report.verified else Outcome("refused", "not verified")
+    return _judged_file(entry, folder, file, runner)
 
 
 def main() -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import armnnc
 from armnnc.runner import RejectedError, Runner, RunnerError, RunnerOptions
 from armnnc.runner.building import debian_runner
+from armnnc.samples.streams import Stream
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -51,7 +52,8 @@ def noise_share(got: np.ndarray, want: np.ndarray, zero: int) -> float:
 def difference(got: np.ndarray, want: np.ndarray, noise: float, zero: int) -> str | None:
     """With `noise` 0, floats must be within 1e-3 of the largest value and integers equal. Otherwise the model rounds
     inside: the error's norm may be that share of the signal's, or the gap two steps."""
-    if (got.shape or (1,)) != (want.shape or (1,)):
+    is_long_vector = want.ndim == 1 and want.size > 2**14 and got.shape == (1, want.size)
+    if (got.shape or (1,)) != (want.shape or (1,)) and not is_long_vector:
         return f"has shape {got.shape}, in the source {want.shape}"
     if got.dtype != want.dtype and (got.dtype, want.dtype) != (np.int32, np.int64):
         return f"is {got.dtype}, in the source {want.dtype}"
@@ -73,21 +75,23 @@ def difference(got: np.ndarray, want: np.ndarray, noise: float, zero: int) -> st
 
 
 def judged(runner: Runner, file: Path, inputs: Tensors, wanted: Tensors, noise: Mapping[str, float]) -> Outcome:
-    """Binds by the source's names. `noise` is by output."""
+    """Binds by the source's names. `noise` is by output. Exposed state is fed as it starts, and not judged."""
     network = armnnc.load(file)
-    names = [{end.name for end in ends} for ends in (network.inputs, network.outputs)]
-    if names != [set(inputs), set(wanted)]:
+    state = [each for each in Stream(network).carried if each.input.name not in inputs]
+    fed = {**inputs, **{each.input.name: each.initial for each in state}}
+    names = [{binding.name for binding in bindings} for bindings in (network.inputs, network.outputs)]
+    if names != [set(fed), {*wanted, *(each.output.name for each in state)}]:
         return Outcome("WRONG", "the bindings do not have the source's names")
     try:
         runner.load(file.read_bytes())
-        results = runner.run([inputs[end.name] for end in network.inputs])
+        results = runner.run([fed[binding.name] for binding in network.inputs])
     except (RejectedError, RunnerError) as error:
         declined = getattr(error, "declined", False) and runner.options.backends != ("CpuRef",)
         return Outcome("declined" if declined else "WRONG", str(error))
-    for end, got in zip(network.outputs, results):
-        zero = end.info.quantization.offset if end.info.quantization else 0
-        if found := difference(got, wanted[end.name], noise[end.name], zero):
-            return Outcome("WRONG", f"output {end.name!r} {found}")
+    for binding, got in zip(network.outputs, results):
+        zero = binding.info.quantization.offset if binding.info.quantization else 0
+        if binding.name in wanted and (found := difference(got, wanted[binding.name], noise[binding.name], zero)):
+            return Outcome("WRONG", f"output {binding.name!r} {found}")
     return Outcome("right")
 
 

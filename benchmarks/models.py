@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.networks import convolution_stack, detector_like, mobilenet_like, resnet_like, vit_like
+from tools.networks import bidirectional_lstm, convolution_stack, detector_like, mobilenet_like, resnet_like, vit_like
 
 MOBILENET_WIDTHS = [32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024]
 MODELS = {
@@ -16,6 +16,8 @@ MODELS = {
     "5000.tflite": lambda: convolution_stack(2500, 8, 7),
     "mobilenet.tflite": lambda: mobilenet_like(224, MOBILENET_WIDTHS, quantized=True),
     "resnet.onnx": lambda: resnet_like([(64, 2), (128, 3), (256, 3), (512, 4)], 224),
+    "200_steps.onnx": lambda: bidirectional_lstm(200, 48),
+    "2000_steps.onnx": lambda: bidirectional_lstm(2000, 48),
     "detector.onnx": lambda: detector_like(640),
     "vit.onnx": lambda: vit_like(12, 768, 224),
 }

@@ -18,6 +18,8 @@ from tests.support.three_ways import check_on_real, convert_case
 
 # A case takes about a second on GpuAcc until its kernels are in Mesa's cache. `make test-devices` runs them all.
 EVERY = {"CpuAcc": 4, "GpuAcc": 25}
+# The only cases that a back end may decline. A conversion that loses another one fails the tests.
+DECLINED = {"CpuAcc": set(), "GpuAcc": set()}
 ON_DEVICES = [
     pytest.param(backend, case, id=f"{backend}-{case.name}")
     for backend, every in EVERY.items()
@@ -35,6 +37,15 @@ def predicted(backend, file):
     return armnnc.check(file, backend=backend).verdict == "accepted"
 
 
+def is_declined(backend, name, file):
+    """Whether it is meant to be: by the list, or for its float16 on Debian's CpuAcc."""
+    return name in DECLINED[backend] or predicted(backend, file) is None
+
+
+def test_the_lists_of_declined_cases_name_only_cases():
+    assert set().union(*DECLINED.values()) <= {case.name for case in CASES}
+
+
 @pytest.mark.parametrize("share", range(4))
 def test_check_predicts_the_back_ends_on_the_operator_table(share, tmp_path):
     files = []
@@ -45,7 +56,8 @@ def test_check_predicts_the_back_ends_on_the_operator_table(share, tmp_path):
         real = dict(zip(files, accepted_by(backend, files)))
         mispredicted = {file.parent.name: real[file] for file in files if predicted(backend, file) is (not real[file])}
         assert mispredicted == {}, backend
-        assert sum(real.values()) > 0.9 * len(real)
+        declined = {file.parent.name for file in files if not real[file]}
+        assert declined == {file.parent.name for file in files if is_declined(backend, file.parent.name, file)}, backend
 
 
 @pytest.mark.parametrize(("backend", "case"), ON_DEVICES)
@@ -54,7 +66,7 @@ def test_the_device_computes_what_the_source_does(backend, case, tmp_path):
     try:
         check_on_real(case, source, file, backend=backend, tolerance=1e-4)
     except RejectedError as error:
-        assert error.declined and not predicted(backend, file), error
+        assert error.declined and is_declined(backend, case.name, file), error
 
 
 def single_layer(descriptor, *infos):

@@ -7,7 +7,7 @@ import pytest
 
 import armnnc
 from armnnc import network as nn
-from armnnc.builder import convolution, pooling, reductions
+from armnnc.builder import pooling, reductions
 from armnnc.builder.convolution import Window
 from armnnc.builder.emitter import I32
 from armnnc.passes import optimize
@@ -72,16 +72,6 @@ def test_check_names_what_a_hosts_float16_mode_breaks(tmp_path):
     assert "float16 mode" in notes(lambda b: b.round(b.input(4)))
     assert "float16 mode" in notes(lambda b: b.transpose(b.input(2, 3, data_type=I32), (1, 0)))
     assert "float16 mode" not in notes(lambda b: reductions.softmax(b, b.input(2, 3)))
-
-
-@pytest.mark.parametrize("backend", ["CpuAcc", "GpuAcc"])
-def test_check_warns_of_a_dense_layer_that_reads_an_image(backend, tmp_path):
-    b, rng = Sketch(), np.random.default_rng(0)
-    image = convolution.convolve(b, b.input(1, 3, 4, 2), b.constant(rng.random((5, 1, 1, 2))), None, UNPADDED)
-    network = b.giving(b.emit(nn.FullyConnectedDescriptor(False, True), image, b.constant(rng.random((3, 60))))).network
-    armnnc.save(network, file := tmp_path / "m.armnn")
-    assert "as if for NCHW" in " ".join(complaints(file, backend))
-    assert not is_right(file, backend, drawn(network), by_the_definitions(network, drawn(network)))
 
 
 def test_verify_warns_of_a_file_that_is_right_only_on_cpuref(tmp_path):

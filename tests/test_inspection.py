@@ -65,3 +65,17 @@ def test_memory_is_unknown_until_the_shapes_are(tmp_path):
     source = saved(tmp_path, relu_model(shape=(1, "width")))
     assert "peak activation bytes: unknown" in command("inspect", source).stdout.decode()
     assert armnnc.inspect(source, dims={"width": 5})["peak_activation_bytes"] == 40
+
+
+def test_the_resident_memory_counts_the_copies_that_each_reader_of_weights_makes(tmp_path):
+    def estimate(readers):
+        m, weights = OnnxMaker(), np.random.default_rng(0).random((1000, 1000), "f4")
+        x, shared = m.input("x", (2, 1000)), m.constant(weights)
+        for _ in range(readers):
+            x = m.op("MatMul", x, shared)
+        armnnc.convert(source := saved(tmp_path, m.pack(x)), tmp_path / "m.armnn", verify=False)
+        assert armnnc.inspect(source)["resident_bytes"] is None
+        return round(armnnc.inspect(tmp_path / "m.armnn")["resident_bytes"] / 1e6)
+
+    assert (estimate(1), estimate(3)) == (6 + 4 * 4, 6 + 8 * 4)
+    assert "about 38 MB resident on CpuAcc" in command("inspect", tmp_path / "m.armnn").stdout.decode()

@@ -187,6 +187,17 @@ def bidirectional_lstm(steps: int, units: int) -> bytes:
     return m.pack(m.op("LSTM", x, *parameters, hidden_size=units, direction="bidirectional"))
 
 
+def dense_with_int8_weights(layers: int, width: int) -> bytes:
+    """ONNX, in float32 on 16 rows, with a scale for each channel of its weights."""
+    m, rng = OnnxMaker(), np.random.default_rng(0)
+    x = m.input("rows", (16, width))
+    for _ in range(layers):
+        scales = rng.uniform(1, 2, width) / (127 * width**0.5)
+        stored = rng.integers(-127, 128, (width, width), np.int8)
+        x = m.op("Relu", m.op("MatMul", x, m.op("DequantizeLinear", stored, scales.astype(np.float32), axis=1)))
+    return m.pack(x)
+
+
 def detector_like(size: int) -> bytes:
     """ONNX, like YOLOv8n's backbone: few weights, and many large activations."""
     m, weights = OnnxMaker(), _Weights()

@@ -19,6 +19,7 @@ from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.source import Graph, Node
 from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
+from armnnc.target.memory import resident_bytes
 
 _UNKNOWN_TOTALS = {"peak_activation_bytes": None, "number_formats": None}
 
@@ -51,6 +52,7 @@ def _inspect_network(file: InputFile) -> dict[str, Any]:
             for layer in network.layers
         ],
         **{key: totals[key] for key in ("weight_bytes", "peak_activation_bytes", "number_formats")},
+        "resident_bytes": resident_bytes(network, totals["peak_activation_bytes"]),
     }
 
 
@@ -134,6 +136,7 @@ def _inspect_source(file: InputFile, sizes: Sizes) -> dict[str, Any]:
             for node in graph.nodes
         ],
         "weight_bytes": graph.weight_bytes(),
+        "resident_bytes": None,
         **(_source_totals(graph, driver.scope.values, counts) if complete else _UNKNOWN_TOTALS),
     }
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from armnnc.cli.terminal import Terminal
 from armnnc.reports.wording import (
-    RUNTIME_MEMORY,
     binding_scale_text,
     blocker_lines,
     is_unjudged,
@@ -184,6 +183,8 @@ def show_inspection(out: Terminal, found: Mapping[str, Any]) -> None:
     )
     out.line(count(found["weight_bytes"]), "weight bytes", "dim")
     out.line(count(found["peak_activation_bytes"]), "peak activation bytes", "dim")
-    of_source = "these are the source's tensors; inspect the converted file for Arm NN's"
-    out.line(RUNTIME_MEMORY if found["format"] == "armnn" else of_source, "memory", "dim")
+    if resident := found["resident_bytes"]:
+        out.line(f"about {resident / 1e6:,.0f} MB resident on CpuAcc; `armnnc profile` measures it", "memory", "dim")
+    else:
+        out.line("these are the source's tensors; inspect the converted file for Arm NN's", "memory", "dim")
     out.line(count(found["multiply_accumulates"]), "multiply-accumulates", "dim")

@@ -80,15 +80,15 @@ def _weight_change(subject: str, name: str, before: ConstTensor, after: ConstTen
     for (old_stored, old), (new_stored, new) in zip(_pieces(before), _pieces(after)):
         if before.info == after.info:
             bits = f"u{old_stored.itemsize}"  # so that a sign of zero or the last digit of an int64 counts
-            changed += np.count_nonzero(old_stored.view(bits) != new_stored.view(bits))
+            changed += int(np.count_nonzero(old_stored.view(bits) != new_stored.view(bits)))
         else:
-            changed += np.count_nonzero(old != new)
+            changed += int(np.count_nonzero(old != new))
         gap = Gap(new, old, None)
         largest = max(largest, float("inf") if gap.mismatches else gap.largest)
         peak = max(peak, float(np.abs(old[np.isfinite(old)]).max(initial=0)))
     if changed:
         size = before.info.num_elements
-        yield WeightChange(subject, name, size, int(changed), largest, largest / peak if peak else None)
+        yield WeightChange(subject, name, size, changed, largest, largest / peak if peak else None)
 
 
 class Differences:

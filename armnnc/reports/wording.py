@@ -12,8 +12,8 @@ _UNPRINTABLE = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
 
 # docs/inspecting.md has the measurements.
 RUNTIME_MEMORY = (
-    "Arm NN 23.08 took 2.3 to 3.6 times the sum of weights and peak activations on CpuRef and 3.6 to 4.8 on CpuAcc, "
-    "and more for a long chain of tiny layers; `armnnc profile` measures it"
+    "Arm NN holds several copies of the weights; `armnnc inspect` estimates the resident memory on CpuAcc, "
+    "and `armnnc profile` measures it"
 )
 
 

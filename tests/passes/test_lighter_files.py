@@ -162,8 +162,8 @@ def profiler():
 
 
 def one_channel_depthwise(b):
-    window = Window((2, 1), [(1, 1), (2, 1)], (1, 2))
-    return convolution.depthwise(b, b.input(1, 19, 18, 1), numbers(b, 1, 5, 4, 8), numbers(b, 8), window)
+    window = Window((2, 1), [(1, 1), (2, 1)], (1, 1))
+    return convolution.depthwise(b, b.input(1, 19, 18, 1), numbers(b, 1, 7, 6, 8), numbers(b, 8), window)
 
 
 def one_channel_depthwise_in_int8(b):

@@ -349,14 +349,17 @@ def test_a_logarithm_is_guarded_only_at_the_ends_that_it_can_reach():
     assert energy == ["Linear", "Log", "Maximum"]
 
 
+def float16_convolution(b, kernel=(3, 3)):
+    weights = b.constant(np.random.default_rng(0).normal(0, 0.1, (16, *kernel, 8)), nn.DataType.Float16)
+    window = UNPADDED._replace(pads=[(size // 2, size // 2) for size in kernel])
+    return convolution.convolve(b, b.input(1, 8, 8, 8, data_type=nn.DataType.Float16), weights, None, window)
+
+
 @pytest.mark.parametrize("kernel", [(3, 3), (1, 5)])
 def test_a_float16_convolution_stays_finite_under_fast_math(kernel, tmp_path):
-    b, rng = Sketch(), np.random.default_rng(0)
-    weights = b.constant(rng.normal(0, 0.1, (16, *kernel, 8)), nn.DataType.Float16)
-    window = UNPADDED._replace(pads=[(size // 2, size // 2) for size in kernel])
-    x = b.input(1, 8, 8, 8, data_type=nn.DataType.Float16)
-    draft = b.giving(convolution.convolve(b, x, weights, None, window))
-    inputs = [rng.uniform(-15_000, 15_000, x.shape).astype("f2")]
+    b = Sketch()
+    draft = b.giving(float16_convolution(b, kernel))
+    inputs = [np.random.default_rng(1).uniform(-15_000, 15_000, (1, 8, 8, 8)).astype("f2")]
     wanted = by_the_definitions(draft.network, inputs).astype("f4")
 
     def is_close(network, file):
@@ -407,10 +410,14 @@ def like_transposes_beside_and_after_an_activation(b):
     return b.maximum(first, b.transpose(x, (0, 2, 3, 1)))
 
 
-@pytest.mark.parametrize(
-    "build",
-    [padded_convolution_after_a_pad, convolution_after_two_pads, like_transposes_beside_and_after_an_activation],
-)
+SPOILED_BY_2008 = [
+    padded_convolution_after_a_pad,
+    convolution_after_two_pads,
+    like_transposes_beside_and_after_an_activation,
+]
+
+
+@pytest.mark.parametrize("build", SPOILED_BY_2008)
 def test_what_2008s_optimiser_would_spoil_runs_on_it(build, tmp_path):
     b = Sketch("20.08")
     draft = b.giving(build(b))

@@ -21,10 +21,9 @@ def by_the_definitions(network, inputs):
     """Layer by layer, with none of CpuRef's faults."""
     held = {end.value: nn.Tensor(end.info, array) for end, array in zip(network.inputs, inputs)}
     for layer in network.layers:
-        (result,) = evaluate(
-            layer.descriptor, [value.constant or held[value] for value in layer.inputs], [layer.output.info]
-        )
-        held[layer.output] = nn.Tensor(layer.output.info, result)
+        operands = [value.constant or held[value] for value in layer.inputs]
+        results = evaluate(layer.descriptor, operands, [value.info for value in layer.outputs])
+        held |= {value: nn.Tensor(value.info, result) for value, result in zip(layer.outputs, results)}
     return held[network.outputs[0].value].data
 
 

@@ -25,10 +25,11 @@ _SHORT_ROW, _MANY_ROWS = 128, 256
 
 def _has_one_channel(layer: Layer) -> bool:
     x, *parameters = layer.inputs
-    is_nhwc = getattr(layer.descriptor, "data_layout", None) is nn.DataLayout.NHWC
+    assert isinstance(layer.descriptor, nn.DepthwiseConvolution2dDescriptor)
+    is_plain = layer.descriptor.data_layout is nn.DataLayout.NHWC and max(layer.descriptor.dilations) == 1
     weights = parameters[0]
     is_slow = weights.shape[1:3] not in _FAST_DEPTHWISE_KERNELS and weights.size >= _MANY_PRODUCTS
-    return is_nhwc and x.shape[3] == 1 and is_slow and all(value.is_constant for value in parameters)
+    return is_plain and x.shape[3] == 1 and is_slow and all(value.is_constant for value in parameters)
 
 
 def _plain_convolution(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
