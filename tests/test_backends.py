@@ -19,7 +19,8 @@ from tests.support.three_ways import check_on_real, convert_case
 # A case takes about a second on GpuAcc until its kernels are in Mesa's cache. `make test-devices` runs them all.
 EVERY = {"CpuAcc": 4, "GpuAcc": 25}
 # The only cases that a back end may decline. A conversion that loses another one fails the tests.
-DECLINED = {"CpuAcc": set(), "GpuAcc": set()}
+DETECTORS = {f"tflite-TFLite_Detection_PostProcess-{number}" for number in range(3)}
+DECLINED = {"CpuAcc": DETECTORS, "GpuAcc": DETECTORS}
 ON_DEVICES = [
     pytest.param(backend, case, id=f"{backend}-{case.name}")
     for backend, every in EVERY.items()

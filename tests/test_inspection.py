@@ -26,7 +26,7 @@ def test_the_peak_follows_the_tensors_lifetimes(tmp_path):
             "Float32": {"layers": 5, "multiply_accumulates": 2000, "weight_bytes": 8000, "activation_bytes": 4 * 240}
         }
     text = command("inspect", file).stdout.decode()
-    assert ("peak activation bytes: 880" in text, "Arm NN 23.08 took" in text) == (True, True)
+    assert ("peak activation bytes: 880" in text, "resident on CpuAcc" in text) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,10 @@ class Descriptor(Table):
         return Trait.NONE
 
     @property
+    def real_parameters(self) -> list[float]:
+        return [value for value in vars(self).values() if isinstance(value, float)]
+
+    @property
     def choice(self) -> IntEnum | None:
         """Which of its kind's functions the layer computes, such as BinaryOperation.Add."""
         fields = vars(self)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from armnnc.errors import NetworkError
 from armnnc.network.descriptor import Descriptor
@@ -11,6 +11,8 @@ from armnnc.network.descriptors.special import StatesItsOutputs
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array, ConstTensor, DataType, Quantization, Shape, TensorInfo
 from armnnc.network.traits import Trait
+
+_Kind = TypeVar("_Kind", bound=Descriptor)
 
 
 class Origin(NamedTuple):
@@ -122,6 +124,11 @@ class Layer:
     def output(self) -> Value:
         require(len(self.outputs) == 1, f"{self.kind} has {len(self.outputs)} outputs")
         return self.outputs[0]
+
+    def descriptor_as(self, kind: type[_Kind]) -> _Kind:
+        """For code that is only ever given layers of that kind."""
+        assert isinstance(self.descriptor, kind)
+        return self.descriptor
 
     def __repr__(self) -> str:
         return f"Layer({self.kind}, {self.name!r})"

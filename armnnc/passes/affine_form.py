@@ -44,7 +44,9 @@ def affine_form(value: Value) -> Affine | None:
     x, other = value.operands[::-1] if constant_first else value.operands
     if x.is_constant or not other.is_constant or x.shape != value.shape or other.size > _MAX_CONSTANT_SIZE:
         return None
-    numbers, one, zero = other.data.astype(float), np.ones(()), np.zeros(())
+    numbers = other.data.astype(float)
+    one = np.ones(())
+    zero = np.zeros(())
     match descriptor.operation:
         case BinaryOperation.Add:
             return Affine(x, one, numbers)

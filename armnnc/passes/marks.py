@@ -50,6 +50,7 @@ def prune(draft: Draft) -> Draft:
 def name_layers(draft: Draft) -> None:
     for layer in draft.network.layers:
         _carry(draft, layer, upwards=False)
-        marks, own = draft.marks.get(layer.outputs[0], {}), layer.origin.tensor
+        marks = draft.marks.get(layer.outputs[0], {})
+        own = layer.origin.tensor
         tensor = own if own in marks else next(iter(marks), own)
         layer.name = layer_name(tensor, marks.get(tensor))

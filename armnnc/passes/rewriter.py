@@ -78,7 +78,8 @@ class Rewriter:
         return self.keep(layer, inputs)
 
     def keep(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
-        descriptor, infos = layer.descriptor, [value.info for value in layer.outputs]
+        descriptor = layer.descriptor
+        infos = [value.info for value in layer.outputs]
         if layer.pinned:
             return [self.b.pinned(descriptor, inputs, inputs[0].info if Trait.MOVES_DATA in layer.traits else infos[0])]
         if isinstance(descriptor, nn.ReshapeDescriptor):

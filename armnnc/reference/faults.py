@@ -26,7 +26,8 @@ class Faults:
 
     def as_run(self, layer: Layer) -> tuple[Descriptor, list[TensorInfo]]:
         """The descriptor and output infos that Arm NN really works with."""
-        descriptor, infos = layer.descriptor, [value.info for value in layer.outputs]
+        descriptor = layer.descriptor
+        infos = [value.info for value in layer.outputs]
         if (layer, core_faults.UINT8_SOFTMAX) in self._found:
             infos = [infos[0].with_type(DataType.QAsymmU8, core_faults.UINT8_SOFTMAX_QUANTIZATION)]
         if (layer, core_faults.MIRROR_PAD_FOLDED) in self._found:
@@ -37,7 +38,7 @@ class Faults:
         if (layer, core_faults.DEQUANTIZED_CONSTANT) in self._found:
             return [np.zeros_like(results[0])]
         if (layer, core_faults.RANK_5_PAD) in self._found:
-            return [np.full_like(results[0], vars(layer.descriptor)["pad_value"])]
+            return [np.full_like(results[0], layer.descriptor_as(nn.PadDescriptor).pad_value)]
         aborts_if_infinite = any(
             layer.descriptor.choice is each for each in (nn.BinaryOperation.Power, nn.BinaryOperation.SqDiff)
         )

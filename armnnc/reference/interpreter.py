@@ -14,12 +14,14 @@ from armnnc.reference.faults import CPU_REF, Faults
 
 
 class Interpreter(Evaluator):
-    """Made only for a network that CpuRef would load. A `draft` is yet to be steered round CpuRef's wrong results."""
+    """Made only for a network that CpuRef would load. A `draft` has yet to get the workarounds for CpuRef's faults."""
 
     def __init__(self, network: Network, *, draft: bool = False) -> None:
         self._is_draft = draft
         live = Network()
-        live.inputs, live.layers, live.outputs = network.inputs, network.live_layers(), network.outputs
+        live.inputs = network.inputs
+        live.layers = network.live_layers()
+        live.outputs = network.outputs
         super().__init__(live)
         self._faults = Faults(live)
         uses = live.uses()

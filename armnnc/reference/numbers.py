@@ -30,7 +30,8 @@ def encode(info: TensorInfo, real: Array) -> Array:
     if info.data_type.is_quantized:
         if np.isnan(real).any():
             raise NetworkError("a NaN reaches a quantised tensor, which aborts Arm NN")
-        quantization, limits = info.quantization or UNSCALED, np.iinfo(dtype)
+        quantization = info.quantization or UNSCALED
+        limits = np.iinfo(dtype)
         steps = round_half_away(real / quantization.broadcast_scales(real.ndim))
         steps += np.float32(quantization.offset)
         return np.asarray(np.clip(steps, limits.min, limits.max).astype(dtype))

@@ -99,8 +99,10 @@ class Decoder:
             return known
         code = cursor.scalar(1, Wire.Choice)
         data_type = _FIRST_NAMES_OF_TYPES.get(code) or DataType(code)
-        scale, scales = cursor.scalar(2, Wire.Float32, 1.0), cursor.vector(4, "<f4")
-        shape, quantization = cursor.vector(0, "<u4"), None
+        scale = cursor.scalar(2, Wire.Float32, 1.0)
+        scales = cursor.vector(4, "<f4")
+        shape = cursor.vector(0, "<u4")
+        quantization = None
         if scales.size:
             # A bias may carry its weights' axis.
             quantization = Quantization.per_axis(scales, cursor.scalar(5, Wire.Uint32) if len(shape) > 1 else 0)
@@ -142,7 +144,8 @@ class Decoder:
         if (kind := DESCRIPTORS_BY_TAG.get(tag)) is None:
             raise InvalidModelError(f"layer {index} is of the unknown kind {tag}")
         body = entry.child(1)
-        base, binding_id = body.child(0), None
+        base = body.child(0)
+        binding_id = None
         if kind in (InputDescriptor, OutputDescriptor):
             base, binding_id = base.child(0), base.scalar(1, Wire.Int32)
         if base.scalar(0, Wire.Uint32) != index:

@@ -80,7 +80,8 @@ class Encoder:
         return None if offset is None else (self._builder.PrependUOffsetTRelative, offset)
 
     def _table(self, slots: Iterable[Slot]) -> int:
-        builder, listed = self._builder, list(slots)
+        builder = self._builder
+        listed = list(slots)
         builder.StartObject(len(listed))
         for index, slot in enumerate(listed):
             if slot:
@@ -110,7 +111,8 @@ class Encoder:
 
     def _info(self, info: TensorInfo, constant: bool = False) -> int:
         def write() -> int:
-            builder, quantization = self._builder, info.quantization or UNSCALED
+            builder = self._builder
+            quantization = info.quantization or UNSCALED
             return self._table(
                 [
                     self._link(self._vector(info.shape or (1,), "<u4")),
@@ -162,7 +164,8 @@ class Encoder:
         self._builder.PrependUint32(connection[0])
 
     def _input_slots(self, record: Record) -> int:
-        builder, slots = self._builder, []
+        builder = self._builder
+        slots = []
         for index, connection in enumerate(record.inputs):
             slot: list[Slot] = [(builder.PrependUint32, index), (self._connection, connection)]
             if override := record.overrides.get(index):
@@ -177,7 +180,8 @@ class Encoder:
         return self._once((infos, constant), lambda: self._offsets([slot(*entry) for entry in enumerate(infos)]))
 
     def _layer(self, index: int, record: Record) -> int:
-        builder, layer = self._builder, record.descriptor
+        builder = self._builder
+        layer = record.descriptor
         base = self._table(
             [
                 (builder.PrependUint32, index),

@@ -78,13 +78,15 @@ def _restored(layer: Layer) -> Layer:
 
 
 def _assemble(contents: Contents) -> Network:
-    network, schemes = Network(), contents.schemes
+    network = Network()
+    schemes = contents.schemes
     made: dict[int, tuple[Value, ...]] = {}
     inputs: dict[int, Binding] = {}
     outputs: dict[int, Binding] = {}
     for index in _running_order(contents.records):
         record = contents.records[index]
-        layer, operands = record.descriptor, _operands(network, record, made)
+        layer = record.descriptor
+        operands = _operands(network, record, made)
         if record.binding_id is not None:
             is_output = isinstance(layer, OutputDescriptor)
             (value,) = made[index] = tuple(operands if is_output else map(Value, record.outputs))

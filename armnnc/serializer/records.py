@@ -1,4 +1,4 @@
-"""A file's content between the bytes and a network: one record for each layer, ends and constants included."""
+"""A file's content between the bytes and a network: one record for each layer, bindings and constants included."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

@@ -29,7 +29,8 @@ def _embeds(layer: Descriptor, schemes: Schemes) -> bool:
 
 
 def _rearranged(weights: ConstTensor, data: Array, scale_axis: int) -> ConstTensor:
-    info, quantization = weights.info, weights.info.quantization
+    info = weights.info
+    quantization = weights.info.quantization
     if quantization and info.is_per_axis:
         quantization = replace(quantization, axis=scale_axis)
     return ConstTensor(TensorInfo(data.shape, info.data_type, quantization), data)
@@ -55,7 +56,8 @@ def extract_weights(layer: Descriptor, schemes: Schemes) -> tuple[Descriptor, li
     """The layer without embedded weights and, if the file's scheme uses them, those as further inputs."""
     if not isinstance(layer, _Weighted):
         return layer, []
-    weights, biases = layer.weights, layer.biases if layer.bias_enabled else None
+    weights = layer.weights
+    biases = layer.biases if layer.bias_enabled else None
     if weights and not schemes.weights_layout and isinstance(layer, DepthwiseConvolution2dDescriptor):
         data = weights.data.transpose(2, 3, 1, 0)
         weights = _rearranged(weights, data.reshape(1, *data.shape[:2], -1), 3)

@@ -108,7 +108,7 @@ def _joins_on_a_supported_axis(concat: nn.ConcatDescriptor, layer: Layer) -> boo
 
 
 def _has_finite_parameters(descriptor: nn.Descriptor, layer: Layer) -> bool:
-    return all(isfinite(number) for number in vars(descriptor).values() if isinstance(number, float))
+    return all(map(isfinite, descriptor.real_parameters))
 
 
 def _has_several_scales(weights: nn.Value) -> bool:

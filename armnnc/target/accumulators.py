@@ -10,7 +10,8 @@ INT32_MAX = 2**31 - 1
 
 def largest_count(x: Value) -> int:
     """The largest distance of a stored element from the zero point."""
-    limits, zero = np.iinfo(x.data_type.dtype), (x.quantization or UNSCALED).offset
+    limits = np.iinfo(x.data_type.dtype)
+    zero = (x.quantization or UNSCALED).offset
     return int(max(limits.max - zero, zero - limits.min))
 
 

@@ -28,7 +28,8 @@ def float16_build(network: Network, backends: Collection[str]) -> Iterator[str]:
 def _breaks_in_float16(layer: Layer) -> bool:
     """Whether it carries an integer in a float, or counts on a number that float16 cannot hold."""
     if isinstance(layer.descriptor, nn.CastDescriptor) and layer.inputs[0].data_type is DataType.Signed32:
-        (source,), made_by = layer.inputs, layer.inputs[0].made_by
+        (source,) = layer.inputs
+        made_by = layer.inputs[0].made_by
         if isinstance(made_by, nn.ArgMinMaxDescriptor):
             return source.operands[0].shape[made_by.axis] > _LARGEST_EXACT_INTEGER
         return layer.output.data_type is DataType.Float32
@@ -36,7 +37,7 @@ def _breaks_in_float16(layer: Layer) -> bool:
         return layer.inputs[0].data_type is DataType.Float32 and layer.output.data_type is DataType.Signed32
     if layer.outputs[0].data_type is not DataType.Float32 or nn.Trait.WEIGHTED in layer.traits:
         return False
-    parameters = np.array([each for each in vars(layer.descriptor).values() if isinstance(each, float)])
+    parameters = np.array(layer.descriptor.real_parameters)
     constants = (value.data for value in layer.inputs if value.is_constant and value.data_type is DataType.Float32)
     return any(np.abs(numbers).max(initial=0) > _FLOAT16.max for numbers in (parameters, *constants))
 

@@ -25,7 +25,8 @@ def _absorbs_padding(reader: Descriptor, pad: nn.PadDescriptor) -> bool:
 
 def is_folded_as_zeros(layer: Layer, readers: Readers) -> bool:
     """Whether the optimiser turns this Pad into the padding of the one layer that reads it."""
-    pad, quantization = layer.descriptor, layer.outputs[0].quantization
+    pad = layer.descriptor
+    quantization = layer.outputs[0].quantization
     if not isinstance(pad, nn.PadDescriptor) or pad.pad_value != (quantization.offset if quantization else 0):
         return False
     match readers[layer.output]:
@@ -48,7 +49,8 @@ def _mirrors(layer: Layer) -> bool:
 
 def pads_before(layer: Layer) -> list[nn.PadDescriptor]:
     """The nearest comes first. Once the optimiser has folded it in, it goes on to the next."""
-    x, pads = layer.inputs[0], []
+    x = layer.inputs[0]
+    pads = []
     while isinstance(x.made_by, nn.PadDescriptor):
         pads.append(x.made_by)
         x = x.operands[0]
@@ -56,7 +58,8 @@ def pads_before(layer: Layer) -> list[nn.PadDescriptor]:
 
 
 def _swallows_padding(layer: Layer, readers: Readers) -> bool:
-    pool, pads = layer.descriptor, pads_before(layer)
+    pool = layer.descriptor
+    pads = pads_before(layer)
     if not (isinstance(pool, nn.Pooling2dDescriptor) and pads):
         return False
     axes = zip(pool.kernel, pool.pads, *(pad.pad_list[1:3] for pad in pads))
@@ -91,7 +94,8 @@ def _moves_out_of_order(layer: Layer, readers: Readers) -> bool:
 
 
 def _follows_other_padding(layer: Layer, readers: Readers) -> bool:
-    conv, pads = layer.descriptor, pads_before(layer)
+    conv = layer.descriptor
+    pads = pads_before(layer)
     if not (isinstance(conv, nn.Convolution2dDescriptor) and pads):
         return False
     pad, *earlier = pads
@@ -167,7 +171,7 @@ CORE_FAULTS = (
     Fault(
         (nn.Convolution2dDescriptor,),
         EVERY_BACKEND,
-        "20.08 takes any Pad before it for zeros round the image, and drops the layer's own padding",
+        "20.08 takes any Pad before it for zeros around the image, and drops the layer's own padding",
         _follows_other_padding,
         Workaround.COPY_INPUT,
         last_release="20.08",

@@ -40,7 +40,8 @@ _PER_ELEMENT_OF_SOFTMAX = 11
 
 def instructions(layer: Layer, *, in_8_bits: bool | None = None) -> float:
     """`in_8_bits` asks what the layer would cost in that form; by default its input's type says."""
-    x, descriptor = layer.inputs[0], layer.descriptor
+    x = layer.inputs[0]
+    descriptor = layer.descriptor
     if in_8_bits is None:
         in_8_bits = x.data_type.dtype.itemsize == 1
     form = 1 if in_8_bits else 0
@@ -71,7 +72,9 @@ def matrix_transpose(rows: int, columns: int) -> float:
 
 
 def _of_products(layer: Layer, form: int) -> float:
-    descriptor, output, products = layer.descriptor, layer.outputs[0], multiply_accumulates(layer)
+    descriptor = layer.descriptor
+    output = layer.outputs[0]
+    products = multiply_accumulates(layer)
     if isinstance(descriptor, nn.DepthwiseConvolution2dDescriptor):
         return 3 * PER_LAYER + products * _PER_DEPTHWISE_PRODUCT[form]
     total = products * _PER_PRODUCT[form] + output.size * _PER_SUM[form]
@@ -84,7 +87,8 @@ def _of_products(layer: Layer, form: int) -> float:
 
 
 def _of_placing(layer: Layer) -> float:
-    size, descriptor = layer.output.size, layer.descriptor
+    size = layer.output.size
+    descriptor = layer.descriptor
     rows = size / (layer.output.shape or (1,))[-1]
     match descriptor:
         case nn.ReshapeDescriptor():

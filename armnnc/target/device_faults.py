@@ -35,7 +35,7 @@ def _writer_of(value: Value, readers: Readers) -> Descriptor | None:
 
 
 def _concat_axis(layer: Layer) -> int:
-    return int(vars(layer.descriptor)["concat_axis"])
+    return layer.descriptor_as(nn.ConcatDescriptor).concat_axis
 
 
 def _has_gaps(layer: Layer) -> bool:
@@ -46,7 +46,7 @@ def _has_gaps(layer: Layer) -> bool:
 def _may_be_written_in_place(layer: Layer, readers: Readers) -> bool:
     """If one input must be copied, all are."""
     computed = all(value.producer and value.quantization == layer.output.quantization for value in layer.inputs)
-    return computed and not vars(layer.descriptor)["copy_inputs"]
+    return computed and not layer.descriptor_as(nn.ConcatDescriptor).copy_inputs
 
 
 def _may_be_written_with_gaps(layer: Layer, readers: Readers) -> bool:
@@ -94,8 +94,8 @@ def _flattens_an_image(layer: Layer, readers: Readers) -> bool:
 
 def _clips_differences(layer: Layer, readers: Readers) -> bool:
     """Along the last axis, scalar code takes rows of under 16. The clipped terms must add up to a quarter step."""
-    softmax, x = layer.descriptor, layer.inputs[0]
-    assert isinstance(softmax, nn.SoftmaxDescriptor)
+    softmax = layer.descriptor_as(nn.SoftmaxDescriptor)
+    x = layer.inputs[0]
     is_scalar_code = softmax.axis in (-1, x.rank - 1) and x.shape[-1] < 16
     if x.data_type is not nn.DataType.QAsymmS8 or not x.quantization or is_scalar_code:
         return False
@@ -104,7 +104,8 @@ def _clips_differences(layer: Layer, readers: Readers) -> bool:
 
 def _truncates(layer: Layer, readers: Readers) -> bool:
     """Add, Sub and Mul have kernels of their own."""
-    descriptor, output = current_form(layer.descriptor), layer.output
+    descriptor = current_form(layer.descriptor)
+    output = layer.output
     shares_the_kernel = nn.Trait.COMPARES in descriptor.traits or descriptor.choice in (None, nn.BinaryOperation.SqDiff)
     return shares_the_kernel and output.data_type is nn.DataType.QAsymmS8 and output.shape[-1] >= 16
 
@@ -123,8 +124,7 @@ def _absorbs_a_pad(layer: Layer, readers: Readers) -> bool:
 
 def _reads_past_the_end(layer: Layer, pads: Sequence[tuple[int, int]] = ()) -> bool:
     """Without padding at the top or left, the kernel for 1x1 depthwise weights does not check its bounds."""
-    conv = layer.descriptor
-    assert isinstance(conv, nn.DepthwiseConvolution2dDescriptor)
+    conv = layer.descriptor_as(nn.DepthwiseConvolution2dDescriptor)
     before, after = zip(*conv.pads, *pads)
     return layer.inputs[1].shape[1:3] == (1, 1) and any(after) and not any(before)
 
@@ -133,7 +133,7 @@ def _reads_past_an_absorbed_pad(layer: Layer, readers: Readers) -> bool:
     pad = layer.inputs[0].producer
     if pad is None or not is_folded_as_zeros(pad, readers):
         return False
-    return _reads_past_the_end(layer, vars(pad.descriptor)["pad_list"])
+    return _reads_past_the_end(layer, pad.descriptor_as(nn.PadDescriptor).pad_list)
 
 
 def _is_fused_as_a_clamp(layer: Layer, readers: Readers) -> bool:
@@ -145,7 +145,8 @@ def _is_fused_as_a_clamp(layer: Layer, readers: Readers) -> bool:
 
 
 def _rounds_between_axes(layer: Layer, readers: Readers) -> bool:
-    return layer.output.data_type.is_quantized and len(vars(layer.descriptor)["axis"]) > 1
+    assert isinstance(layer.descriptor, nn.MeanDescriptor | nn.ReduceDescriptor)
+    return layer.output.data_type.is_quantized and len(layer.descriptor.axis) > 1
 
 
 def _accumulates_between_axes(layer: Layer, readers: Readers) -> bool:
@@ -153,8 +154,8 @@ def _accumulates_between_axes(layer: Layer, readers: Readers) -> bool:
 
 
 def _misreads_a_negative_zero_point(layer: Layer, readers: Readers) -> bool:
-    reduction, x = layer.descriptor, layer.inputs[0]
-    assert isinstance(reduction, nn.ReduceDescriptor)
+    reduction = layer.descriptor_as(nn.ReduceDescriptor)
+    x = layer.inputs[0]
     is_across_rows = reduction.operation is nn.ReduceOperation.Sum and reduction.axis != (x.rank - 1,)
     return is_across_rows and x.quantization is not None and x.quantization.offset < 0
 

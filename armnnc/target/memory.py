@@ -26,7 +26,8 @@ def _winograd_growth(layer: Layer) -> float:
 
 def _own_copies(layer: Layer) -> float:
     """Of its weights. Each layer makes these, even of weights that others share."""
-    descriptor, weights = layer.descriptor, layer.inputs[1]
+    descriptor = layer.descriptor
+    weights = layer.inputs[1]
     if isinstance(descriptor, nn.FullyConnectedDescriptor):
         return 3 if descriptor.transpose_weight_matrix else 2
     if type(descriptor) is not nn.Convolution2dDescriptor:

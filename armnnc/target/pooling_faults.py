@@ -16,7 +16,8 @@ def _pool_of(layer: Layer) -> Pools:
 
 def _miscounts_padding(layer: Layer, readers: Readers) -> bool:
     """The kernel is told only of the padding at the start of each axis."""
-    pool, x = _pool_of(layer), layer.inputs[0]
+    pool = _pool_of(layer)
+    x = layer.inputs[0]
     if not (pool.counts_padding and x.data_type.is_float):
         return False
     axes = zip(x.shape[1:], layer.output.shape[1:], pool.kernel, pool.strides, pool.pads)

@@ -28,7 +28,8 @@ def rounding_behind(output: Value) -> Value | None:
 
 def _own_span(value: Value) -> float:
     """The most that two of its elements can differ by."""
-    maker, span = value.made_by, np.inf
+    maker = value.made_by
+    span = np.inf
     if isinstance(maker, nn.SoftmaxDescriptor):
         span = 1.0
     elif isinstance(maker, nn.ActivationDescriptor):
@@ -41,7 +42,9 @@ def _own_span(value: Value) -> float:
 
 def _parts(output: Value) -> dict[Value, float]:
     """What Concats have put together, each with its span."""
-    found, waiting, seen = {}, [(output, np.inf)], set()
+    found = {}
+    waiting = [(output, np.inf)]
+    seen = set()
     while waiting:
         value, span = waiting.pop()
         span = min(span, _own_span(value))
@@ -67,7 +70,8 @@ def swallowing_warning(output: str, step: float, which: str) -> str:
 def swallowed_by_scales(name: str, output: Value) -> str:
     """The warning, if the scales alone show a cause for one."""
     if (rounded := rounding_behind(output)) and rounded.quantization:
-        step, parts = rounded.quantization.scale, _parts(rounded)
+        step = rounded.quantization.scale
+        parts = _parts(rounded)
         lost = {part: span for part, span in parts.items() if span < _FEWEST_STEPS * step}
         if lost and len(lost) < len(parts):
             part = min(lost, key=lost.__getitem__)

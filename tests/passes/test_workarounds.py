@@ -125,6 +125,12 @@ def int8_prelu(b):
     return b.like(x, nn.PreluDescriptor(), x, b.constant(np.full((1, 32), 37), S8, scaled(1 / 111)))
 
 
+@case("CpuAcc", "mean after each axis")
+def int8_mean_over_two_axes(b):
+    x = b.input(2, 3, 3, 16, data_type=S8, quantization=scaled(0.04))
+    return b.emit(nn.MeanDescriptor((1, 2), True), x, data_type=S8, quantization=scaled(0.01))
+
+
 def quantized_dense(b, bias, output_scale):
     x = b.input(2, 64, data_type=S8, quantization=scaled(0.5, -128))
     weights = b.constant(np.full((2, 64), 101), S8, scaled(2e-9))

@@ -38,6 +38,5 @@ def is_right(file, backend, inputs, wanted, steps=1):
 
 def complaints(file, backend):
     report = armnnc.check(file, backend=backend)
-    return [note.text for note in report.notes if note.kind == "warning"] + [
-        each.reason for each in report.declined[backend]
-    ]
+    obstacles = [*report.declined.get(backend, ()), *report.blockers]
+    return [note.text for note in report.notes if note.kind == "warning"] + [each.reason for each in obstacles]

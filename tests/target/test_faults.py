@@ -31,11 +31,10 @@ def uint8_constant(b):
 
 
 def unused_first_piece(b):
-    x = b.abs(b.input(3, 4))
-    shapes = [(1, 4)] * 3
-    splitter = nn.SplitterDescriptor(Origins.along(0, shapes), tuple(shapes))
-    _, second, third = b.append(splitter, [x], splitter.infer(x.info))
-    return b.sub(second, third)
+    x = b.abs(b.input(4, 4))
+    shapes = (4, 1), (4, 3)
+    splitter = nn.SplitterDescriptor(Origins.along(1, shapes), shapes)
+    return b.neg(b.append(splitter, [x], splitter.infer(x.info))[1])
 
 
 def uint8_softmax(b):

@@ -36,7 +36,8 @@ class LegalTypes(Rewriter):
         self._constants: dict[Value, Value] = {}
 
     def input(self, binding: Binding) -> Value:
-        b, info = self.b, binding.info
+        b = self.b
+        info = binding.info
         if info.data_type is I64:
             b.draft.note("note", f"input {binding.name!r} is int64 in the source and int32 in the file")
             info = info.with_type(I32)
@@ -64,7 +65,9 @@ class LegalTypes(Rewriter):
             raise UnsupportedModelError([Blocker(layer.origin.location if layer else "", reason)])
 
     def output(self, binding: Binding) -> Value:
-        b, old, value = self.b, binding.value, super().output(binding)
+        b = self.b
+        old = binding.value
+        value = super().output(binding)
         if old.data_type is I64:
             arg = value.made_by
             if self._keep_wide_arg and isinstance(arg, nn.ArgMinMaxDescriptor) and 1 <= value.operands[0].rank <= 4:
@@ -83,7 +86,9 @@ class LegalTypes(Rewriter):
         return b.logical_not(b.logical_not(truth))  # the accelerated Comparison writes 255 for true
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        b, descriptor, x = self.b, layer.descriptor, inputs[0]
+        b = self.b
+        descriptor = layer.descriptor
+        x = inputs[0]
         output = layer.outputs[0]
         wanted = _CARRIERS.get(output.data_type, output.data_type)
         match descriptor:

@@ -41,7 +41,8 @@ def _peak(value: Value) -> float:
 
 def _after(layer: Layer, raw: _Raw) -> _Raw | None:
     """None where the result no longer holds the input's leading digits."""
-    operation, constants = layer.descriptor.choice, [value for value in layer.inputs if value.is_constant]
+    operation = layer.descriptor.choice
+    constants = [value for value in layer.inputs if value.is_constant]
     if (
         Trait.PLACES in layer.traits
         or operation in _KEEP_DIGITS
@@ -67,7 +68,8 @@ def _after(layer: Layer, raw: _Raw) -> _Raw | None:
 
 
 def _needs_last_digits(layer: Layer, raws: dict[Value, _Raw]) -> bool:
-    descriptor, operation = layer.descriptor, layer.descriptor.choice
+    descriptor = layer.descriptor
+    operation = layer.descriptor.choice
     if isinstance(descriptor, nn.CastDescriptor):
         return not layer.output.data_type.is_float
     if operation in (BinaryOperation.Sub, BinaryOperation.SqDiff) or isinstance(descriptor, nn.ComparisonDescriptor):

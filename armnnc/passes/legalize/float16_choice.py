@@ -34,7 +34,7 @@ def changes_width(layer: Layer) -> bool:
 
 def _magnitudes(layer: Layer) -> list[float]:
     """Of its parameters and constants. Among many weights, and in a bias, tiny ones do not matter."""
-    numbers = [abs(value) for value in vars(layer.descriptor).values() if isinstance(value, float)]
+    numbers = [abs(value) for value in layer.descriptor.real_parameters]
     for position, value in enumerate(layer.inputs):
         if value.is_constant and value.data_type is F32:
             peak = float(np.abs(value.data).max())

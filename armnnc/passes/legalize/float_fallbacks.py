@@ -30,7 +30,8 @@ def _quantized_nodes(network: Network) -> dict[Origin, str]:
     by_origin: dict[Origin, list[Layer]] = defaultdict(list)
     for layer in network.layers:
         by_origin[layer.origin].append(layer)
-    leaving, found = _leaving_quantized(network), {}
+    leaving = _leaving_quantized(network)
+    found = {}
     for origin, layers in by_origin.items():
         made = {value for layer in layers for value in layer.outputs}
         read = [value for layer in layers for value in layer.inputs if not (value in made or value.is_constant)]

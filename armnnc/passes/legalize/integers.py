@@ -31,7 +31,8 @@ def _moved_in_two_parts(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
 
 def _compared_by_difference(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """A difference that wraps round or saturates is still 0 only for equal numbers."""
-    (x, y), operation = inputs, layer.descriptor.choice
+    x, y = inputs
+    operation = layer.descriptor.choice
     if operation in (ComparisonOperation.Greater, ComparisonOperation.LessOrEqual):
         x = b.maximum(x, y)
     elif operation in (ComparisonOperation.Less, ComparisonOperation.GreaterOrEqual):
@@ -41,8 +42,8 @@ def _compared_by_difference(b: Builder, layer: Layer, inputs: list[Value]) -> Va
 
 
 def _first_extreme(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
-    (x,), arg = inputs, layer.descriptor
-    assert isinstance(arg, nn.ArgMinMaxDescriptor)
+    (x,) = inputs
+    arg = layer.descriptor_as(nn.ArgMinMaxDescriptor)
     combine = b.maximum if arg.function is nn.ArgMinMaxFunction.Max else b.minimum
     distances = b.abs(b.cast(b.sub(x, integers.reduced_by_halves(b, x, [arg.axis], combine)), F32))
     return reductions.arg_extreme(b, distances, arg.axis, largest=False, data_type=layer.output.data_type)
@@ -63,7 +64,8 @@ def _wrapping(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
 
 
 def _reduced(b: Builder, layer: Layer, inputs: list[Value], magnitude: float) -> Value:
-    (x,), descriptor = inputs, layer.descriptor
+    (x,) = inputs
+    descriptor = layer.descriptor
     assert isinstance(descriptor, nn.ReduceDescriptor | nn.MeanDescriptor)
     if isinstance(descriptor, nn.MeanDescriptor):
         return integers.mean(b, x, descriptor.axis, magnitude)
@@ -123,7 +125,8 @@ def _division_form(layer: Layer, ranges: IntegerRanges) -> Replacement | None:
 
 
 def _binary_form(layer: Layer, ranges: IntegerRanges) -> Replacement | None:
-    operation, output = layer.descriptor.choice, layer.output
+    operation = layer.descriptor.choice
+    output = layer.output
     if operation in _DIVISIONS or as_remainder(output):
         return _division_form(layer, ranges)
     if operation is BinaryOperation.Power:
@@ -136,7 +139,9 @@ def _binary_form(layer: Layer, ranges: IntegerRanges) -> Replacement | None:
 
 
 def _form_for(layer: Layer, ranges: IntegerRanges) -> Replacement | None:
-    descriptor, x, output = layer.descriptor, layer.inputs[0], layer.outputs[0]
+    descriptor = layer.descriptor
+    x = layer.inputs[0]
+    output = layer.outputs[0]
     if isinstance(descriptor, nn.ReshapeDescriptor | nn.SliceDescriptor | nn.CastDescriptor):
         return None
     magnitudes = [ranges.possible(value).magnitude for value in layer.inputs]

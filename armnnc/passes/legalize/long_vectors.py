@@ -30,7 +30,8 @@ class BindAsRows(Rewriter):
         return self.b.reshape(self.b.draft.network.add_input(binding.name, info, binding.id), binding.value.shape)
 
     def output(self, binding: Binding) -> Value:
-        b, value = self.b, super().output(binding)
+        b = self.b
+        value = super().output(binding)
         if binding not in self.work:
             return value
         shape = self._noted_shape("output", binding)

@@ -50,7 +50,8 @@ def _overflowing(network: Network, ranges: IntegerRanges) -> Iterator[tuple[Laye
 
 
 def _shows_rounding(layer: Layer) -> bool:
-    descriptor, operation = layer.descriptor, layer.descriptor.choice
+    descriptor = layer.descriptor
+    operation = layer.descriptor.choice
     if isinstance(descriptor, nn.CastDescriptor):
         return not layer.output.data_type.is_float
     if operation is BinaryOperation.Add:

@@ -30,7 +30,8 @@ _MIN_DEPTHWISE_CHANNELS = 16
 
 def _span(x: Value) -> tuple[float, float]:
     """The lowest and highest real value that a quantised tensor can hold."""
-    limits, steps = np.iinfo(x.data_type.dtype), x.quantization or UNSCALED
+    limits = np.iinfo(x.data_type.dtype)
+    steps = x.quantization or UNSCALED
     return (limits.min - steps.offset) * steps.scale, (limits.max - steps.offset) * steps.scale
 
 
@@ -38,7 +39,8 @@ def _gate_at_fixed_scale(gate: Value, other: Value, product: Value) -> Value:
     """A product reads a Sigmoid before its requantisation, if that changes it by no more than about a step."""
     if not (isinstance(gate.made_by, nn.QuantizeDescriptor) and gate.operands[0].made_by == _SIGMOID):
         return gate
-    (fixed,), (low, high) = gate.operands, _span(other)
+    (fixed,) = gate.operands
+    low, high = _span(other)
     if fixed.data_type is not gate.data_type or not np.allclose(_span(gate), (0, 1), atol=1 / 256):
         return gate
     if fixed.operands[0] is other:
@@ -53,7 +55,8 @@ class StayQuantized(Rewriter):
         return draft
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        x, stored = inputs[0], stored_form(inputs[0])
+        x = inputs[0]
+        stored = stored_form(inputs[0])
         if isinstance(layer.descriptor, nn.QuantizeDescriptor) and x.producer:
             return self._quantized(x, layer.output) or self.keep(layer, inputs)
         if stored and stored.data_type.is_quantized and not stored.info.is_per_axis:
@@ -103,7 +106,8 @@ class StayQuantized(Rewriter):
         return self._quantized(value, like, in_concat=True)
 
     def _plain(self, layer: Layer, operands: list[Value], like: Value) -> Value | None:
-        descriptor, (first, *_) = layer.descriptor, operands
+        descriptor = layer.descriptor
+        first, *_ = operands
         if isinstance(descriptor, nn.PadDescriptor):
             if descriptor.padding_mode is nn.PaddingMode.Constant:
                 stored_value = encode(like.info, np.array(descriptor.pad_value, np.float32))
@@ -133,7 +137,8 @@ class StayQuantized(Rewriter):
 
     def _linear(self, line: nn.ActivationDescriptor, x: Value, like: Value) -> Value | None:
         """No back end has a quantised Linear, as in HardSigmoid. A 1x1 depthwise convolution is one launch for four."""
-        b, channels = self.b, x.shape[-1] if x.rank == 4 else 0
+        b = self.b
+        channels = x.shape[-1] if x.rank == 4 else 0
         if channels < _MIN_DEPTHWISE_CHANNELS or x.data_type is not like.data_type or x.data_type.dtype.itemsize > 1:
             return None
         if not 1e-6 < abs(line.a) < 1e6:
@@ -145,8 +150,10 @@ class StayQuantized(Rewriter):
         return self._weighted(Layer(depthwise, inputs, [inputs[0].info]), like)
 
     def _weighted(self, layer: Layer, like: Value) -> Value | None:
-        b, descriptor = self.b, layer.descriptor
-        x, weights = stored_form(layer.inputs[0]), layer.inputs[1].stored
+        b = self.b
+        descriptor = layer.descriptor
+        x = stored_form(layer.inputs[0])
+        weights = layer.inputs[1].stored
         if not (x and x.quantization and weights and weights.quantization and weights.data_type.is_quantized):
             return None
         if not (adapted := self._weights_for(x.data_type, weights)) or not adapted.quantization:

@@ -117,7 +117,9 @@ class LegalRanks(Rewriter):
                     nn.SliceDescriptor((0, begin[axis], 0), (outer, sizes[axis], inner)) if sizes[axis] < size else None
                 )
             case nn.StridedSliceDescriptor():
-                start, end, stride = descriptor.begin[axis], descriptor.end[axis], descriptor.stride[axis]
+                start = descriptor.begin[axis]
+                end = descriptor.end[axis]
+                stride = descriptor.stride[axis]
                 step = replace(descriptor, begin=(0, start, 0), end=(outer, end, inner), stride=(1, stride, 1))
                 return None if (start, end, stride) == (0, size, 1) else replace(step, end_mask=0b10 if end < 0 else 0)
             case nn.PadDescriptor(pad_list=pads):

@@ -64,7 +64,10 @@ class ExpressIn2008(Rewriter):
     """Replaces the layers that 20.08 lacks or gets wrong with ones that it has."""
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        b, descriptor, x, output = self.b, layer.descriptor, inputs[0], layer.outputs[0]
+        b = self.b
+        descriptor = layer.descriptor
+        x = inputs[0]
+        output = layer.outputs[0]
         if x.data_type is I32 and not isinstance(descriptor, _TAKES_SIGNED32):
             raise _lacks(f"{layer.kind} on integers")
         match descriptor:
@@ -133,7 +136,9 @@ class ExpressIn2008(Rewriter):
             case nn.ReduceDescriptor(operation=ReduceOperation.Min):
                 return b.linear(self._largest(b.linear(x, -1), descriptor.axis), -1)
             case nn.BatchMatMulDescriptor():
-                (y,), (rows, inner), columns = others, x.shape[-2:], others[0].shape[-1]
+                (y,) = others
+                rows, inner = x.shape[-2:]
+                columns = others[0].shape[-1]
                 if x.info.num_bytes * columns > _MAX_PRODUCT_BYTES:
                     raise _lacks("BatchMatMul, and this one is too large to compute element by element")
                 products = b.mul(b.reshape(x, (-1, rows, inner, 1)), b.reshape(y, (-1, 1, inner, columns)))
@@ -161,7 +166,8 @@ class NameAs2008(Rewriter):
         return self.keep(layer, inputs)
 
     def output(self, binding: Binding) -> Value:
-        value, slot = super().output(binding), len(self.b.draft.network.outputs)
+        value = super().output(binding)
+        slot = len(self.b.draft.network.outputs)
         if (value.producer.outputs.index(value) if value.producer else 0) == slot:
             return value
         if value.data_type in (I32, BOOL):

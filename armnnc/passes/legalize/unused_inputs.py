@@ -19,7 +19,8 @@ class TieUnusedInputs(Rewriter):
     work: list[Value]
 
     def output(self, binding: Binding) -> Value:
-        b, result = self.b, super().output(binding)
+        b = self.b
+        result = super().output(binding)
         if binding is not min(self.old.network.outputs, key=lambda output: output.value.size):
             return result
         for unused in self.work:

@@ -73,7 +73,8 @@ class MergeAffine(Rewriter):
         self._chains: dict[Value, tuple[Affine, int]] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        value, x = layer.outputs[0], layer.inputs[0]
+        value = layer.outputs[0]
+        x = layer.inputs[0]
         if (bounds := clamp_bounds(value)) and self.uses[x] == 1 and (merged := self._clamped(inputs[0], *bounds)):
             return merged
         if Trait.WEIGHTED in layer.traits and (source := before_reshape(x)) in self._absorbed:
@@ -103,13 +104,15 @@ class MergeAffine(Rewriter):
         self._chains[layer.output] = chain, min(_layer_count(chain), spent + 1)
         if _layer_count(chain) > spent:
             return None
-        b, x = self.b, self.new[chain.x]
+        b = self.b
+        x = self.new[chain.x]
         if chain.scale.size == chain.shift.size == 1:
             return b.linear(x, chain.scale.item(), chain.shift.item())
         return b.add(b.mul(x, chain.scale), chain.shift)
 
     def _folded(self, layer: Layer, source: Value, scale: Array, shift: Array) -> Value:
-        b, (x, weights, *bias) = self.b, layer.inputs
+        b = self.b
+        x, weights, *bias = layer.inputs
         units = weights.shape[0]
         if shift.any():
             moved = (weights.data @ shift).reshape(units, -1).sum(1)

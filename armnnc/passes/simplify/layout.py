@@ -57,7 +57,10 @@ def _reshape_before_transpose(source: Shape, order: Shape, target: Shape) -> tup
     """A reshape of the source, and an order, that give `target`: possible if merged axes are neighbours there."""
     real = [axis for axis, size in enumerate(source) if size != 1]
     waiting = [real.index(axis) for axis in order if source[axis] != 1]
-    places, start, last, left = [], -1, -1, 1
+    places = []
+    start = -1
+    last = -1
+    left = 1
     for size in target:
         if left == 1 and size != 1:
             start = last = waiting.pop(0)
@@ -99,11 +102,13 @@ def _pad_before_reshape(pad: nn.PadDescriptor, shape: Shape, source: Shape) -> n
 
 class SinkLayoutChanges(Rewriter):
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        descriptor, x = layer.descriptor, inputs[0]
+        descriptor = layer.descriptor
+        x = inputs[0]
         if len(layer.outputs) > 1:
             return self.keep(layer, inputs)
         if isinstance(earlier := x.made_by, nn.TransposeDescriptor):
-            source, order = x.operands[0], earlier.dim_mappings
+            source = x.operands[0]
+            order = earlier.dim_mappings
             if isinstance(descriptor, nn.ReshapeDescriptor):
                 if moved := _reshape_before_transpose(source.shape, order, descriptor.target_shape):
                     return self.b.transpose(self.b.reshape(source, moved[0]), moved[1])

@@ -29,7 +29,9 @@ def _pixels_for(binding: Binding, order: str, options: SampleOptions, record: Co
     if not is_image(binding):
         raise UsageError(f"input {binding.name!r} is {binding.info}, which is no image with 1 or 3 channels")
     channels_first = shape[-1] not in CHANNEL_COUNTS
-    channels, mean, std = shape[-3 if channels_first else -1], options.mean, options.std
+    channels = shape[-3 if channels_first else -1]
+    mean = options.mean
+    std = options.std
     if data_type.dtype.itemsize == 1 and mean is None and std is None:
         # An 8-bit input spreads the levels over its whole range.
         steps = binding.info.quantization or UNSCALED
@@ -64,7 +66,8 @@ class TakePixels(Rewriter):
     def input(self, binding: Binding) -> Value:
         if (pixels := self.work.get(binding.name)) is None:
             return super().input(binding)
-        b, shape = self.b, binding.info.shape
+        b = self.b
+        shape = binding.info.shape
         shape = (*shape[:-3], *shape[-2:], shape[-3]) if pixels.channels_first else shape
         as_bytes = self._as_bytes(binding.info, pixels)
         x = b.draft.network.add_input(
@@ -125,7 +128,8 @@ class FoldPixels(Rewriter):
         self._known: dict[Value, _FromLevels] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        descriptor, known = layer.descriptor, self._known.get(layer.inputs[0])
+        descriptor = layer.descriptor
+        known = self._known.get(layer.inputs[0])
         has_weights = all(value.is_constant for value in inputs[1:])
         # Straight on the levels there is nothing to fold, and a quantised source's weights must stay as they are.
         if known and known.levels is not inputs[0] and has_weights and type(descriptor) is nn.Convolution2dDescriptor:
@@ -136,7 +140,8 @@ class FoldPixels(Rewriter):
         return results
 
     def _followed(self, layer: Layer, result: Value) -> _FromLevels | None:
-        descriptor, x = layer.descriptor, layer.inputs[0]
+        descriptor = layer.descriptor
+        x = layer.inputs[0]
         if isinstance(descriptor, nn.DequantizeDescriptor) and x in self.work and x.rank == 4:
             channels = x.shape[-1]
             return _FromLevels(
@@ -161,8 +166,11 @@ class FoldPixels(Rewriter):
         return None
 
     def _folded(self, layer: nn.Convolution2dDescriptor, known: _FromLevels, weights: Value, *bias: Value) -> Value:
-        b, x, back = self.b, known.levels, np.argsort(known.order)
-        kernel, shift = (weights.data * known.scale)[..., back], bias[0].data if bias else 0
+        b = self.b
+        x = known.levels
+        back = np.argsort(known.order)
+        kernel = (weights.data * known.scale)[..., back]
+        shift = bias[0].data if bias else 0
         # The levels that stand for the model's 0, and so for its padding.
         neutral = _shortest((-known.shift / known.scale)[back].astype(np.float32))
         pads = known.pads[1:3] + layer.pads
@@ -170,9 +178,11 @@ class FoldPixels(Rewriter):
             with b.lowering(x.producer.origin if x.producer else b.origin):
                 if self._for_int8 and neutral.size == 1 and 0 <= neutral[0] <= 255:
                     # Unlike a subtraction, this leaves the levels exact in 8 bits.
-                    x, pads = b.pad(x, [(0, 0), *pads.tolist(), (0, 0)], value=float(neutral[0])), 0 * pads
+                    x = b.pad(x, [(0, 0), *pads.tolist(), (0, 0)], value=float(neutral[0]))
+                    pads = 0 * pads
                 else:
-                    x, neutral = b.sub(x, neutral), 0 * neutral
+                    x = b.sub(x, neutral)
+                    neutral = 0 * neutral
         (top, bottom), (left, right) = pads.tolist()
         layer = replace(layer, pad_top=top, pad_bottom=bottom, pad_left=left, pad_right=right, bias_enabled=True)
         return b.emit(layer, x, b.constant(kernel), b.constant(shift - (kernel * neutral).sum((1, 2, 3))))

@@ -83,7 +83,8 @@ def _copying(x: Value) -> float:
 
 
 def _is_faster_as_a_matrix(layer: Layer, readers: Readers) -> bool:
-    (x,), matrix = layer.inputs, _as_matrix(layer)
+    (x,) = layer.inputs
+    matrix = _as_matrix(layer)
     if x.rank == 2 or not matrix:
         return False
     instructions = costs.matrix_transpose(*matrix)
@@ -96,7 +97,8 @@ def _is_faster_as_a_matrix(layer: Layer, readers: Readers) -> bool:
 
 def _transposed_matrix(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     """Only a Transpose of rank 2 is vectorised."""
-    (x,), matrix = inputs, _as_matrix(layer)
+    (x,) = inputs
+    matrix = _as_matrix(layer)
     assert matrix
     if not x.producer and _copying(x) < _reshaping(x):
         x = float_copy(b, x)

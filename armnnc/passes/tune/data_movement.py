@@ -189,7 +189,9 @@ class MergeMoves(Rewriter):
         return bool(reader and multiplies and reader.inputs[1] is value and value.data_type is F32)
 
     def _gathered(self, value: Value, chain: Chain, positions: Array) -> Value | None:
-        b, source, longest = self.b, chain.source, _row_length(positions, chain.source)
+        b = self.b
+        source = chain.source
+        longest = _row_length(positions, chain.source)
         if longest == source.size == value.size:
             return b.reshape(self.new[source], positions.shape)
         for length in (longest, positions.shape[-1]):
@@ -216,8 +218,10 @@ class MergeMoves(Rewriter):
         source = chain.source
         if value.rank != 4 or value.shape[:-1] != source.shape[:-1] or value.data_type is not F32:
             return None
-        channels, picks = source.shape[-1], positions.reshape(-1, value.shape[-1])
-        rows, picked = len(picks), picks[0].copy()
+        channels = source.shape[-1]
+        picks = positions.reshape(-1, value.shape[-1])
+        rows = len(picks)
+        picked = picks[0].copy()
         if channels < _MIN_CHANNELS or (picks != picked + channels * np.arange(rows)[:, None]).any():
             return None
         if picked.max() >= channels or may_be_nan(source):

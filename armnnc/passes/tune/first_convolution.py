@@ -45,7 +45,9 @@ def _instructions_per_pixel(weights: Value, stride: int, pixels: int) -> float:
 
 
 def _pixels_at_a_time(layer: Layer, target: Target) -> int:
-    convolution, x, output = layer.descriptor, layer.inputs[0], layer.outputs[0]
+    convolution = layer.descriptor
+    x = layer.inputs[0]
+    output = layer.outputs[0]
     if not (isinstance(convolution, nn.Convolution2dDescriptor) and weighs_last_axis(layer)):
         return 1
     has_the_type = x.data_type.dtype.itemsize == 1 or (x.data_type is F32 and not target.counts_launches)
@@ -83,9 +85,11 @@ class WidenConvolutions(Rewriter):
         return self.keep(layer, inputs)
 
     def _widened(self, layer: Layer, inputs: list[Value], pixels: int) -> Value:
-        b, convolution, (x, weights, *bias) = self.b, layer.descriptor, inputs
-        assert isinstance(convolution, nn.Convolution2dDescriptor)
-        stride, (filters, height, width, channels) = convolution.stride_x, weights.shape
+        b = self.b
+        convolution = layer.descriptor_as(nn.Convolution2dDescriptor)
+        x, weights, *bias = inputs
+        stride = convolution.stride_x
+        filters, height, width, channels = weights.shape
         added = stride * (pixels - 1)
 
         def shifted() -> Array:

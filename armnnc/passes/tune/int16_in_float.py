@@ -47,7 +47,9 @@ class RoundInFloat(Rewriter):
     work: set[Value]
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        b, source, output = self.b, layer.inputs[0], layer.outputs[0]
+        b = self.b
+        source = layer.inputs[0]
+        output = layer.outputs[0]
         converts = isinstance(layer.descriptor, nn.QuantizeDescriptor | nn.DequantizeDescriptor)
         if not converts:
             return b.emit(layer.descriptor, *inputs) if output in self.work else self.keep(layer, inputs)

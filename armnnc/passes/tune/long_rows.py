@@ -44,7 +44,8 @@ def _is_column(x: Value) -> bool:
 
 
 def _rewrite_for(layer: Layer, readers: Readers) -> Replacement | None:
-    x, output = layer.inputs[0], layer.outputs[0]
+    x = layer.inputs[0]
+    output = layer.outputs[0]
     if layer.pinned or not output.rank or output.shape[-1] > _SHORT:
         return None
     match layer.descriptor:

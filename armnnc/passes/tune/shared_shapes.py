@@ -29,8 +29,11 @@ def _data(layer: Layer) -> list[Value]:
 
 def _works_row_by_row(layer: Layer) -> bool:
     """Whether it would do the same if all axes but the last were reshaped."""
-    descriptor, x, output = layer.descriptor, layer.inputs[0], layer.outputs[0]
-    leading, last = output.shape[:-1], output.rank - 1
+    descriptor = layer.descriptor
+    x = layer.inputs[0]
+    output = layer.outputs[0]
+    leading = output.shape[:-1]
+    last = output.rank - 1
     if layer.pinned or len(layer.outputs) > 1 or not _data(layer) or not 2 <= output.rank <= 4:
         return False
     if any(value.data_type is DataType.Boolean or value.info.is_per_axis for value in (*layer.inputs, output)):
@@ -97,7 +100,9 @@ class ShareRowShapes(Rewriter):
         return self.b.reshape(self._with_leading(layer, inputs, self.work[layer]), layer.output.shape)
 
     def _with_leading(self, layer: Layer, inputs: list[Value], leading: Shape) -> Value:
-        b, descriptor, last = self.b, layer.descriptor, len(leading)
+        b = self.b
+        descriptor = layer.descriptor
+        last = len(leading)
 
         def reshaped(value: Value) -> Value:
             return b.reshape(value, (*(leading if prod(value.shape[:-1]) > 1 else (1,) * last), value.shape[-1]))

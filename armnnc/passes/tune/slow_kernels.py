@@ -59,7 +59,8 @@ def _is_arg_over_few_channels(layer: Layer) -> bool:
 
 def _arg_over_planes(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     """Along the last axis, GpuAcc launches once for each row of the image, and CpuAcc takes four times as long."""
-    (x,), (batch, height, width, channels) = inputs, inputs[0].shape
+    (x,) = inputs
+    batch, height, width, channels = inputs[0].shape
     planes = b.transpose(b.reshape(x, (-1, channels)), (1, 0))  # only a Transpose of rank 2 is vectorised
     assert isinstance(layer.descriptor, nn.ArgMinMaxDescriptor)
     arg = replace(layer.descriptor, axis=1)
@@ -77,8 +78,8 @@ def _pads_few_channels(layer: Layer) -> bool:
 
 def _joined_with_padding(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     """80 instructions a pixel for 340."""
-    (x,), pad = inputs, layer.descriptor
-    assert isinstance(pad, nn.PadDescriptor)
+    (x,) = inputs
+    pad = layer.descriptor_as(nn.PadDescriptor)
     before, after = (b.full(with_size(x.shape, 3, count), pad.pad_value) for count in pad.pad_list[-1])
     return b.concat([before, x, after], 3)
 

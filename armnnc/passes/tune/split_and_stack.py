@@ -64,7 +64,8 @@ def _splitters(draft: Draft) -> dict[Value, tuple[nn.SplitterDescriptor, list[La
 
 
 def _is_stack(layer: Layer) -> bool:
-    concat, first = layer.descriptor, layer.inputs[0]
+    concat = layer.descriptor
+    first = layer.inputs[0]
     if not isinstance(concat, nn.ConcatDescriptor) or len(layer.inputs) < _MIN_STACKED or first.rank != 4:
         return False
     alike = all(value.info == first.info and value.producer for value in layer.inputs)
@@ -94,7 +95,8 @@ class SplitAndStack(Rewriter):
         self._pieces: dict[Layer, Value] = {}
 
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        b, x = self.b, inputs[0]
+        b = self.b
+        x = inputs[0]
         if layer in self.work.stacks:
             stacked = b.emit(nn.StackDescriptor(0, len(inputs), x.shape), *inputs)
             return b.reshape(stacked, layer.output.shape)

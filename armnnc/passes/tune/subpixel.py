@@ -36,7 +36,8 @@ def _axes(layer: Layer) -> list[Axis]:
     for axis, stride, (before, _) in zip((1, 2), descriptor.strides, descriptor.pads):
         kernel = weights.shape[axis]
         # Output stride * q + place takes input q + offset with tap place + before - stride * offset.
-        first, last = -((kernel - 1 - before) // stride), (stride - 1 + before) // stride
+        first = -((kernel - 1 - before) // stride)
+        last = (stride - 1 + before) // stride
         taps = np.arange(stride)[:, None] + before - stride * np.arange(first, last + 1)
         pads = -first, layer.output.shape[axis] // stride + last - x.shape[axis]
         axes.append(Axis(pads, np.where((taps >= 0) & (taps < kernel), taps, kernel)))
@@ -44,21 +45,22 @@ def _axes(layer: Layer) -> list[Axis]:
 
 
 def fits(layer: Layer) -> bool:
-    descriptor = layer.descriptor
-    assert isinstance(descriptor, nn.TransposeConvolution2dDescriptor)
+    descriptor = layer.descriptor_as(nn.TransposeConvolution2dDescriptor)
     block = descriptor.stride_x
     if descriptor.stride_y != block or block < 2 or descriptor.data_layout is not DataLayout.NHWC:
         return False
     if any(size % block for size in layer.output.shape[1:3]) or not all(v.is_constant for v in layer.inputs[1:]):
         return False
-    weights, axes = layer.inputs[1], _axes(layer)
+    weights = layer.inputs[1]
+    axes = _axes(layer)
     growth = prod(axis.taps.size for axis in axes) / prod(weights.shape[1:3]) - 1
     is_padded_within = all(0 <= min(axis.pads) <= max(axis.pads) < axis.taps.shape[1] for axis in axes)
     return is_padded_within and growth * weights.info.num_bytes <= _MAX_ADDED_BYTES
 
 
 def convolve_and_interleave(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
-    (x, weights, *bias), (rows, columns) = inputs, _axes(layer)
+    x, weights, *bias = inputs
+    rows, columns = _axes(layer)
     block = len(rows.taps)
     filters = block**2 * weights.shape[0]
 

@@ -65,16 +65,15 @@ def _padded_volume(b: Builder, x: Value, pads: Sequence[tuple[int, int]]) -> Val
 
 
 def cropped_apart(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
-    conv = layer.descriptor
-    assert isinstance(conv, nn.TransposeConvolution2dDescriptor)
+    conv = layer.descriptor_as(nn.TransposeConvolution2dDescriptor)
     whole = b.like(layer.output, replace(conv, pad_left=0, pad_right=0, pad_top=0, pad_bottom=0), *inputs)
     return _same(b, layer, [whole], nn.SliceDescriptor((0, conv.pad_top, conv.pad_left, 0), layer.output.shape))
 
 
 def convolution_without_winograd(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """Winograd's algorithm takes no dilation, and no kernel with an even side."""
-    conv, (x, weights, *bias) = layer.descriptor, inputs
-    assert isinstance(conv, nn.Convolution2dDescriptor)
+    conv = layer.descriptor_as(nn.Convolution2dDescriptor)
+    x, weights, *bias = inputs
     _, (height, width), _ = split_shape(weights.info, conv.data_layout)
     if height == 1:
         return _same(b, layer, inputs, replace(conv, dilation_y=2))
@@ -97,8 +96,8 @@ def pool_with_a_wider_window(b: Builder, layer: Layer, inputs: list[Value]) -> V
 
 
 def depthwise_by_slices(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
-    conv, (x, weights, *bias) = layer.descriptor, inputs
-    assert isinstance(conv, nn.DepthwiseConvolution2dDescriptor)
+    conv = layer.descriptor_as(nn.DepthwiseConvolution2dDescriptor)
+    x, weights, *bias = inputs
     _, height, width, filters = weights.shape
     repeated = b.concat([b.reshape(x, (-1, 1))] * (filters // x.shape[-1]), 1)
     x = b.reshape(repeated, (*x.shape[:-1], filters))

@@ -31,7 +31,8 @@ def concat_of_requantized(b: Builder, layer: Layer, inputs: list[Value]) -> Valu
 
 def quantized_by_table(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """No accelerated layer computes a 16-bit tensor from another type, but Gather copies from one."""
-    output, limits = layer.output, np.iinfo(np.int16)
+    output = layer.output
+    limits = np.iinfo(np.int16)
     wanted = output.quantization or UNSCALED
     # The Cast truncates, so half a step is added first.
     places = b.linear(b.cast(b.dequantize(inputs[0]), F32), 1 / wanted.scale, wanted.offset + 0.5 - limits.min)
@@ -43,7 +44,8 @@ def quantized_by_table(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
 
 def dequantized_beside_zero(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     """The distance from a stored 0 is the same whether or not a back end minds the zero point."""
-    (x,), given = inputs, inputs[0].quantization or UNSCALED
+    (x,) = inputs
+    given = inputs[0].quantization or UNSCALED
     real = b.dequantize(b.emit(nn.PadDescriptor(((0, 1),), 0), b.reshape(x, [-1])))
     distances = b.sub(b.slice(real, 0, 0, -1), b.slice(real, 0, -1))
     return b.reshape(b.add(distances, -given.offset * given.scale), x.shape)
@@ -73,7 +75,8 @@ def _rescaled(b: Builder, layer: Layer) -> tuple[Value, Value] | None:
     counts = bias.data.clip(-saturating, saturating)
     too_large = np.abs(counts) + reach(rows, x) > INT32_MAX
     divisors: Array = 1 + (too_large if weights.info.is_per_axis else too_large.any(keepdims=True))
-    halved, counts = np.rint(rows / divisors[:, None]).astype(np.int16), np.rint(counts / divisors)
+    halved = np.rint(rows / divisors[:, None]).astype(np.int16)
+    counts = np.rint(counts / divisors)
     error = (reach(rows - halved * divisors[:, None], x) + 1) * steps_per_count
     if (error[np.broadcast_to(divisors, error.shape) > 1] > 0.5).any() or (
         np.abs(counts) + reach(halved, x)

@@ -33,7 +33,8 @@ def _suppress(layer: DetectionPostProcessDescriptor, boxes: Array, scores: Array
 
 @kernel(DetectionPostProcessDescriptor)
 def detect(layer: DetectionPostProcessDescriptor, encoded: Array, with_background: Array) -> tuple[Array, ...]:
-    boxes, scores = _corners(layer, encoded[0]), with_background[0, :, 1:]
+    boxes = _corners(layer, encoded[0])
+    scores = with_background[0, :, 1:]
     if layer.use_regular_nms:
         found = [
             (box, label)

@@ -118,7 +118,8 @@ def scatter_nd(layer: nn.ScatterNdDescriptor, x: Array, indices: Array, updates:
         ScatterNdFunction.Max: np.maximum,
         ScatterNdFunction.Min: np.minimum,
     }
-    result, where = x.copy(), _coordinates(x, indices)
+    result = x.copy()
+    where = _coordinates(x, indices)
     if layer.function is ScatterNdFunction.Update:
         result[where] = updates
     else:

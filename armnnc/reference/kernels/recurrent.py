@@ -77,7 +77,9 @@ def lstm(layer: nn.LstmDescriptor, x: Array, hidden: Array, cell: Array) -> tupl
 
 @kernel(nn.UnidirectionalSequenceLstmDescriptor)
 def sequence_lstm(layer: nn.UnidirectionalSequenceLstmDescriptor, x: Array, hidden: Array, cell: Array) -> Any:
-    weights, time_axis, outputs = _Weights(layer.params), 0 if layer.time_major else 1, []
+    weights = _Weights(layer.params)
+    time_axis = 0 if layer.time_major else 1
+    outputs = []
     for step in np.moveaxis(x, time_axis, 0):
         _, hidden, cell, output = _step(layer, weights, step, hidden, cell)
         outputs.append(output)
@@ -99,8 +101,11 @@ def _accumulated(total: Array, x: Array, matrix: Array, scale: float, offset: in
 
 @kernel(nn.QLstmDescriptor, sees=Sees.Tensors)
 def quantized_lstm(layer: nn.QLstmDescriptor, outputs: Sequence[TensorInfo], *inputs: Tensor) -> tuple[Array, ...]:
-    weights, (x, hidden, cell) = _Weights(layer.params), (decode(tensor.info, tensor.data) for tensor in inputs)
-    x_steps, cell_steps, output_steps = inputs[0].info.quantization, outputs[1].quantization, outputs[2].quantization
+    weights = _Weights(layer.params)
+    x, hidden, cell = (decode(tensor.info, tensor.data) for tensor in inputs)
+    x_steps = inputs[0].info.quantization
+    cell_steps = outputs[1].quantization
+    output_steps = outputs[2].quantization
     if not (x_steps and cell_steps and output_steps):
         raise NetworkError("QLstm takes quantised tensors")
     cell_scale = cell_steps.scale

@@ -15,15 +15,19 @@ from armnnc.reference.registry import Sees, kernel
 @in_either_layout
 def pool(layer: Pools, x: Array) -> Array:
     largest = layer.pool_type is PoolingAlgorithm.Max
-    spatial, sizes = x.shape[1:-1], layer.pooled_sizes(x.shape[1:-1])
-    pads, area, outside = [], np.ones(1, np.float32), np.zeros(1, bool)
+    spatial = x.shape[1:-1]
+    sizes = layer.pooled_sizes(x.shape[1:-1])
+    pads = []
+    area = np.ones(1, np.float32)
+    outside = np.zeros(1, bool)
     for axis, (size, count, k, stride, pad) in enumerate(zip(spatial, sizes, layer.kernel, layer.strides, layer.pads)):
         pads.append((pad[0], max(0, (count - 1) * stride + k - size - pad[0])))
         starts = (np.arange(count) * stride - pad[0]).reshape(-1, *[1] * (len(spatial) - axis))
         ends = np.minimum(starts + k, size + pad[1])
         outside = outside | (ends <= 0)
         if layer.padding_method is PaddingMethod.Exclude:
-            starts, ends = starts.clip(0, size), ends.clip(0, size)
+            starts = starts.clip(0, size)
+            ends = ends.clip(0, size)
         area = area * (ends - starts).astype(np.float32)
 
     x = padded(np.square(x) if layer.pool_type is PoolingAlgorithm.L2 else x, pads, -np.inf if largest else 0)
@@ -62,7 +66,8 @@ def resize(layer: nn.ResizeDescriptor, x: Array) -> Array:
 @kernel(nn.SpaceToDepthDescriptor)
 @in_either_layout
 def space_to_depth(layer: nn.SpaceToDepthDescriptor, x: Array) -> Array:
-    (batch, height, width, channels), block = x.shape, layer.block_size
+    batch, height, width, channels = x.shape
+    block = layer.block_size
     blocks = x.reshape(batch, height // block, block, width // block, block, channels).swapaxes(2, 3)
     return blocks.reshape(batch, height // block, width // block, -1)
 
@@ -70,7 +75,8 @@ def space_to_depth(layer: nn.SpaceToDepthDescriptor, x: Array) -> Array:
 @kernel(nn.DepthToSpaceDescriptor, sees=Sees.Stored)
 @in_either_layout
 def depth_to_space(layer: nn.DepthToSpaceDescriptor, x: Array) -> Array:
-    (batch, height, width, _), block = x.shape, layer.block_size
+    batch, height, width, _ = x.shape
+    block = layer.block_size
     blocks = x.reshape(batch, height, width, block, block, -1).swapaxes(2, 3)
     return blocks.reshape(batch, height * block, width * block, -1)
 
@@ -78,7 +84,8 @@ def depth_to_space(layer: nn.DepthToSpaceDescriptor, x: Array) -> Array:
 @kernel(nn.SpaceToBatchNdDescriptor)
 @in_either_layout
 def space_to_batch(layer: nn.SpaceToBatchNdDescriptor, x: Array) -> Array:
-    x, block = padded(x, layer.pad_list), layer.block_shape
+    x = padded(x, layer.pad_list)
+    block = layer.block_shape
     phases = (x[(slice(None), *map(slice, start, [None] * len(block), block))] for start in np.ndindex(block))
     return np.concatenate(list(phases))
 

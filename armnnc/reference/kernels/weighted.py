@@ -63,7 +63,8 @@ def transpose_convolution(
 ) -> Array:
     if is_channels_first(layer.data_layout):
         weights = np.moveaxis(weights, 1, -1)
-    (batch, height, width, channels), (filters, rows, columns, _) = x.shape, weights.shape
+    batch, height, width, channels = x.shape
+    filters, rows, columns, _ = weights.shape
     (step_y, step_x), ((top, bottom), (left, right)) = layer.strides, layer.pads
     span_y, span_x = (height - 1) * step_y + 1, (width - 1) * step_x + 1
     full = np.zeros((batch, span_y + rows - 1, span_x + columns - 1, filters), np.float32)
