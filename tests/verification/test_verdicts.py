@@ -119,6 +119,14 @@ def test_long_vectors_are_verified_on_the_real_cpu_acc(tmp_path):
     model.failure(change("Activation", function=nn.ActivationFunction.Abs))
 
 
+def test_a_long_padded_vector_has_its_rows_on_the_second_axis(tmp_path):
+    m = OnnxMaker()
+    x = m.input("x", (9,))
+    model = Verified(tmp_path, m.pack(m.op("Compress", x, m.op("Greater", x, 0.0), out="y")), max_rows=32768)
+    assert model.report.outputs[0].shape == [1, 32768]
+    assert armnnc.load(model.file).conversion["padded_outputs"] == {"y": [1, "y:count"]}
+
+
 def test_no_other_vector_may_gain_an_axis(tmp_path):
     armnnc.convert(saved(tmp_path, relu_model(shape=(1, 4)), "matrix"), file := tmp_path / "m.armnn")
     assert "has shape [1, 4]" in report_of(armnnc.verify, saved(tmp_path, relu_model(shape=(4,))), file).reason
