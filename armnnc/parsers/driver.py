@@ -12,6 +12,7 @@ from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
 from armnnc.network.conversion import amend_record
 from armnnc.network.graph import Origin
+from armnnc.network.tensor import Shape
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
 from armnnc.parsers.bindings import StaticShapes, note_doubles, note_left_out, static_shapes
@@ -26,6 +27,10 @@ from armnnc.parsers.source import Node, Port
 from armnnc.parsers.state import State
 from armnnc.parsers.traits import OpTrait
 from armnnc.target import Target
+
+
+def _fits_arm_nn(info: TensorInfo) -> bool:
+    return min(info.shape, default=0) >= 0 and info.num_bytes <= MAX_TENSOR_BYTES and len(info.shape) <= MAX_SOURCE_RANK
 
 
 class Driver:
@@ -122,35 +127,29 @@ class Driver:
         self._bound = [name for name in keys if name not in self._fixed and name not in empty]
         ids = dict(zip(self._bound, unique_ids(graph, [keys[name] for name in self._bound])))
         note_left_out(b.draft, "input", empty)
-        for (name, port), shape in zip(ports.items(), shapes.values()):
-            info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
-            if not (
-                info
-                and min(shape, default=0) >= 0
-                and info.num_bytes <= MAX_TENSOR_BYTES
-                and len(shape) <= MAX_SOURCE_RANK
-            ):
-                reason = (
-                    f"shape {list(shape)} is negative or too large for Arm NN"
-                    if info
-                    else f"Arm NN has no {port.type_name} tensors"
-                )
-                self._blockers.append(Blocker(f"input {name!r}", reason))
-                self._tainted.add(keys[name])
-            elif name in ids:
-                self.scope.values[keys[name]] = b.draft.network.add_input(name, info, ids[name])
-            else:
-                self.scope.values[keys[name]] = (
-                    self._empty_value(name, info) if name in empty else self._fixed_value(name, info)
-                )
+        for name, port in ports.items():
+            self._add_input(port, shapes[name], ids.get(name))
         doubles = [name for name in self._bound if ports[name].is_double]
         amend_record(b.draft.network, double_inputs=doubles)
         note_doubles(b.draft, "input", doubles)
 
-    def _empty_value(self, name: str, info: TensorInfo) -> Value:
-        b, array = self.scope.b, np.empty(info.shape, info.data_type.dtype)
-        fixed_inputs.record(b.draft.network, self._ends.inputs[name], array)
-        return b.constant(array, info.data_type, info.quantization)
+    def _add_input(self, port: Port, shape: Shape, binding_id: int | None) -> None:
+        """Without an id, the input is empty or fixed, and becomes a constant."""
+        b, key = self.scope.b, self._ends.inputs[port.name]
+        info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
+        if info is None or not _fits_arm_nn(info):
+            too_large = f"shape {list(shape)} is negative or too large for Arm NN"
+            reason = too_large if info else f"Arm NN has no {port.type_name} tensors"
+            self._blockers.append(Blocker(f"input {port.name!r}", reason))
+            self._tainted.add(key)
+        elif binding_id is not None:
+            self.scope.values[key] = b.draft.network.add_input(port.name, info, binding_id)
+        elif info.num_elements:
+            self.scope.values[key] = self._fixed_value(port.name, info)
+        else:
+            nothing = np.empty(shape, info.data_type.dtype)
+            fixed_inputs.record(b.draft.network, key, nothing)
+            self.scope.values[key] = b.constant(nothing, info.data_type, info.quantization)
 
     def _fixed_value(self, name: str, info: TensorInfo) -> Value:
         b, array = self.scope.b, fixed_inputs.fitted(name, info, self._fixed[name])

@@ -13,7 +13,7 @@ import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.errors import ArmnncError, InternalError, InvalidModelError, NetworkError, UnsupportedModelError
-from armnnc.limits import MAX_NODES_VISITED, MAX_SOURCE_RANK, MAX_SUBGRAPH_DEPTH
+from armnnc.limits import MAX_SOURCE_RANK, MAX_SUBGRAPH_DEPTH, check_node_count
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.padded.rules import RULES, Call
@@ -132,8 +132,7 @@ class Scope:
 
     def lower(self, node: Node) -> None:
         self.conversion.nodes_visited += 1
-        if self.conversion.nodes_visited > MAX_NODES_VISITED:
-            raise UnsupportedModelError(f"the model has more than {MAX_NODES_VISITED:,} nodes once unrolled")
+        check_node_count(self.conversion.nodes_visited)
         inputs: list[Value | None] = []
         layers_before = len(self.b.draft.network.layers)
         try:

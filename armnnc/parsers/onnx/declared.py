@@ -8,6 +8,7 @@ import onnx
 from onnx import AttributeProto, TensorProto
 
 from armnnc.errors import InvalidModelError
+from armnnc.limits import check_node_count
 from armnnc.network import DataType, Quantization
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.nodes import attribute_value, captured_names, nested_nodes, operator_of, text_of
@@ -53,6 +54,7 @@ class DeclaredGraph(Graph):
             self.outputs = [text_of(end.name) for end in proto.output]
         else:
             self.inputs, self.outputs = list(map(text_of, proto.input)), list(map(text_of, proto.output))
+        check_node_count(len(proto.node))
         self.nodes = [self._node(position, node) for position, node in enumerate(proto.node)]
 
     def _node(self, position: int, raw: onnx.NodeProto) -> Node:

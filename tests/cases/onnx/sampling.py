@@ -52,7 +52,8 @@ def _(m):
 def _(m):
     values, indices = pooled_as_pytorch_does(m, (1, 16, 64, 64))
     places = m.op("Reshape", m.op("Add", indices, np.arange(16).reshape(16, 1, 1) * 64 * 64), [-1, 1])
-    return m.op("ScatterND", m.op("ConstantOfShape", [16 * 64 * 64]), places, m.op("Reshape", values, [-1]))
+    flat = m.op("ScatterND", m.op("ConstantOfShape", [16 * 64 * 64]), places, m.op("Reshape", values, [-1]))
+    return m.op("Reshape", flat, [1, 16, 64, 64])
 
 
 for mode, rounding, size, target in (
