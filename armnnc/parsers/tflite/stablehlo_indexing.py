@@ -119,7 +119,7 @@ def scatter(
     """An update that falls outside the tensor is dropped."""
     body = tuple(each.operator for each in node.subgraph(update_computation_subgraph_index).nodes)
     if body not in _REDUCTIONS:
-        raise UnsupportedModelError("it must replace, add, multiply, or take the maximum or the minimum")
+        raise UnsupportedModelError(f"its updates are combined by {', '.join(body)}, which LiteRT does not run either")
     window_axes, kept = update_window_dims or (), _others(inserted_window_dims or (), x.rank)
     batch_axes = _others(window_axes, updates.rank)
     require(len(window_axes) == len(kept), "update_window_dims must list each axis that is not inserted")
