@@ -38,9 +38,9 @@ def finished(draft, tmp_path, inputs=None, backends=BACKENDS, tolerance=1e-5, **
     return armnnc.load(file)
 
 
-def dense(weights, **target):
+def dense(weights, rows=256, **target):
     b = Sketch(**target)
-    return b.giving(products.dense(b, b.input(2, 256), b.constant(weights), numbers(b, 32)))
+    return b.giving(products.dense(b, b.input(rows, 256), b.constant(weights), numbers(b, 32)))
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,10 @@ def test_weights_are_stored_as_narrow_as_is_exact(weights, stored_as, layers, tm
     assert max(formats, key=lambda name: formats[name]["weight_bytes"]) == stored_as
     assert len(network.layers) == layers
     assert (tmp_path / "m.armnn").stat().st_size < weights.size * nn.DataType[stored_as].dtype.itemsize + 2000
+
+
+def test_no_scales_follow_a_layer_if_that_would_slow_the_network():
+    assert variants(after("narrow_weights", dense(COUNTS * SCALES, rows=1), source_bytes=0)) == ["FullyConnected"]
 
 
 def test_a_narrow_constant_survives_loading_and_saving(tmp_path):
@@ -90,7 +94,7 @@ def test_the_user_is_told_of_weights_that_had_to_widen(tmp_path):
         m = OnnxMaker()
         stored, scales = RNG.integers(0, 256, (256, 256)).astype("u1"), RNG.uniform(1e-3, 1e-2, 256).astype("f4")
         weights = m.op("DequantizeLinear", stored, scales, zero_points.astype("u1"), axis=1)
-        return Converted(tmp_path, m.pack(m.op("MatMul", m.input("x", (2, 256)), weights))).notes("note")
+        return Converted(tmp_path, m.pack(m.op("MatMul", m.input("x", (64, 256)), weights))).notes("note")
 
     assert "times the whole source; --int8 would keep them small" in notes(RNG.integers(100, 150, 256))
     assert "whole source" not in notes(np.full(256, 128))
@@ -181,6 +185,10 @@ def channels_first_input(b):
     return convolved(b, b.transpose(b.input(1, 8, 16, 64), (0, 2, 3, 1)), 4)
 
 
+def short_rows_into_an_output(b):
+    return b.reshape(b.abs(b.input(1, 16, 16, 2)), (1, 256, 2))
+
+
 def narrow_float_convolution(b):
     return b.abs(convolved(b, convolved(b, b.input(1, 16, 16, 1), 4, kernel=3, pad=1), 2))
 
@@ -192,6 +200,7 @@ def narrow_float_convolution(b):
         one_channel_depthwise_in_int8,
         prelu_by_channel,
         channels_first_input,
+        short_rows_into_an_output,
         narrow_float_convolution,
     ],
 )

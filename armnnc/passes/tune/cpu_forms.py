@@ -78,7 +78,7 @@ def _reshaping(x: Value) -> float:
 
 
 def _copying(x: Value) -> float:
-    """An input's Reshape is free after a copy."""
+    """A copy between a binding and its Reshape makes that free."""
     return costs.PER_LAYER + x.size * costs.PER_FLOAT_ELEMENT if x.data_type is F32 else np.inf
 
 
@@ -105,6 +105,19 @@ def _transposed_matrix(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Val
     return b.reshape(b.transpose(b.reshape(x, matrix), (1, 0)), layer.output.shape)
 
 
+def _is_faster_with_a_copy(reshape: Layer, readers: Readers) -> bool:
+    (x,) = reshape.inputs
+    is_kept = (not x.producer) != (readers[reshape.output] == [None])
+    return is_kept and _copying(x) < _WORTHWHILE * _reshaping(x)
+
+
+def _reshape_beside_a_copy(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
+    (x,) = inputs
+    if x.producer:
+        return float_copy(b, b.reshape(x, layer.output.shape))
+    return b.reshape(float_copy(b, x), layer.output.shape)
+
+
 def _form_for(layer: Layer, readers: Readers) -> Replacement | None:
     match layer.descriptor:
         case nn.DepthwiseConvolution2dDescriptor() if _has_one_channel(layer):
@@ -113,6 +126,8 @@ def _form_for(layer: Layer, readers: Readers) -> Replacement | None:
             return _on_image_rows
         case nn.TransposeDescriptor() if _is_faster_as_a_matrix(layer, readers):
             return _transposed_matrix
+        case nn.ReshapeDescriptor() if _is_faster_with_a_copy(layer, readers):
+            return _reshape_beside_a_copy
     return None
 
 

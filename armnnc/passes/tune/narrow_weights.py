@@ -17,13 +17,15 @@ from armnnc.network.narrow import WidenedTensor
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
+from armnnc.target import costs
 
 # The Dequantize takes about 200 bytes of the file.
 _MIN_ELEMENTS = 128
 # Weights may differ from their integers times their scale by the float32 roundings that made them.
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _GLANCE = 4096
-# A Mul after sums of this many terms adds under 3% to their instructions. It is a launch too, so it must save much.
+# A Mul is a launch, so it must save many bytes, and follow long sums. All together may add this share of instructions.
+_TIME_FOR_SCALES = 0.03
 _MIN_TERMS, _MIN_SCALED_WEIGHTS = 256, 1 << 13
 _NOTABLE_GROWTH, _NOTABLE_BYTES = 1.3, 100_000
 
@@ -87,6 +89,10 @@ def _can_be_scaled_after(layer: Layer) -> bool:
     return is_last and is_large and not x.is_constant and all(value.is_constant for value in bias)
 
 
+def _cost_of_scaling(layer: Layer) -> float:
+    return costs.PER_LAYER + layer.output.size * costs.PER_FLOAT_ELEMENT
+
+
 def _narrowing(value: Value, readers: Sequence[Layer | None]) -> Narrowing | None:
     # A transposed convolution holds its weights itself, and Arm NN would permute those of an NCHW one.
     for layer in filter(None, readers):
@@ -114,7 +120,14 @@ def narrow_constants(draft: Draft, source_bytes: float) -> dict[Value, Narrowing
         return {}
     readers = draft.network.readers()
     floats = (value for value in constants if value.data_type is F32 and value.size >= _MIN_ELEMENTS)
-    return {value: found for value in floats if (found := _narrowing(value, readers[value]))}
+    found = {value: narrowing for value in floats if (narrowing := _narrowing(value, readers[value]))}
+    spare = _TIME_FOR_SCALES * sum(map(costs.instructions, draft.network.layers))
+    scaled = [layer for value in found if found[value].scales is not None for layer in readers[value] if layer]
+    for layer in sorted(scaled, key=lambda each: _cost_of_scaling(each) / each.inputs[1].size):
+        spare -= _cost_of_scaling(layer)
+        if spare < 0:
+            del found[layer.inputs[1]]
+    return found
 
 
 class NarrowWeights(Rewriter):
