@@ -24,7 +24,7 @@ test: runners
 	$(BIN)/pytest --quiet --numprocesses auto
 
 test-devices: runners
-	ARMNNC_ALL_CASES=1 $(BIN)/pytest --quiet --numprocesses auto tests/test_backends.py
+	ARMNNC_ALL_CASES=1 $(BIN)/pytest --quiet --numprocesses auto tests/target/test_backends.py
 
 # Downloads and builds the runners anew, in an empty cache.
 test-wheel: $(READY)

@@ -89,7 +89,7 @@ def test_the_tables_in_the_docs_are_current():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text())]
     assert len(links) > 7
     assert [link for link in links if not link.exists()] == []

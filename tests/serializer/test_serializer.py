@@ -20,7 +20,7 @@ from tests.support.oracle import convert_with_arm, run_real
 from tests.support.sources import run_source
 from tools.tflite_maker import Maker, Spec, constant
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 WIRE = json.loads((DATA / "wire.json").read_text())
 TYPES = {
     Wire.Bool: "bool",

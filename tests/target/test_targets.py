@@ -36,7 +36,7 @@ def test_a_file_for_2008_runs_on_both_releases_or_is_listed_as_refused(share, tm
                 wrong[case.name, release] = str(error)[:300]
     assert wrong == {}
     listed = set(REFUSED.read_text().split()) & {case.name for case in cases}
-    assert refused == listed, "if this change is meant, run `python -m tests.test_targets`"
+    assert refused == listed, "if this change is meant, run `python -m tests.target.test_targets`"
 
 
 def test_the_list_of_refused_cases_names_only_cases():

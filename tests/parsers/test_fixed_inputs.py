@@ -11,9 +11,9 @@ from ai_edge_litert import schema_py_generated as schema
 import armnnc
 from armnnc import VerifyOptions
 from tests.cases.tflite.rows import F
+from tests.cli.test_batches import batch
 from tests.support.command import saved
 from tests.support.converting import Converted
-from tests.test_batches import batch
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker, Spec
 
