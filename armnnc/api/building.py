@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from armnnc.api.input_limits import record_ranges, require_known_inputs
 from armnnc.builder.draft import Draft
@@ -12,7 +13,6 @@ from armnnc.network.graph import Origin
 from armnnc.options.conversion import Options
 from armnnc.parsers.lowering import lower
 from armnnc.parsers.scope import Lowerable
-from armnnc.parsers.state import STATE_IN
 from armnnc.passes import Settings, finish, simplify
 from armnnc.passes.legalize.double_inputs import refuse_rounded_inputs
 from armnnc.passes.legalize.overflow import refuse_overflow
@@ -24,43 +24,59 @@ from armnnc.target.swallowing import swallowing_outputs
 
 
 def _peaks(network: Network, options: Options) -> dict[Value, float]:
-    from armnnc.samples.choice import samples_for
+    from armnnc.samples.feeding import Feed
     from armnnc.samples.peaks import measure_peaks
 
-    return measure_peaks(network, samples_for(network, options.verification))
+    return measure_peaks(network, Feed.of(network, options.verification))
 
 
 def _check_combination(options: Options) -> None:
     if options.min_snr is not None and not (options.int8 or options.fp16):
         raise UsageError("--min-snr needs --int8 or --fp16")
+    if options.keep_float and not (options.int8 or options.fp16):
+        raise UsageError("--keep-float needs --int8 or --fp16")
 
 
-def _quantized(draft: Draft, settings: Settings, options: Options, progress: Progress) -> Draft:
+def _kept_in_float(graph: Lowerable, options: Options) -> frozenset[Origin]:
+    """The nodes whose name, operator or output matches. A name may hold brackets, so it always matches itself."""
+    kept: set[Origin] = set()
+    for pattern in options.keep_float:
+        names = ((node, (node.name, node.operator, *node.writes)) for node in graph.nodes)
+        nodes = [node for node, each in names if pattern in each or any(fnmatchcase(name, pattern) for name in each)]
+        if not nodes:
+            raise UsageError(
+                f"--keep-float {pattern!r} matches no node's name, operator or output; see `armnnc inspect`"
+            )
+        kept.update(node.origin for node in nodes)
+    return frozenset(kept)
+
+
+def _quantized(
+    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress
+) -> Draft:
     from armnnc.quantizer.quantizing import Int8Options, quantize, refuse_if_quantized
-    from armnnc.samples.choice import samples_for
+    from armnnc.samples.feeding import Feed
 
     refuse_if_quantized(draft)
-    if any(binding.name.endswith(STATE_IN) for binding in draft.network.inputs):
-        raise UsageError("--int8 cannot calibrate a model whose state is exposed; it needs --reset-state")
-    samples = samples_for(draft.network, options.verification)
+    feed = Feed.of(draft.network, options.verification)
     with internal_errors("in the quantiser"):
         return quantize(
             draft,
-            samples,
-            Int8Options(lambda each: finish(each, settings), progress, options.int8_bindings, options.min_snr),
+            feed,
+            Int8Options(lambda each: finish(each, settings), progress, options.int8_bindings, options.min_snr, kept),
         )
 
 
-def _narrowed(draft: Draft, settings: Settings, options: Options, progress: Progress) -> Draft:
+def _narrowed(draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress) -> Draft:
     from armnnc.quantizer.half_precision import narrow
-    from armnnc.samples.choice import samples_for
+    from armnnc.samples.feeding import Feed
 
     def finish_keeping(each: Draft, nodes: frozenset[Origin]) -> Draft:
         return finish(each, replace(settings, keep_float32=nodes))
 
     with internal_errors("in the choice of float16 layers"):
         return narrow(
-            draft, samples_for(draft.network, options.verification), finish_keeping, options.min_snr, progress
+            draft, Feed.of(draft.network, options.verification), finish_keeping, kept, options.min_snr, progress
         )
 
 
@@ -84,9 +100,9 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     if (options.int8 or options.fp16) and report.command == "convert":
         require_known_inputs(draft.network, options)
     if options.int8:
-        draft = _quantized(draft, settings, options, progress)
+        draft = _quantized(draft, settings, options, _kept_in_float(graph, options), progress)
     elif options.fp16:
-        draft = _narrowed(draft, settings, options, progress)
+        draft = _narrowed(draft, settings, options, _kept_in_float(graph, options), progress)
     else:
         draft = finish(draft, settings)
     if len(draft.network.layers) > MAX_LAYERS:

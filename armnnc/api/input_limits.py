@@ -54,5 +54,6 @@ def _require_ranges(network: Network) -> None:
 def require_known_inputs(network: Network, options: Options) -> None:
     """For a file that is narrowed by what its inputs are seen to hold."""
     _require_picture_scale(network, options)
+    amend_record(network, resize=options.verification.resize)
     if options.fp16 and not options.verification.data:
         _require_ranges(network)

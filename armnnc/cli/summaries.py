@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from armnnc.verification.accuracy.results import Accuracy
 
 _STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "bold yellow"}
-_NOTES_OF_A_KIND, _COSTLY_LAYERS = 4, 3
 _CARRIED_SHOWN = 3
+_NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 3
 
 
 def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
@@ -83,8 +83,13 @@ def _show_tensors(out: Terminal, report: "Report") -> None:
 
 def _show_accuracy(out: Terminal, accuracy: "Accuracy", verbosity: int) -> None:
     out.line(accuracy.basis, "accuracy", "dim")
-    for output in accuracy.outputs:
+    worst = sorted(accuracy.outputs, key=lambda each: each.rank)[: None if verbosity > 0 else _OUTPUTS]
+    for output in (each for each in accuracy.outputs if each in worst):
         out.line(f"{output.name}: {output}", "  output", "bold red" if output.is_poor else "dim")
+    if more := len(accuracy.outputs) - len(worst):
+        out.line(f"{more} more, none of them worse; --verbose lists them", "  output", "dim")
+    if accuracy.caveat:
+        out.line(accuracy.caveat, "  note", "dim")
     for layer in accuracy.costly_layers[: None if verbosity > 0 else _COSTLY_LAYERS]:
         out.line(str(layer), "  costs most", "dim")
 

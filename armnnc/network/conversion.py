@@ -123,6 +123,7 @@ class ConversionRecord:
     # As the user stated them for the pictures that an int8 or float16 file was measured on.
     mean: list[float] | None = None
     std: list[float] | None = None
+    resize: str | None = None
     int8: Int8Record | None = None
     # For each input, the mean and the deviation that the source's metadata states, in levels of 0 to 255.
     picture_scales: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
@@ -173,6 +174,7 @@ def check_record(network: Network) -> None:
         size = sizes.get(key, prod(shape or [len(exponents)]))
         fits = bool(exponents) and size % len(exponents) == 0 and (not shape or prod(shape) == size)
         require(is_view and fits, f"{key!r} has no factors that fit it")
+    require(record.resize in (None, "stretch", "crop", "letterbox"), "it has an unknown way to resize pictures")
     deviations = [*(record.std or ()), *(each for _, std in record.picture_scales.values() for each in std)]
     require(all(deviations), "a deviation is 0")
     require(all(-np.inf < low <= high < np.inf for low, high in record.ranges.values()), "a range is not finite")

@@ -36,6 +36,6 @@ class Options(Acceptance, Precision, ParseOptions):
     @property
     def data_paths(self) -> Sequence[PathLike]:
         """The files and folders besides the model that the work reads."""
-        others = (self.verification.runner, *self.set_inputs.values())
+        others = (self.verification.runner, self.verification.labels, *self.set_inputs.values())
         files = [each for each in others if isinstance(each, str | os.PathLike) and os.path.isfile(each)]
         return [*self.verification.data, *files]

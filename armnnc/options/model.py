@@ -140,6 +140,12 @@ class Precision(AccuracyFloor):
     )
     int8: bool = _precision(False, "--int8", "Quantise a float model to 8 bits, calibrated on --data.")
     int8_bindings: bool = _precision(False, "--int8-bindings", "With --int8: make the inputs and outputs int8 too.")
+    keep_float: Sequence[str] = _precision(
+        (),
+        "--keep-float PATTERN",
+        "With --int8 or --fp16: leave in float32 the nodes whose name, operator or output matches, as in '/head/*'.",
+        text.listed,
+    )
     # The channel order of each input that takes 8-bit frames; "" stands for the only image.
     pixels: Mapping[str, str] = _precision(
         {},
@@ -151,6 +157,7 @@ class Precision(AccuracyFloor):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._replace("pixels", {"": self.pixels} if isinstance(self.pixels, str) else self.pixels)
+        self._replace("keep_float", (self.keep_float,) if isinstance(self.keep_float, str) else tuple(self.keep_float))
         if self.int8 and self.fp16:
             raise UsageError("choose one of --int8 and --fp16")
         if self.int8_bindings and not self.int8:

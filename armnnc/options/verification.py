@@ -10,6 +10,7 @@ from armnnc.options import text
 from armnnc.options.flags import Group, flag, group
 
 Range = tuple[float, float]
+RESIZES = ("stretch", "crop", "letterbox")
 
 _inputs = partial(flag, panel="Inputs")
 _judging = partial(flag, panel="Judging")
@@ -27,9 +28,14 @@ class DataOptions(Group):
     std: Sequence[float] | None = _inputs(
         None, "--std R,G,B", "Divides them. Pixels run to 255, or to 1 if this is below 1.", text.parse_numbers
     )
+    resize: str | None = _inputs(
+        None, "--resize stretch|crop|letterbox", "How a picture gets the input's size. The default is stretch."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.resize not in (None, *RESIZES):
+            raise UsageError(f"a picture is resized by {', '.join(RESIZES)}, not by {self.resize!r}")
         if isinstance(self.data, str) or not isinstance(self.data, Sequence):
             self._replace("data", (self.data,))
         if not all(isfinite(number) for numbers in (self.mean, self.std) if numbers is not None for number in numbers):
@@ -96,9 +102,17 @@ class VerifyOptions(RunnerChoice, SampleOptions):
     atol: float | None = _judging(None, "--atol ERROR", "The absolute error allowed on floats.")
     rtol: float | None = _judging(None, "--rtol SHARE", "The error allowed on floats, as a share of the tensor's peak.")
     steps: float | None = _judging(None, "--steps N", "The error allowed on quantised tensors.")
+    labels: PathLike | None = _inputs(
+        None,
+        "--labels FILE",
+        "The true classes of --data, for the top-1 accuracy of an int8 or float16 file.",
+        text.as_typed,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.labels is not None and not self.data:
+            raise UsageError("--labels needs the --data that it describes")
         if not all(0 <= limit < inf for limit in (self.atol, self.rtol, self.steps) if limit is not None):
             raise UsageError("tolerances must be finite and not negative")
 

@@ -11,7 +11,6 @@ from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageErr
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
 from armnnc.network.conversion import amend_record
-from armnnc.network.graph import Origin
 from armnnc.network.tensor import Shape
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
@@ -163,7 +162,7 @@ class Driver:
         tainted = self._tainted.intersection(node.reads)
         try:
             if tainted <= scope.values.keys():
-                with b.lowering(Origin(node.location, next(iter(node.writes), node.name))):
+                with b.lowering(node.origin):
                     scope.lower(node)
             else:
                 self.graph.check(node)

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from armnnc.network import DataType, Quantization
+from armnnc.network.graph import Origin
 from armnnc.parsers.traits import OpProperties, OpTrait
 
 # A size, or for an open dimension its symbol ("" if it has none).
@@ -49,6 +50,11 @@ class Node(NamedTuple):
     @property
     def location(self) -> str:
         return f"node {self.position} {self.name!r} ({self.operator})"
+
+    @property
+    def origin(self) -> Origin:
+        """That of the layers which are made for it."""
+        return Origin(self.location, next(iter(self.writes), self.name))
 
     @property
     def reads(self) -> list[str]:

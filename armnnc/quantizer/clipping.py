@@ -16,6 +16,8 @@ from armnnc.reference.evaluate import evaluate
 
 _SHARES = 2 ** -np.concatenate([np.arange(0, 1, 1 / 12), np.arange(1, 5, 1 / 4)])
 _MAX_FOLLOWED = 24
+# A function is flat where it changes by less than this share of what it does between -1 and 1.
+_FLAT = 0.002
 Curve = Callable[[Array], Array]
 
 
@@ -56,6 +58,21 @@ def _curve_after(value: Value, readers: Readers) -> Curve:
     return curve
 
 
+def telling_range(value: Value, low: float, high: float, readers: Readers) -> tuple[float, float]:
+    """The part of its range in which the functions that follow still change: from -3 up, for HardSwish."""
+    if not any(layer and Trait.UNARY in layer.traits for layer in readers[value]):
+        return low, high
+    curve, ends = _curve_after(value, readers), []
+    with np.errstate(all="ignore"):
+        tolerance = _FLAT * np.abs(np.diff(curve(np.array([-1, 1], np.float32))))
+        for end in (low, high):
+            inwards = np.linspace(end, 0, 256, dtype=np.float32)
+            results = curve(inwards)
+            is_flat = (np.abs(results - results[:, :1]) <= tolerance).all(0)
+            ends.append(float(inwards[max(np.logical_and.accumulate(is_flat).sum() - 1, 0)]))
+    return ends[0], ends[1]
+
+
 @dataclass
 class _Population:
     points: Array
@@ -77,13 +94,17 @@ def _grown(value: Value, points: Array, growth: float) -> Array:
     return (points * np.float32(growth)).clip(low, high)
 
 
-def best_range(histograms: Mapping[Value, Histogram], readers: Readers, growth: float) -> Quantization:
-    """One scale for these tensors. Other samples may reach further than those seen, by the factor `growth`."""
+def best_range(histograms: Mapping[Value, Histogram], readers: Readers | None, growth: float) -> Quantization:
+    """One scale for these tensors. Other samples may reach further than those seen, by the factor `growth`.
+
+    With `readers`, the error is taken after the functions that follow.
+    """
     populations, ends = [], [0.0, 0.0]
     for value, histogram in histograms.items():
         points, counts = histogram.points()
         points = np.concatenate([_grown(value, points, factor) for factor in (1, growth)])
-        populations.append(_Population(points, np.tile(counts, 2), _curve_after(value, readers)))
+        curve = np.atleast_2d if readers is None else _curve_after(value, readers)
+        populations.append(_Population(points, np.tile(counts, 2), curve))
         low, high = _grown(value, np.array([histogram.low, histogram.high]), growth).tolist()
         ends = [min(ends[0], low), max(ends[1], high)]
 

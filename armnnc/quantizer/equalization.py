@@ -1,208 +1,196 @@
 """Scales narrow channels up where they are made and down where they are read, so that each uses its 8 bits.
 
-A factor passes through whatever commutes with it: ReLU and its kin, pooling, sums, gates and moves. Each channel of
-a weighted layer's output has a variable; layers that need two channels to agree join their variables, and the
-others join them to FIXED, whose factor is 1.
+Where the factors go from weights to weights, this is cross-layer equalisation, and costs nothing. A group of tensors
+may instead take a range for each channel, as in SmoothQuant. That needs a Mul wherever no weights can take the factors.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.draft import Draft
-from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Tensor, Trait, Value
-from armnnc.network.conversion import Equalized
+from armnnc.network import ActivationFunction, Layer, Trait, Value
 from armnnc.network.partition import Partition
-from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
-from armnnc.passes.rewriter import Rewriter
+from armnnc.quantizer.channel_groups import FIXED, Variables, shrunk
+from armnnc.quantizer.clipping import telling_range
 from armnnc.quantizer.placement import Placement, function_of
 from armnnc.quantizer.record import STEPS_PER_OCTAVE, factors_of
-from armnnc.quantizer.statistics import Extremes
-from armnnc.quantizer.weights import takes_channel_scales
-from armnnc.reference.evaluate import evaluate
+from armnnc.quantizer.statistics import Extremes, with_headroom
 
-FIXED = 0
-# A channel gets this power of the factor that would fill the range. The rest is headroom, and spares the next weights.
+# An equalised channel gets this power of the factor that would fill the range. The rest is headroom, and spares the
+# next weights.
 _STRENGTH, _MOST_OCTAVES = 0.75, 6
+# With a range of its own, a channel may reach this many times as far as calibration saw.
+_CHANNEL_HEADROOM = 1.25
 # After a ReLU, a channel is taken to reach at least this share of its span before.
 _SILENCED_SHARE = 0.2
+# A tensor this much smaller than its group's largest, such as a pooled one, has no say: it is cheap in float.
+_SMALL = 1 / 16
+
+# For each tensor, the logarithms of its factors in STEPS_PER_OCTAVE, in an array that broadcasts to it.
+Exponents = dict[Value, Array]
 
 
-def _shrunk(ids: Array) -> Array:
-    """Without the repeats along any axis."""
-    for axis in range(ids.ndim):
-        first = ids.take([0], axis)
-        ids = first if (ids == first).all() else ids
-    return ids
+class Scaling(Enum):
+    EQUALIZED = auto()
+    PER_CHANNEL = auto()
 
 
-def _is_per_channel(ids: Array) -> bool:
-    return not ids.ndim or ids.size == int(ids.shape[-1])
+@dataclass(frozen=True, eq=False)
+class ChannelGroup:
+    """Tensors that share their factors. The other fields say what Scaling.PER_CHANNEL takes."""
+
+    values: list[Value]
+    # Each of these passes through a float Mul.
+    multiplied: list[Value]
+    # The layers on the other side of such a Mul, which are in float too.
+    float_layers: frozenset[Layer]
+    # Sigmoids, before which an 8-bit Mul will do: they tell only a narrow range apart.
+    gates: frozenset[Layer]
 
 
-def _commutes_with_factors(layer: Layer) -> bool:
-    match descriptor := layer.descriptor:
-        case nn.ActivationDescriptor(function=ActivationFunction.BoundedReLu):
-            # Its ceiling stays: that clips a scaled channel above all that calibration saw, as its range would.
-            return descriptor.b == 0
-        case nn.MeanDescriptor():
-            return layer.inputs[0].rank - 1 not in descriptor.axis
-        case nn.PreluDescriptor():
-            return layer.inputs[1].is_constant
-        case nn.Pooling2dDescriptor() | nn.ResizeDescriptor():
-            return descriptor.data_layout is nn.DataLayout.NHWC
-    return function_of(layer) in (ActivationFunction.ReLu, ActivationFunction.LeakyReLu)
+def float_layers_of(groups: Iterable[ChannelGroup]) -> set[Layer]:
+    return {layer for group in groups for layer in group.float_layers}
 
 
-class _Variables:
-    """`ids` has each scalable tensor's variables, in an array that broadcasts to it."""
+def _fits_8_bits(exponents: Array) -> Array:
+    """Whether the inverse of each factor is a whole number of 255ths, to within a percent."""
+    steps = 255 / factors_of(exponents)
+    return np.asarray(np.abs(np.rint(steps) / steps - 1) < 0.01)
 
-    def __init__(self, placement: Placement) -> None:
-        self.ids: dict[Value, Array] = {}
-        self.count = FIXED + 1
-        self._sets: Partition[int] = Partition()
-        self._uses = placement.network.uses()
-        for layer in placement.network.layers:
-            if layer not in placement.layers or (ids := self._through(layer)) is None:
-                self._fix(*layer.inputs)
+
+_ALL_EXPONENTS = np.arange(_MOST_OCTAVES * STEPS_PER_OCTAVE + 1)
+# For each exponent, the nearest one at or below it that an 8-bit Mul can undo.
+_UNDOABLE = np.maximum.accumulate(_ALL_EXPONENTS * _fits_8_bits(_ALL_EXPONENTS))
+
+
+def _is_sigmoid(layer: Layer | None) -> bool:
+    return function_of(layer) is ActivationFunction.Sigmoid
+
+
+class Equalization:
+    """Both ways to scale each group of tensors."""
+
+    def __init__(self, placement: Placement, extremes: Mapping[Value, Extremes]) -> None:
+        self._placement, self._extremes = placement, extremes
+        self._variables = Variables(placement, with_muls=True)
+        self.scaled_inputs = self._variables.scaled_inputs
+        self.telling = {
+            value: telling_range(value, extremes[value].low.min(), extremes[value].high.max(), placement.readers)
+            for value in self._variables.ids
+        }
+        members = self._members()
+        self.exponents = {Scaling.EQUALIZED: self._equalized(), Scaling.PER_CHANNEL: self._per_channel(members)}
+        is_scaled = self.exponents[Scaling.EQUALIZED].keys() | self.exponents[Scaling.PER_CHANNEL].keys()
+        self.groups = [self._group(values) for values in members if not is_scaled.isdisjoint(values)]
+
+    def factors(self, value: Value, scaling: Scaling | None) -> Array | None:
+        exponents = self.exponents[scaling].get(value) if scaling else None
+        return None if exponents is None else factors_of(exponents)
+
+    def _members(self) -> list[list[Value]]:
+        groups: Partition[Value] = Partition()
+        for layer, inputs in self.scaled_inputs.items():
+            for value in inputs:
+                if Trait.WEIGHTED not in layer.traits and value in self._variables.ids:
+                    groups.join(value, layer.output)
+        return groups.sets(self._variables.ids)
+
+    def _unscaled_readers(self, value: Value) -> list[Layer]:
+        return [
+            each for each in self._placement.readers[value] if each and value not in self.scaled_inputs.get(each, ())
+        ]
+
+    def _group(self, values: list[Value]) -> ChannelGroup:
+        multiplied, float_layers, gates = [], set[Layer | None](), set[Layer]()
+        for value in (value for value in values if value in self.exponents[Scaling.PER_CHANNEL]):
+            readers = self._unscaled_readers(value)
+            if value in self._variables.multiplied:
+                multiplied.append(value)
+                float_layers.update([value.producer, *readers])
+            elif all(_is_sigmoid(each) and each in self._placement.layers for each in readers):
+                gates.update(readers)
             else:
-                self.ids[layer.output] = ids.reshape((1,) * (layer.output.rank - ids.ndim) + ids.shape)
-        self._fix(*(binding.value for binding in placement.network.outputs))
-        roots = np.array([self._sets.find(variable) for variable in range(self.count)])
-        roots[roots == roots[FIXED]] = FIXED
-        self.ids = {value: roots[ids] for value, ids in self.ids.items()}
+                multiplied.append(value)
+                float_layers.update(readers)
+        candidates = self._placement.with_partners(self._placement.layers.intersection(float_layers))
+        return ChannelGroup(values, multiplied, candidates, frozenset(gates))
 
-    def _of(self, value: Value) -> Array:
-        return self.ids.get(value, np.full((1,) * value.rank, FIXED))
+    def _reach(self, value: Value) -> tuple[Array, Array]:
+        """How far each channel reaches below and above 0. One that a ReLU mostly silenced may yet speak up."""
+        below, above = -self._extremes[value].low, self._extremes[value].high
+        is_rectified = function_of(value.producer) is ActivationFunction.HardSwish
+        if value.operands and (is_rectified or self._placement.is_fused(value.operands[0])):
+            before = self._extremes[value.operands[0]]
+            above = np.maximum(above, _SILENCED_SHARE * (before.high - before.low))
+            if isinstance(clamp := value.made_by, nn.ActivationDescriptor) and not is_rectified and clamp.a:
+                above = np.minimum(above, clamp.a)
+        return below, above
 
-    def _channels_of(self, value: Value) -> Array:
-        """One variable for each channel, however a Reshape or Concat has mixed them along the other axes."""
-        ids = self._of(value)
-        rows = np.unique(ids.reshape(-1, ids.shape[-1] if ids.ndim else 1), axis=0)
-        self._join(rows[0], rows[1:])
-        return np.asarray(rows[0])
+    def _headroom(self, value: Value) -> float:
+        return max(_CHANNEL_HEADROOM, self._extremes[value].channel_variability)
 
-    def _fresh(self, count: int) -> Array:
-        self.count += count
-        return np.arange(self.count - count, self.count)
+    def _expected(self, value: Value, magnitudes: Array) -> Array:
+        return with_headroom(magnitudes, self._headroom(value))
 
-    def _join(self, first: Array | int, second: Array | int) -> None:
-        for one, other in np.broadcast(first, second):
-            self._sets.join(int(one), int(other))
+    def _equalized(self) -> Exponents:
+        """No tensor's range widens."""
+        variables = Variables(self._placement, with_muls=False)
+        room = np.full(variables.count, np.inf)
+        for group in self._placement.scale_groups():
+            reaches = {value: self._reach(value) for value in group}
+            limits = [max(float(reach[side].max()) for reach in reaches.values()) for side in (0, 1)]
+            for value, (below, above) in reaches.items():
+                if value in variables.ids and not self._placement.copies(value.producer):
+                    with np.errstate(all="ignore"):
+                        own = np.fmin(limits[0] / np.abs(below), limits[1] / above)
+                        magnitudes = np.maximum(below, above)
+                        with_room_to_grow = own * magnitudes / self._expected(value, magnitudes)
+                    _limit(room, variables.ids[value], np.fmin(own**_STRENGTH, with_room_to_grow))
+        self._limit_by_ceilings(room, variables)
+        return _spread(_exponents(room), variables)
 
-    def _fix(self, *values: Value) -> None:
-        for value in values:
-            self._join(FIXED, np.unique(self._of(value)))
+    def _per_channel(self, members: list[list[Value]]) -> Exponents:
+        variables, placement = self._variables, self._placement
+        room, before_gates = np.full(variables.count, np.inf), np.zeros(variables.count, bool)
+        for values in members:
+            largest = max(value.size for value in values)
+            for value in values:
+                is_new = value in variables.multiplied or not placement.copies(value.producer)
+                if is_new and value.size >= _SMALL * largest and not placement.is_fused(value):
+                    (low, high), (below, above) = self.telling[value], self._reach(value)
+                    magnitudes = np.maximum(np.minimum(below, -low), np.minimum(above, high))
+                    reach = self._expected(value, magnitudes)
+                    _limit(room, variables.ids[value], magnitudes.max() / reach)
+                before_gates[variables.ids[value]] |= any(map(_is_sigmoid, placement.readers[value]))
+        self._limit_by_ceilings(room, variables)
+        exponents = _exponents(room)
+        return _spread(np.where(before_gates, _UNDOABLE[exponents], exponents), variables)
 
-    def _through(self, layer: Layer) -> Array | None:
-        descriptor, x = layer.descriptor, layer.inputs[0]
-        if Trait.WEIGHTED in layer.traits:
-            if not takes_channel_scales(layer) or self._uses[layer.inputs[1]] > 1:
-                return None
-            self._channels_of(x)
-            return self._fresh(layer.output.shape[-1])
-        if isinstance(descriptor, nn.ConcatDescriptor):
-            parts = [np.broadcast_to(self._of(value), value.shape) for value in layer.inputs]
-            return _shrunk(np.concatenate(parts, descriptor.concat_axis))
-        if Trait.MOVES_DATA in layer.traits and x in self.ids and all(v.is_constant for v in layer.inputs[1:]):
-            info = x.info.with_type(DataType.Signed64)
-            given = [
-                Tensor(info, np.broadcast_to(self.ids[x], x.shape)),
-                *(v.constant for v in layer.inputs[1:] if v.constant),
-            ]
-            return _shrunk(evaluate(descriptor, given, [info.with_shape(layer.output.shape)], exact_integers=True)[0])
-        if isinstance(descriptor, nn.ElementwiseBinaryDescriptor):
-            return self._through_binary(descriptor.operation, layer)
-        if isinstance(descriptor, nn.PadDescriptor):
-            before, after = descriptor.pad_list[-1]
-            if descriptor.pad_value:
-                return None
-            own = np.broadcast_to(self._channels_of(x), x.shape[-1])
-            return np.concatenate([self._fresh(before), own, self._fresh(after)])
-        return self._channels_of(x) if _commutes_with_factors(layer) else None
-
-    def _through_binary(self, operation: BinaryOperation, layer: Layer) -> Array:
-        small, large = sorted(layer.inputs, key=lambda value: (not value.is_constant, value.size))
-        if operation is BinaryOperation.Mul:
-            self._fix(small)
-        else:
-            self._join(self._channels_of(small), self._channels_of(large))
-        return self._channels_of(large)
-
-
-def _headroom(value: Value, extremes: Mapping[Value, Extremes], placement: Placement) -> tuple[Array, Array]:
-    """How far each channel reaches below and above 0. One that a ReLU mostly silenced may yet speak up."""
-    below, above = -extremes[value].low, extremes[value].high
-    if value.operands and placement.is_fused(before := value.operands[0]):
-        above = np.maximum(above, _SILENCED_SHARE * (extremes[before].high - extremes[before].low))
-        if function_of(value.producer) is ActivationFunction.BoundedReLu:
-            above = np.minimum(above, vars(value.made_by)["a"])
-    return below, above
-
-
-def channel_exponents(placement: Placement, extremes: Mapping[Value, Extremes]) -> dict[Value, Array]:
-    """For each tensor to be scaled, the logarithms of its factors in STEPS_PER_OCTAVE. No tensor's range widens."""
-    variables = _Variables(placement)
-    room = np.full(variables.count, np.inf)
-    for group in placement.scale_groups():
-        reaches = {value: _headroom(value, extremes, placement) for value in group}
-        limits = [max(float(reach[side].max()) for reach in reaches.values()) for side in (0, 1)]
-        for value, (below, above) in reaches.items():
-            if value in variables.ids and not placement.copies(value.producer):
+    def _limit_by_ceilings(self, room: Array, variables: Variables) -> None:
+        for layer in self._placement.layers:
+            clamp = layer.descriptor
+            is_bounded = function_of(layer) is ActivationFunction.BoundedReLu
+            if is_bounded and isinstance(clamp, nn.ActivationDescriptor) and layer.output in variables.ids:
                 with np.errstate(all="ignore"):
-                    own = np.fmin(limits[0] / np.abs(below), limits[1] / above)
-                np.fmin.at(room, np.broadcast_to(variables.ids[value].ravel(), own.shape), own)
-    for layer in placement.layers:
-        if function_of(layer) is ActivationFunction.BoundedReLu and layer.output in variables.ids:
-            with np.errstate(all="ignore"):
-                own = vars(layer.descriptor)["a"] / extremes[layer.output].high
-            np.fmin.at(room, np.broadcast_to(variables.ids[layer.output].ravel(), own.shape), np.maximum(own, 1))
-    room[FIXED] = 1
-    room[~np.isfinite(room)] = 1
-    octaves = np.log2(room.clip(1)) * _STRENGTH
-    exponents = np.floor(octaves.clip(0, _MOST_OCTAVES) * STEPS_PER_OCTAVE).astype(int)
-    return {value: _shrunk(exponents[ids]) for value, ids in variables.ids.items() if exponents[ids].any()}
+                    own = clamp.a / self._expected(layer.output, self._extremes[layer.output].high)
+                _limit(room, variables.ids[layer.output], np.maximum(own, 1))
 
 
-class Equalize(Rewriter):
-    """Makes one layer of each. All weighted ones get a bias, for its correction."""
+def _limit(room: Array, ids: Array, own: Array) -> None:
+    """Lowers each variable's room to what its channel of one tensor has."""
+    ids, own = np.broadcast_arrays(ids, own)
+    np.fmin.at(room, ids.ravel(), own.ravel())
 
-    def __init__(self, old: Draft, exponents: Mapping[Value, Array]) -> None:
-        super().__init__(old)
-        self._exponents = exponents
 
-    def record(self) -> Equalized:
-        """The scaled source tensors, as Int8Record has them. Takes the marks off those it cannot describe."""
-        found: Equalized = {}
-        for value, exponents in self._exponents.items():
-            for key, view in self.old.marks.get(value, {}).items():
-                if _is_per_channel(exponents):
-                    found.setdefault(key, (list(view.shape), list(view.order), exponents.ravel().tolist()))
-        scaled = {key for value in self._exponents for key in self.old.marks.get(value, ())}
-        for marks in self.b.draft.marks.values():
-            for key in scaled.intersection(marks) - found.keys():
-                del marks[key]
-        return found
+def _exponents(factors: Array) -> Array:
+    octaves = np.log2(np.where(np.isfinite(factors), factors, 1).clip(1))
+    octaves[FIXED] = 0
+    return np.asarray(np.floor(octaves.clip(0, _MOST_OCTAVES) * STEPS_PER_OCTAVE), int)
 
-    def _channel_factors(self, value: Value) -> Array:
-        return np.broadcast_to(factors_of(self._exponents.get(value, np.zeros(1))).ravel(), value.shape[-1])
 
-    def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        x, descriptor = layer.inputs[0], layer.descriptor
-        if Trait.WEIGHTED in layer.traits and (x in self._exponents or layer.output in self._exponents):
-            weights, *bias = inputs[1:]
-            incoming, outgoing = self._channel_factors(x), self._channel_factors(layer.output)
-            if isinstance(descriptor, nn.DepthwiseConvolution2dDescriptor):
-                factors = outgoing / incoming.repeat(len(outgoing) // len(incoming))
-            else:
-                incoming = incoming if x in self._exponents else np.ones(1, np.float32)
-                factors = outgoing.reshape(with_size((1,) * weights.rank, 0, -1)) / incoming
-            scaled = [self.b.constant(weights.data * factors), *(self.b.constant(v.data * outgoing) for v in bias)]
-            inputs = [inputs[0], *scaled]
-        if Trait.WEIGHTED in layer.traits and len(inputs) == 2 and inputs[1].is_constant:
-            zeros = self.b.constant(np.zeros(inputs[1].shape[descriptor.channel_axis]))
-            descriptor, inputs = replace(descriptor, bias_enabled=True), [*inputs, zeros]
-        return self.b.append(descriptor, inputs, [value.info for value in layer.outputs])
+def _spread(exponents: Array, variables: Variables) -> Exponents:
+    return {value: shrunk(exponents[ids]) for value, ids in variables.ids.items() if exponents[ids].any()}

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -10,65 +10,57 @@ import numpy as np
 
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
-from armnnc.errors import NetworkError
 from armnnc.network import Network
 from armnnc.network.graph import Origin
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
 from armnnc.progress import Progress
-from armnnc.quantizer.floor import DEFAULT_FLOOR, LEAST_GAIN_KEPT, MARGIN_DB, Meter, ending_at, measured_tensors
+from armnnc.quantizer.floor import LEAST_GAIN_KEPT, Meter, measured_part
 from armnnc.quantizer.gradients import Site, backpropagate, output_noise, random_seeds
-from armnnc.quantizer.running import DraftRunner
+from armnnc.quantizer.running import DraftRunner, energy
 from armnnc.reference.numbers import FLOAT16_MAX
-from armnnc.samples.arrays import Sample, Samples
+from armnnc.samples.arrays import Sample
+from armnnc.samples.feeding import Feed
 
 # Takes a draft through the remaining passes, with the layers of these nodes in float32.
 Finish = Callable[[Draft, frozenset[Origin]], Draft]
 
-# The default floor is checked on so many samples. --min-snr is a promise, and is checked on all.
-_SAMPLES = 4
+# The default floor is checked on so many runs. --min-snr is a promise, and is checked on all.
+_RUNS = 4
 
 
-def narrow(draft: Draft, samples: Samples, finish: Finish, min_snr: float | None, progress: Progress) -> Draft:
+def narrow(
+    draft: Draft,
+    feed: Feed,
+    finish: Finish,
+    keep_float: frozenset[Origin],
+    min_snr: float | None,
+    progress: Progress,
+) -> Draft:
     """From a simplified draft to a finished one in float16."""
-    whole = finish(_with_own_notes(draft), frozenset())
-    measured = ending_at(draft, measured_tensors(draft))
-    indices = range(len(samples)) if min_snr is not None else samples.spread(_SAMPLES)
-    usable = list(_usable(measured.network, samples, indices))
-    meter = Meter(measured.network, usable, partial(progress, "measuring accuracy"))
-    floor = (DEFAULT_FLOOR if min_snr is None else min_snr) + MARGIN_DB
+    whole = finish(_with_own_notes(draft), keep_float)
+    measured, feed = measured_part(draft, feed)
+    runner, few = DraftRunner(measured.network), feed.at_most(_RUNS)
+    meter = Meter(runner, few if min_snr is None else feed, min_snr, partial(progress, "measuring accuracy"))
 
     def holds(nodes: Sequence[Origin]) -> bool:
-        trial = whole if measured is draft and not nodes else finish(_with_own_notes(measured), frozenset(nodes))
-        return meter.least_snr(trial.network) >= floor
+        trial = whole if measured is draft and not nodes else finish(_with_own_notes(measured), keep_float.union(nodes))
+        return meter.shortfall(trial.network, {}) <= 0
 
     if not meter.signal.any() or holds([]):
         return whole
     gains = _gains(whole.network)
-    noise = _noise(measured.network, usable[:_SAMPLES], meter.signal)
+    noise = _noise(runner, few)
     nodes = sorted(gains, key=lambda node: -noise[node] / gains[node])
     if min_snr is None:
         given_up = accumulate(gains[node] for node in nodes)
         nodes = [node for node, loss in zip(nodes, given_up) if loss <= (1 - LEAST_GAIN_KEPT) * gains.total()]
     count = bisect_left(range(len(nodes)), True, 1, key=lambda count: holds(nodes[:count]))
-    return finish(draft, frozenset(nodes[:count]))
+    return finish(draft, keep_float.union(nodes[:count]))
 
 
 def _with_own_notes(draft: Draft) -> Draft:
     return Draft(draft.target, draft.network, dict(draft.notes), draft.marks)
-
-
-def _usable(network: Network, samples: Samples, indices: Sequence[int]) -> Iterator[Sample]:
-    """Generated indices may lie out of range."""
-    runner = DraftRunner(network)
-    for index in indices:
-        for sample in samples.attempts(index):
-            try:
-                runner.run(sample, lambda _, array: array)
-            except NetworkError:
-                continue
-            yield sample
-            break
 
 
 def _gains(narrowed: Network) -> Counter[Origin]:
@@ -92,14 +84,20 @@ def _error(runner: DraftRunner, site: Site) -> Array:
         return np.asarray(_rounded(runner.compute(site.layer, rounded)[0]) - site.result)
 
 
-def _noise(network: Network, samples: Sequence[Sample], signal: Array) -> dict[Origin, float]:
+def _noise(runner: DraftRunner, feed: Feed) -> dict[Origin, float]:
     """What each node's rounding adds to the outputs' relative errors."""
-    runner, rng = DraftRunner(network), np.random.default_rng(0)
-    outputs = [end.value for end in network.outputs]
-    weights = 1 / np.where(signal > 0, signal, np.inf)
+    outputs, rng = [each.value for each in runner.network.outputs], np.random.default_rng(0)
+    energies = np.sum([[energy(array) for array in arrays] for arrays in feed.play(runner.run)], 0)
+    weights = 1 / np.where(energies > 0, energies, np.inf)
     noise: dict[Origin, float] = defaultdict(float)
-    for sample in samples:
-        for site, _ in backpropagate(runner, runner.all_tensors(sample), random_seeds(outputs, weights, rng)):
+
+    def run(sample: Sample) -> list[Array]:
+        tensors = runner.all_tensors(sample)
+        for site, _ in backpropagate(runner, tensors, random_seeds(outputs, weights, rng)):
             if site.layer.outputs[0].data_type is F32:
                 noise[site.layer.origin] += output_noise(site.gradient, _error(runner, site))
+        return runner.outputs(tensors)
+
+    for _ in feed.play(run):
+        pass
     return noise

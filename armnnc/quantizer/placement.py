@@ -1,6 +1,7 @@
-"""Decides which layers compute in 8 bits, and which of their tensors share a scale."""
+"""Which layers can compute in 8 bits, and which of their tensors share a scale."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -9,28 +10,33 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Quantization, TensorInfo, Trait, Value
 from armnnc.network.partition import Partition
-from armnnc.network.work import multiply_accumulates
 from armnnc.passes.matching import before_moves
+from armnnc.target.fixed_scales import fixed_quantization
 
 INT8 = DataType.QAsymmS8
 
-# The accelerated back ends write these functions' results at no other scale.
-FIXED_SCALES: dict[ActivationFunction | None, Quantization] = {
-    ActivationFunction.Sigmoid: Quantization.per_tensor(1 / 256, -128),
-    ActivationFunction.TanH: Quantization.per_tensor(1 / 128, 0),
-}
 _CLAMPS = (ActivationFunction.ReLu, ActivationFunction.BoundedReLu)
-_SAFE_FUNCTIONS = (*_CLAMPS, *FIXED_SCALES, ActivationFunction.LeakyReLu, ActivationFunction.HardSwish)
+_SAFE_FUNCTIONS = (
+    *_CLAMPS,
+    ActivationFunction.Sigmoid,
+    ActivationFunction.TanH,
+    ActivationFunction.LeakyReLu,
+    ActivationFunction.HardSwish,
+)
+_ADD = nn.ElementwiseBinaryDescriptor(BinaryOperation.Add)
 _SAFE_OPERATIONS = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
 # Weights that more layers share belong to an unrolled recurrence, whose errors would add up step by step.
 _MAX_SHARING = 8
 _SMALLEST_TABLE = 1 << 14
-# Quantising or dequantising an element takes about as long as this many multiply-accumulates save.
-_CONVERSION_COST = 8
 
 
 def function_of(layer: Layer | None) -> ActivationFunction | None:
     return layer.descriptor.function if layer and isinstance(layer.descriptor, nn.ActivationDescriptor) else None
+
+
+def fixed_scale(layer: Layer | None) -> Quantization | None:
+    """The only one at which the accelerated back ends write its result, if they have only one."""
+    return fixed_quantization(function_of(layer), INT8)
 
 
 def is_clamp(layer: Layer | None) -> bool:
@@ -44,8 +50,7 @@ def data_inputs(layer: Layer) -> list[Value]:
 
 def rearranges(layer: Layer) -> bool:
     """Whether each output element is an input element, or padding."""
-    kinds = nn.PadDescriptor | nn.ConcatDescriptor
-    return bool(layer.traits & (Trait.MOVES_DATA | Trait.SELECTS)) or isinstance(layer.descriptor, kinds)
+    return bool(layer.traits & (Trait.PLACES | Trait.SELECTS))
 
 
 def _averages_at_one_scale(layer: Layer) -> bool:
@@ -64,7 +69,7 @@ def gains(layer: Layer) -> bool:
     return Trait.MULTIPLIES in layer.traits or looks_up_table(layer)
 
 
-def _is_gate(value: Value) -> bool:
+def is_gate(value: Value) -> bool:
     return function_of(before_moves(value).producer) in (ActivationFunction.Sigmoid, ActivationFunction.BoundedReLu)
 
 
@@ -80,6 +85,8 @@ def _bears_rounding(layer: Layer) -> bool:
             return descriptor.operation in _SAFE_OPERATIONS and layer.inputs[0] is not layer.inputs[1]
         case nn.PadDescriptor():
             return bool(np.isfinite(descriptor.pad_value))
+    if isinstance(descriptor, nn.StackDescriptor | nn.SplitterDescriptor):
+        return False
     kinds = (
         nn.Pooling2dDescriptor | nn.MeanDescriptor | nn.ResizeDescriptor | nn.PreluDescriptor | nn.BatchMatMulDescriptor
     )
@@ -89,7 +96,7 @@ def _bears_rounding(layer: Layer) -> bool:
 def _back_ends_take(layer: Layer, draft: Draft) -> bool:
     if isinstance(layer.descriptor, nn.BatchMatMulDescriptor) and not draft.target.has(nn.BatchMatMulDescriptor):
         return False  # it is spelled out in float
-    steps = FIXED_SCALES.get(function_of(layer), Quantization.per_tensor(1))
+    steps = fixed_scale(layer) or Quantization.per_tensor(1)
 
     def narrowed(position: int, value: Value) -> Value:
         is_bias = Trait.WEIGHTED in layer.traits and position == 2
@@ -109,32 +116,19 @@ class Placement:
         self.readers = draft.network.readers()
 
     @classmethod
-    def of(cls, draft: Draft, unbounded: Collection[Value] = ()) -> "Placement":
-        """The layers that gain, and those on the way from one to the next. `unbounded` tensors hold NaN or infinity."""
+    def of(cls, draft: Draft, excluded: Collection[Layer] = ()) -> "Placement":
+        """All that can be in 8 bits: the layers that gain, and those on the way from one to the next."""
         placement = cls(draft, ())
-        placement._spread_forwards(set(unbounded))
-        placement._trim_backwards()
-        placement.layers -= set(placement._not_worth_converting())
+        placement._spread_forwards(set(excluded))
         placement._trim_backwards()
         return placement
 
-    def without(self, layers: Collection[Layer]) -> "Placement":
-        """With these in float, and with them the layers that only clamp or move their results."""
-        remaining = Placement(self.draft, self.layers - set(layers))
-        for layer in self.network.layers:
-            makers = [value.producer for value in data_inputs(layer)]
-            follows = rearranges(layer) or (is_clamp(layer) and self.is_fused(layer.inputs[0]))
-            if follows and makers and all(each in self.layers and each not in remaining.layers for each in makers):
-                remaining.layers.discard(layer)
-        remaining._trim_backwards()
-        return remaining
-
-    def _spread_forwards(self, unbounded: set[Value]) -> None:
+    def _spread_forwards(self, excluded: set[Layer]) -> None:
         uses = self.network.uses()
         for layer in self.network.layers:
             if len(layer.outputs) > 1 or layer.pinned or {layer.inputs[0].data_type, layer.output.data_type} != {F32}:
                 continue
-            if not (_bears_rounding(layer) and unbounded.isdisjoint((*layer.inputs, layer.output))):
+            if layer in excluded or not _bears_rounding(layer):
                 continue
             if Trait.WEIGHTED in layer.traits and uses[layer.inputs[1]] > _MAX_SHARING:
                 continue
@@ -152,7 +146,7 @@ class Placement:
         inputs = data_inputs(layer)
         if isinstance(layer.descriptor, nn.ConcatDescriptor):
             return 2 * sum(value.size for value in inputs if is_bytes(value)) >= layer.output.size
-        gates = [value for value in inputs if len(inputs) > 1 and value.size < layer.output.size and _is_gate(value)]
+        gates = [value for value in inputs if len(inputs) > 1 and value.size < layer.output.size and is_gate(value)]
         needed = [value for value in inputs if value not in gates]
         return bool(needed) and all(map(is_bytes, needed))
 
@@ -164,25 +158,16 @@ class Placement:
                 if not (is_clamp(layer) and before.producer in self.layers and len(self.readers[before]) == 1):
                     self.layers.remove(layer)
 
-    def _not_worth_converting(self) -> Iterator[Layer]:
-        """Small products between float layers."""
-        for layer in self.layers - self.from_byte_inputs():
-            neighbours = (*(value.producer for value in layer.inputs), *self.readers[layer.output])
-            if Trait.MULTIPLIES in layer.traits and self.layers.isdisjoint(neighbours) and layer.inputs[0].producer:
-                converted = layer.output.size + sum(value.size for value in data_inputs(layer))
-                is_light = sum(value.size for value in layer.inputs if value.is_constant) < 256
-                if is_light and multiply_accumulates(layer) < 2 * _CONVERSION_COST * converted:
-                    yield layer
+    def ordered(self) -> list[Layer]:
+        return [layer for layer in self.network.layers if layer in self.layers]
 
-    def from_byte_inputs(self) -> set[Layer]:
-        """The layers from an input that is bytes already, such as a frame, up to and with the first that gain."""
-        reached = {binding.value for binding in self.network.inputs if binding.info.quantization}
-        found = set()
-        for layer in self.network.layers:
-            leads_on = layer in self.layers or isinstance(layer.descriptor, nn.DequantizeDescriptor)
-            if leads_on and not reached.isdisjoint(layer.inputs):
-                found.add(layer)
-                reached.update(() if gains(layer) else layer.outputs)
+    def inner_values(self) -> set[Value]:
+        """Those that lead to a further product, or join a residual stream. The others are scores or coordinates."""
+        found: set[Value] = set()
+        for layer in reversed(self.network.layers):
+            is_residual = layer.descriptor == _ADD and len(data_inputs(layer)) == 2
+            if Trait.MULTIPLIES in layer.traits or is_residual or not found.isdisjoint(layer.outputs):
+                found.update(layer.inputs)
         return found
 
     def is_fused(self, value: Value) -> bool:
@@ -198,10 +183,21 @@ class Placement:
             return False
         return readers[0] in self.layers and is_clamp(readers[0]) and function_of(maker) is None
 
+    @cached_property
+    def partners(self) -> dict[Layer, Layer]:
+        """Each layer that applies a clamp for nothing, and that clamp, both ways. They are in 8 bits only together."""
+        found: dict[Layer, Layer] = {}
+        for layer in filter(is_clamp, self.ordered()):
+            if (maker := layer.inputs[0].producer) and self.is_fused(maker.output):
+                found |= {layer: maker, maker: layer}
+        return found
+
+    def with_partners(self, layers: Iterable[Layer]) -> frozenset[Layer]:
+        return frozenset(each for layer in layers for each in (layer, self.partners.get(layer, layer)))
+
     def tensors(self) -> list[Value]:
         """Those stored in 8 bits, in order."""
-        chosen = (layer for layer in self.network.layers if layer in self.layers)
-        touched = dict.fromkeys(value for layer in chosen for value in (*data_inputs(layer), layer.output))
+        touched = dict.fromkeys(value for layer in self.ordered() for value in (*data_inputs(layer), layer.output))
         return [value for value in touched if not self.is_fused(value)]
 
     def copies(self, layer: Layer | None) -> bool:
@@ -227,5 +223,5 @@ class Placement:
         value = part
         while value.producer and self.copies(value.producer) and data_inputs(value.producer):
             value = data_inputs(value.producer)[0]
-        is_fixed = function_of(value.producer) in FIXED_SCALES or isinstance(value.made_by, nn.DequantizeDescriptor)
+        is_fixed = fixed_scale(value.producer) or isinstance(value.made_by, nn.DequantizeDescriptor)
         return not is_fixed and (len(self.readers[part]) == 1 or self.copies(part.producer))

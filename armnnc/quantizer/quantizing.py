@@ -1,27 +1,38 @@
 """The quantiser's steps in their order."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from itertools import takewhile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
-from armnnc.network import Layer, Quantization, Trait, Value
-from armnnc.network.conversion import Int8Record, amend_record
+from armnnc.network import Quantization, Trait, Value
+from armnnc.network.conversion import ConversionRecord, Int8Record, amend_record
+from armnnc.network.graph import Origin
 from armnnc.passes.matching import before_moves
-from armnnc.quantizer.calibration import Calibrated, calibrate
-from armnnc.quantizer.channel_scales import with_scales_as_weights
-from armnnc.quantizer.floor import DEFAULT_FLOOR, MARGIN_DB, Meter, ending_at, measured_tensors
+from armnnc.passes.running import Pass, run_passes
+from armnnc.progress import Progress
+from armnnc.quantizer.calibration import Calibration
+from armnnc.quantizer.channel_scales import PREPARING
+from armnnc.quantizer.floor import DEFAULT_FLOOR, Meter, ending_at, measured_part
+from armnnc.quantizer.gradients import random_seeds
 from armnnc.quantizer.insertion import InsertQuantization
-from armnnc.quantizer.placement import FIXED_SCALES, Placement, function_of, is_clamp, rearranges
-from armnnc.quantizer.record import fingerprint, held_out
-from armnnc.quantizer.scheme import Plan, Scheme
-from armnnc.quantizer.sensitivity import Sensitivity
-from armnnc.samples.arrays import Sample, Samples
+from armnnc.quantizer.mixed_precision import MixedPrecision
+from armnnc.quantizer.notes import list_float_layers
+from armnnc.quantizer.placement import INT8, fixed_scale
+from armnnc.quantizer.plan import Choice, Plan
+from armnnc.quantizer.record import fingerprint
+from armnnc.quantizer.running import DraftRunner
+from armnnc.quantizer.search import Search
+from armnnc.quantizer.sensitivity import Seeds, Sensitivity
+from armnnc.quantizer.splitting import split
+from armnnc.reference.evaluator import Tensors
+from armnnc.samples.feeding import Feed
+from armnnc.target.fixed_scales import fixed_quantization
 
 _FEW_SAMPLES = 8
 
@@ -30,145 +41,137 @@ _FEW_SAMPLES = 8
 class Int8Options:
     # Takes a draft through the remaining passes.
     finish: Callable[[Draft], Draft]
-    progress: Callable[[str, int, int], None]
+    progress: Progress
     bindings: bool = False
     min_snr: float | None = None
-
-
-class _Chosen(Samples):
-    """Some of the samples, each still made only when it is asked for."""
-
-    def __init__(self, samples: Samples, indices: Sequence[int]) -> None:
-        self._samples, self._indices = samples, indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def _make(self, index: int) -> Sample:
-        return self._samples[self._indices[index]]
+    keep_float: frozenset[Origin] = frozenset()
 
 
 def refuse_if_quantized(draft: Draft) -> None:
     """Quantised weights alone are no obstacle."""
-    layers = draft.network.layers
-    for layer in layers if any(isinstance(layer.descriptor, nn.QuantizeDescriptor) for layer in layers) else ():
-        if Trait.WEIGHTED in layer.traits and layer.inputs[1].stored:
-            x = before_moves(layer.inputs[0])
-            if isinstance(x.made_by, nn.DequantizeDescriptor):
-                raise UsageError(
-                    f"the model is already quantised, from {layer.origin.location} on; "
-                    "convert it without --int8, or give --int8 the float model"
-                )
+    if not any(isinstance(layer.descriptor, nn.QuantizeDescriptor) for layer in draft.network.layers):
+        return
+    for layer in draft.network.layers:
+        has_stored_weights = Trait.WEIGHTED in layer.traits and layer.inputs[1].stored
+        if has_stored_weights and isinstance(before_moves(layer.inputs[0]).made_by, nn.DequantizeDescriptor):
+            raise UsageError(
+                f"the model is already quantised, from {layer.origin.location} on; "
+                "convert it without --int8, or give --int8 the float model"
+            )
 
 
-def quantize(draft: Draft, samples: Samples, options: Int8Options) -> Draft:
+def quantize(draft: Draft, feed: Feed, options: Int8Options) -> Draft:
     """From a simplified float draft to a finished one in 8 bits."""
-    held = held_out(len(samples))
-    seen = _Chosen(samples, sorted(set(range(len(samples))) - set(held)))
-    calibrated = calibrate(with_scales_as_weights(draft), seen, partial(options.progress, "calibrating"))
-    quantizer = _Quantizer(calibrated, fingerprint(samples), options)
-    floats = frozenset[Layer]()
-    if calibrated.placement.layers:
-        sensitivity = Sensitivity(quantizer.plan(floats), seen, partial(options.progress, "measuring layers"))
-        floats = sensitivity.worth_floating()
-        choices = [floats, *sensitivity.ever_more_floats(floats)]
-        if options.min_snr is None:
-            choices = [floats, *takewhile(sensitivity.keeps_a_gain, choices[1:])]
-        floor = DEFAULT_FLOOR if options.min_snr is None else options.min_snr
-        if len(choices) > 1:
-            floats = quantizer.first_to_reach(floor, choices, _Chosen(samples, held) if held else seen)
-    result = quantizer.finished(floats)
-    _list_float_layers(result, calibrated.placement, floats)
-    if len(seen) < _FEW_SAMPLES:
-        result.note(
-            "warning",
-            f"calibration saw only {len(seen)} sample{'s' * (len(seen) > 1)}, so other inputs may be clipped; "
-            "give --data some dozens, as varied as those on the board",
-        )
-    return result
+    quantizer = Quantizer(run_passes(PREPARING, draft), feed, options)
+    return quantizer.finished(quantizer.choose())
 
 
-class _Quantizer:
-    def __init__(self, calibrated: Calibrated, data: list[int], options: Int8Options) -> None:
-        self._calibrated, self._data, self._options = calibrated, data, options
-        self._placement, self._scheme = calibrated.placement, Scheme(calibrated.calibration)
-        self._network = calibrated.placement.network
+class Quantizer:
+    """Calibrates as it is made."""
 
-    def plan(self, floats: frozenset[Layer]) -> Plan:
-        return Plan(self._placement.without(floats), self._scheme)
+    def __init__(self, draft: Draft, feed: Feed, options: Int8Options) -> None:
+        self._draft, self._options, self._fingerprint = draft, options, fingerprint(feed.samples)
+        inputs = {each.name: each.value for each in draft.network.inputs}
+        self._carried = {draft.network.outputs[place].value for place in feed.places}
+        self._carried.update(inputs[each.input.name] for each in feed.carried)
+        self._measured, feed = measured_part(draft, feed)
+        self._feeds = split(feed, self._measured.network, checks_all=options.min_snr is not None)
+        self._runner = runner = DraftRunner(self._measured.network)
+        if options.bindings and self._measured is not draft:
+            outputs = (each.value for each in (*self._measured.network.outputs, *draft.network.outputs))
+            runner = DraftRunner(ending_at(draft, list(dict.fromkeys(outputs))).network)
+        # Nothing would show what 8 bits do to the layers after a choice.
+        layers = set(self._measured.network.layers)
+        excluded = [each for each in draft.network.layers if each not in layers or each.origin in options.keep_float]
+        step = partial(options.progress, "calibrating")
+        self.calibration = Calibration(draft, runner, self._feeds.for_ranges, excluded, step)
+        judged = {each.value for each in self._measured.network.outputs} - self._carried
+        # --min-snr replaces the whole of the usual floor.
+        margins = self.calibration.margins if options.min_snr is None else {}
+        self._margins = {value: each for value, each in margins.items() if value in judged}
+        self._last: tuple[Choice, Draft] | None = None
 
-    def finished(self, floats: frozenset[Layer]) -> Draft:
-        plan = self.plan(floats)
-        draft = InsertQuantization(plan, self._binding_scales(plan) if self._options.bindings else {}).run()
-        draft, by_origin = self._options.finish(draft), plan.corrections()
+    def choose(self) -> Choice:
+        if not self.calibration.candidates.layers:
+            return Choice()
+        progress, min_snr = self._options.progress, self._options.min_snr
+        step = partial(progress, "measuring layers")
+        sensitivity = Sensitivity(self.calibration, self._runner, self._feeds.for_layers, self._seeds(), step)
+        progress("choosing forms", 0, 0)
+        search = Search(MixedPrecision(self.calibration, sensitivity))
+        meter = Meter(self._runner, self._feeds.for_floor, min_snr, partial(progress, "measuring accuracy"))
+
+        def shortfall(choice: Choice) -> float:
+            if self._measured is self._draft:
+                return meter.shortfall(self._whole(choice).network, self._margins)
+            trial = self._built(self._measured, Plan(self.calibration, choice), {})
+            return meter.shortfall(trial.network, self._margins)
+
+        return search.first_to_reach(shortfall, at_any_cost=min_snr is not None)
+
+    def _seeds(self) -> Seeds:
+        """Each output's error counts against its own energy, and state and caches together count as one output.
+
+        The error in the margins of scores counts too, as much at the most that they bear as other noise at the floor.
+        """
+        outputs = [each.value for each in self._measured.network.outputs]
+        shares = [1 / len(self._carried.intersection(outputs)) if value in self._carried else 1 for value in outputs]
+        weights = np.divide(shares, [self.calibration.energies[value] or np.inf for value in outputs])
+        factors = {
+            value: (10 ** (-DEFAULT_FLOOR / 10) / each.bearable()) ** 0.5 for value, each in self._margins.items()
+        }
+        rng = np.random.default_rng(0)
+
+        def seeds(tensors: Tensors) -> Tensors:
+            found = random_seeds(outputs, weights, rng)
+            for value, margins in self._margins.items():
+                found[value] += factors[value] * margins.seed(self._runner.tensor(value, tensors), rng)
+            return found
+
+        return seeds
+
+    def _built(self, draft: Draft, plan: Plan, bindings: dict[Value, Quantization]) -> Draft:
+        insertion = Pass("int8", lambda _: plan, partial(InsertQuantization, bindings=bindings))
+        return self._options.finish(run_passes([insertion], draft))
+
+    def _whole(self, choice: Choice) -> Draft:
+        if self._last and self._last[0] == choice:
+            return self._last[1]
+        self._last = None
+        plan = Plan(self.calibration, choice)
+        draft = self._built(self._draft, plan, self._binding_scales(plan) if self._options.bindings else {})
+        by_origin = plan.corrections()
         weighted = (layer for layer in draft.network.layers if Trait.WEIGHTED in layer.traits)
         corrections = {layer.name: by_origin[layer.origin] for layer in weighted if layer.origin in by_origin}
-        amend_record(draft.network, int8=Int8Record(self._data, self._calibrated.equalized, corrections))
+        record = ConversionRecord.of(draft.network).int8 or Int8Record()
+        amend_record(draft.network, int8=replace(record, data=self._fingerprint, corrections=corrections))
+        self._last = choice, draft
+        return draft
+
+    def finished(self, choice: Choice) -> Draft:
+        draft = self._whole(choice)
+        list_float_layers(draft, self.calibration.candidates, choice, self._options.keep_float)
+        if (count := self.calibration.runs) < _FEW_SAMPLES:
+            draft.note(
+                "warning",
+                f"calibration saw only {count} sample{'s' * (count > 1)}, so other inputs may be clipped; "
+                "give --data some dozens, as varied as those on the board",
+            )
         return draft
 
     def _binding_scales(self, plan: Plan) -> dict[Value, Quantization]:
-        found = {}
-        for name, _, value in (*self._network.inputs, *self._network.outputs):
-            if value.data_type is not F32 or value.is_constant:
+        """State and caches stay in float, so that each output can be fed to its input."""
+        found, network = {}, self._draft.network
+        for name, _, value in (*network.inputs, *network.outputs):
+            if value.data_type is not F32 or value.is_constant or value in self._carried:
                 continue
-            if value not in self._calibrated.calibration.histograms:
+            if not self.calibration.is_bounded(value):
                 raise UsageError(f"{name!r} holds NaN or infinite values, so --int8-bindings finds no scale for it")
             made = before_moves(value)
             is_softmax = isinstance(made.made_by, nn.SoftmaxDescriptor)
-            function = nn.ActivationFunction.Sigmoid if is_softmax else function_of(made.producer)
-            found[value] = (
-                plan.scales.get(made) or FIXED_SCALES.get(function) or self._scheme.range_of((value,), plan.placement)
+            fixed = (
+                fixed_quantization(nn.ActivationFunction.Sigmoid, INT8) if is_softmax else fixed_scale(made.producer)
             )
+            own = None if made in plan.scalings else plan.scales.get(made)
+            found[value] = own or fixed or self.calibration.range_of(((value, None),))
         return found
-
-    def first_to_reach(self, snr: float, choices: list[frozenset[Layer]], samples: Samples) -> frozenset[Layer]:
-        """The first choice of float layers with which every output reaches the ratio, or else the last."""
-        draft = self._placement.draft
-        measured = measured_tensors(draft)
-        step = partial(self._options.progress, "measuring accuracy")
-        meter = Meter(ending_at(draft, measured).network, list(samples), step)
-
-        @cache
-        def reaches(index: int) -> bool:
-            plan = self.plan(choices[index])
-            insertion = InsertQuantization(plan, self._binding_scales(plan) if self._options.bindings else {})
-            trial = insertion.run()
-            if ending_at(draft, measured) is not draft:
-                insertion = InsertQuantization(plan, {}, ending_at(draft, measured))
-                trial = insertion.run()
-            return meter.least_snr(self._options.finish(trial).network) >= snr + MARGIN_DB
-
-        return choices[0 if reaches(0) else bisect_left(range(len(choices) - 1), True, 1, key=reaches)]
-
-
-def _list_float_layers(draft: Draft, placement: Placement, returned: frozenset[Layer]) -> None:
-    """In place of the quantization pass's list, which knows no reasons."""
-    draft.notes = {note: None for note in draft.notes if note.kind != "float_fallback"}
-    kept = placement.without(returned).layers
-    if not kept:
-        reason = "none may stay in 8 bits at this --min-snr" if returned else "none would gain from 8 bits"
-        draft.note("warning", f"all layers are in float: {reason}")
-        return
-    leads_on = {value for layer in kept for value in layer.inputs}
-    for layer in reversed(placement.network.layers):
-        if not leads_on.isdisjoint(layer.outputs):
-            leads_on.update(layer.inputs)
-    reasons: dict[str, str] = {}
-    for layer in placement.network.layers:
-        is_join = isinstance(layer.descriptor, nn.ConcatDescriptor)
-        is_idle = (rearranges(layer) and not is_join) or isinstance(layer.descriptor, nn.DequantizeDescriptor)
-        if layer in kept or is_idle or layer.outputs[0].data_type is not F32:
-            continue
-        if layer in placement.layers:
-            reason = (
-                "8 bits cost the outputs most here"
-                if layer in returned and not is_clamp(layer)
-                else "its neighbour does"
-            )
-        elif leads_on.isdisjoint(layer.outputs):
-            reason = "it follows the last 8-bit layer"
-        else:
-            reason = "it has no accurate 8-bit form, or lies between float layers"
-        reasons.setdefault(layer.origin.location, reason)
-    for location, reason in reasons.items():
-        draft.note("float_fallback", f"{location} stays in float: {reason}")

@@ -7,7 +7,7 @@ import numpy as np
 from armnnc.network import Layer, Network, Value
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
-from armnnc.reference.evaluator import DraftEvaluator, Observer, Substitutes
+from armnnc.reference.evaluator import DraftEvaluator, Observer
 from armnnc.reference.evaluator import Tensors as Tensors
 from armnnc.samples.arrays import Sample
 
@@ -21,10 +21,13 @@ class DraftRunner(DraftEvaluator):
     def constant(self, value: Value) -> Array:
         return self._constants[value]
 
-    def run(self, sample: Sample, observe: Observer, constants: Substitutes | None = None) -> list[Array]:
+    def inputs_of(self, sample: Sample) -> Tensors:
+        return {value: np.reshape(sample[name], value.shape) for name, _, value in self.network.inputs}
+
+    def run(self, sample: Sample, observe: Observer | None = None) -> list[Array]:
         """`observe` sees the inputs too."""
-        held = {value: observe(value, np.reshape(sample[name], value.shape)) for name, _, value in self.network.inputs}
-        return self.outputs_from(held, observe, constants)
+        held = {value: observe(value, array) if observe else array for value, array in self.inputs_of(sample).items()}
+        return self.outputs_from(held, observe)
 
     def all_tensors(self, sample: Sample) -> Tensors:
         tensors: Tensors = {}
@@ -39,10 +42,17 @@ def onward_efforts(network: Network) -> dict[Layer, int]:
     return dict(zip(layers, accumulate(efforts)))
 
 
+def effort(network: Network) -> int:
+    """Of a whole run, with the time to read the weights."""
+    return max(onward_efforts(network).values(), default=1) + sum(value.size for value in network.constants()) // 2
+
+
 def energy(array: Array) -> float:
     """The sum of the squares of the finite elements."""
-    flat = np.nan_to_num(array.astype(np.float64).ravel(), posinf=0, neginf=0)
-    return float(flat @ flat)
+    flat = array.astype(np.float64).ravel()
+    with np.errstate(invalid="ignore"):
+        total = flat @ flat
+    return float(total if np.isfinite(total) else np.square(flat[np.isfinite(flat)]).sum())
 
 
 def error_energies(got: list[Array], wanted: list[Array]) -> Array:

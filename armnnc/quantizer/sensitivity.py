@@ -1,162 +1,106 @@
-"""Measures what each rounding costs at the outputs, and picks the layers to return to float."""
+"""Measures what each rounding, in each of its forms, costs at the outputs."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from armnnc.network import Layer, Value
+from armnnc.network import Layer, Tensor, Trait, Value
 from armnnc.network.tensor import Array
-from armnnc.network.work import multiply_accumulates
-from armnnc.quantizer.floor import LEAST_GAIN_KEPT
-from armnnc.quantizer.placement import Placement, data_inputs, gains, is_clamp
-from armnnc.quantizer.running import DraftRunner, Tensors, energy, error_energies, onward_efforts
-from armnnc.quantizer.scheme import Plan
-from armnnc.samples.arrays import Samples
+from armnnc.quantizer.calibration import Calibration, Step
+from armnnc.quantizer.clipping import round_trip
+from armnnc.quantizer.equalization import Scaling, float_layers_of
+from armnnc.quantizer.gradients import Site, backpropagate, output_noise
+from armnnc.quantizer.plan import GATE_STEPS, Choice, Plan, rounded_operands
+from armnnc.quantizer.running import DraftRunner, energy
+from armnnc.quantizer.weights import weighted_sum
+from armnnc.reference.evaluate import evaluate
+from armnnc.reference.evaluator import Tensors
+from armnnc.reference.numbers import decode
+from armnnc.samples.arrays import Sample
+from armnnc.samples.feeding import Feed
 
-# A tensor that is rounded, or a layer whose constants are.
-Rounding = Value | Layer
-
-# In the units of `onward_efforts`: some seconds in all.
-_EFFORT = 3_000_000_000
-_SAMPLES = (3, 8)
-# What layers in float may add unasked, as shares of the time, of the weights' size, and of all products.
-_ALLOWANCES = np.array([0.04, 0.10, 0.08])
-# A great gain, in decibels, earns several times that; but nine tenths of the products stay in 8 bits.
-_GAIN_PER_ALLOWANCE, _MOST_ALLOWANCES, _MOST_FLOAT_PRODUCTS = 3, 5, 0.095
-# Less is not worth a layer's return to float.
-_LEAST_GAIN, _LEAST_GAIN_PER_ALLOWANCE = 0.15, 0.6
-_TINY = 1e-12
-
-
-def _costs(placement: Placement) -> Array:
-    """Rough instructions on CpuAcc, bytes of constants, and multiply-accumulates in float."""
-    time = size = products = 0.0
-    for layer in placement.network.layers:
-        is_small, count = layer in placement.layers, multiply_accumulates(layer)
-        if not (is_clamp(layer) and gains(layer.inputs[0].producer or layer)):
-            time += count * (0.1 if is_small else 0.3) + layer.outputs[0].size * 1.5
-        size += sum(value.size for value in layer.inputs if value.is_constant) * (1 if is_small else 4)
-        products += 0 if is_small else count
-    for value in placement.tensors():
-        time += 1.5 * value.size * (not placement.layers.issuperset([value.producer, *placement.readers[value]]))
-    return np.array([time, size, products])
+# Gives, for the tensors of a run, the gradients at the outputs that say how much their errors count.
+Seeds = Callable[[Tensors], Tensors]
 
 
 class Sensitivity:
-    """`noise` has, for each rounding, its error energy in each output as a share of that output's energy."""
+    """A noise is the error that one rounding, alone, makes in the outputs, as a share of their energy.
 
-    def __init__(self, plan: Plan, samples: Samples, step: Callable[[int, int], None]) -> None:
-        self._plan, self._placement = plan, plan.placement
-        self._runner, layers = DraftRunner(plan.placement.network), plan.placement.network.layers
-        self._onwards = onward_efforts(plan.placement.network)
-        self._whole = self._onwards[layers[0]]
-        self._floats = {rounding: self._layers_behind(rounding) for rounding in self._roundings()}
-        self._measure(samples, step)
+    The flag in a key says whether the tensor, or the layer's first input, has a range for each channel.
+    """
 
-    def _roundings(self) -> Iterator[Rounding]:
-        placement = self._placement
-        yield from (value for value in placement.tensors() if not placement.copies(value.producer))
-        for layer in placement.network.layers:
-            if layer in placement.layers and len(data_inputs(layer)) < len(layer.inputs):
-                yield layer
+    def __init__(self, calibration: Calibration, runner: DraftRunner, feed: Feed, seeds: Seeds, step: Step) -> None:
+        self.of_tensor: dict[tuple[Value, bool], float] = defaultdict(float)
+        self.of_constants: dict[tuple[Layer, bool], float] = defaultdict(float)
+        self.of_row_scaled: dict[Layer, float] = defaultdict(float)
+        self._gradient_energies: dict[Value, dict[Layer, float]] = defaultdict(lambda: defaultdict(float))
+        self._calibration = calibration
+        layers, groups = frozenset(calibration.candidates.layers), frozenset(calibration.equalization.groups)
+        self._plain = Plan(calibration, Choice(layers))
+        self._per_channel = Plan(calibration, Choice(layers - float_layers_of(groups), per_channel=groups))
+        self._operands = {layer: rounded_operands(layer) for layer in layers if Trait.WEIGHTED not in layer.traits}
+        count = len(feed)
 
-    def _layers_behind(self, rounding: Rounding) -> frozenset[Layer]:
-        """Those that must be in float for the rounding to go."""
-        if isinstance(rounding, Layer):
-            return frozenset([rounding])
-        placement, values = self._placement, [rounding]
-        fused = [value.producer for value in rounding.operands if placement.is_fused(value)]
-        found = {rounding.producer, *fused}
-        for value in values:
-            found.update(readers := placement.readers[value])
-            # Beyond a Concat the tensor is only a part, and not worth following.
-            values += [each.output for each in readers if each and placement.copies(each) and len(each.inputs) == 1]
-        return frozenset(layer for layer in found if layer and layer in placement.layers)
+        def run(sample: Sample) -> list[Array]:
+            tensors = runner.all_tensors(sample)
+            self._measure(runner, tensors, {value: seed / count**0.5 for value, seed in seeds(tensors).items()})
+            return runner.outputs(tensors)
 
-    def _changed(self, rounding: Rounding, tensors: Tensors) -> Tensors:
-        if isinstance(rounding, Value):
-            return {rounding: self._plan.rounded_tensor(rounding, tensors[rounding])}
-        return {rounding.output: self._runner.compute(rounding, self._plan.rounded_constants(rounding), tensors)[0]}
+        for done, _ in enumerate(feed.play(run), 1):
+            step(done, count)
+        del self._plain, self._per_channel, self._operands  # they hold copies of the weights
 
-    def _effort(self, rounding: Rounding) -> int:
-        layer = rounding if isinstance(rounding, Layer) else rounding.producer
-        return self._onwards[layer] if layer else self._whole
+    def share(self, value: Value, reader: Layer) -> float:
+        """How much of a tensor's noise goes through that reader."""
+        energies = self._gradient_energies[value]
+        return energies.get(reader, 0) / (sum(energies.values()) or 1)
 
-    def _by_own_noise(self, tensors: Tensors) -> list[Rounding]:
-        def share(rounding: Rounding) -> float:
-            ((value, array),) = self._changed(rounding, tensors).items()
-            return energy(array - tensors[value]) / (energy(tensors[value] - tensors[value].mean()) + _TINY)
+    def _measure(self, runner: DraftRunner, tensors: dict[Value, Array], seeds: dict[Value, Array]) -> None:
+        of_inputs: dict[Value, Array] = {}
+        for site, parts in backpropagate(runner, tensors, seeds):
+            self._measure_tensor(site.layer.outputs[0], site.result, site.gradient)
+            if site.layer in self._plain.placement.layers:
+                self._measure_layer(site)
+            for value, part in parts.items():
+                if value in self._plain.scales:
+                    has_others = len(self._plain.placement.readers[value]) > 1
+                    self._gradient_energies[value][site.layer] += energy(part) if has_others else 1
+                if value.producer is None:
+                    of_inputs[value] = of_inputs.get(value, 0) + part
+        for value, gradient in of_inputs.items():
+            self._measure_tensor(value, tensors[value], gradient)
 
-        # An error in a small tensor has less chance to average out.
-        return sorted(self._floats, key=lambda each: -share(each) / self._effort(each))
+    def _plans(self, value: Value) -> Sequence[tuple[bool, Plan]]:
+        has_both = self._per_channel.scalings.get(value) is Scaling.PER_CHANNEL
+        return [(False, self._plain), (True, self._per_channel)] if has_both else [(False, self._plain)]
 
-    def _measure(self, samples: Samples, step: Callable[[int, int], None]) -> None:
-        """Running the rest of the network for every rounding may take too long; then the noisiest go first."""
-        self._suspects = self._by_own_noise(self._runner.all_tensors(samples[0]))
-        efforts = np.cumsum([self._effort(each) for each in self._suspects])
-        count = min(len(samples), int(np.clip(_EFFORT // efforts[-1], *_SAMPLES)))
-        measured = self._suspects[: max(8, int(np.searchsorted(efforts, _EFFORT / count)))]
-        outputs = len(self._placement.network.outputs)
-        errors, total, signal = np.zeros((len(measured), outputs)), np.zeros(outputs), np.full(outputs, _TINY)
-        for done, index in enumerate(np.linspace(0, len(samples) - 1, count).astype(int)):
-            tensors = self._runner.all_tensors(sample := samples[index])
-            wanted = self._runner.outputs(tensors)
-            signal += [energy(array) for array in wanted]
-            total += error_energies(
-                self._runner.run(sample, self._plan.rounded_tensor, self._plan.rounded_constants), wanted
-            )
-            for row, rounding in enumerate(measured):
-                errors[row] += error_energies(
-                    self._runner.outputs_if(self._changed(rounding, tensors), tensors), wanted
-                )
-                step(done * len(measured) + row + 1, count * len(measured))
-        self.noise: dict[Rounding, Array] = dict(zip(measured, errors / signal))
-        self._total = np.maximum(total, errors.sum(0)) / signal + _TINY
+    def _measure_tensor(self, value: Value, array: Array, gradient: Array) -> None:
+        for per_channel, plan in self._plans(value):
+            if (steps := plan.scales.get(value)) is None:
+                continue
+            factors = plan.factors(value)
+            rounded = round_trip(array, steps) if factors is None else round_trip(array * factors, steps) / factors
+            self.of_tensor[value, per_channel] += output_noise(gradient, rounded - array)
 
-    def _noise_left(self, floats: frozenset[Layer]) -> Array:
-        gone = [noise for rounding, noise in self.noise.items() if self._floats[rounding] <= floats]
-        return np.asarray(np.maximum(self._total - sum(gone), self._total / 1000))
+    def _measure_layer(self, site: Site) -> None:
+        layer = site.layer
+        for per_channel, plan in self._plans(layer.inputs[0]):
+            if layer in plan.placement.layers and (result := self._with_rounded_constants(site, plan)) is not None:
+                self.of_constants[layer, per_channel] += output_noise(site.gradient, result - site.result)
+        if form := self._calibration.row_scaled.get(layer):
+            self.of_row_scaled[layer] += output_noise(site.gradient, form.simulate(site.operands) - site.result)
 
-    def worth_floating(self) -> frozenset[Layer]:
-        """The few layers whose return to float buys much accuracy for little time and size."""
-        floats, before = frozenset[Layer](), _costs(self._placement)
-        products = sum(map(multiply_accumulates, self._placement.network.layers))
-        allowances = _ALLOWANCES * (np.array([before[0], before[1], products]) + 1)
-        spent, gained, kept = np.zeros(3), 0.0, self._placement.from_byte_inputs()
-        while True:
-            offers = []
-            for layers in dict.fromkeys(floats | self._floats[rounding] for rounding in self.noise):
-                gain = float(np.mean(10 * np.log10(self._total / self._noise_left(layers))))
-                if gain - gained < _LEAST_GAIN or layers & kept:
-                    continue
-                costs = _costs(self._placement.without(layers))
-                shares = (costs - before) / allowances
-                price = max(float((shares - spent).max()), 0.01)
-                is_affordable = shares.max() <= np.clip(gain / _GAIN_PER_ALLOWANCE, 1, _MOST_ALLOWANCES)
-                is_affordable &= costs[2] <= max(_MOST_FLOAT_PRODUCTS * products, before[2])
-                if is_affordable and gain - gained >= _LEAST_GAIN_PER_ALLOWANCE * price:
-                    offers.append(((gain - gained) / price, layers, shares, gain))
-            if not offers:
-                return floats
-            _, floats, spent, gained = max(offers, key=lambda offer: offer[0])
-
-    def keeps_a_gain(self, floats: frozenset[Layer]) -> bool:
-        """In time or in size."""
-        in_float = _costs(Placement(self._placement.draft, ()))[:2]
-        gain, left = (in_float - _costs(each)[:2] for each in (self._placement, self._placement.without(floats)))
-        return bool(((left >= LEAST_GAIN_KEPT * gain) & (gain > 0)).any())
-
-    def ever_more_floats(self, floats: frozenset[Layer]) -> Iterator[frozenset[Layer]]:
-        """Growing sets that end with all layers. Each takes out the rounding that harms the worst output most."""
-        waiting = list(self.noise)
-        while waiting := [each for each in waiting if not self._floats[each] <= floats]:
-            worst = int(self._noise_left(floats).argmax())
-            floats |= self._floats[
-                max(waiting, key=lambda each: self.noise[each][worst] / len(self._floats[each] - floats))
-            ]
-            yield floats
-        for rounding in self._suspects:
-            if not self._floats[rounding] <= floats:
-                floats |= self._floats[rounding]
-                yield floats
-        yield frozenset(self._placement.layers)
+    def _with_rounded_constants(self, site: Site, plan: Plan) -> Array | None:
+        layer, x = site.layer, site.operands[0]
+        if layer in plan.gates:
+            return site.with_operand(0, round_trip(x, GATE_STEPS))
+        if Trait.WEIGHTED in layer.traits:
+            incoming, outgoing = plan.factors(layer.inputs[0]), plan.factors(layer.output)
+            result = weighted_sum(layer, x if incoming is None else x * incoming, plan.weights(layer))
+            return result if outgoing is None else result / outgoing
+        if not (rounded := self._operands[layer]):
+            return None
+        operands = [rounded.get(value) or Tensor(value.info, each) for value, each in zip(layer.inputs, site.operands)]
+        if Trait.MOVES_DATA in layer.traits:
+            stored = operands[0].info.with_shape(layer.output.shape)
+            return decode(stored, evaluate(layer.descriptor, operands, [stored])[0])
+        return evaluate(layer.descriptor, operands, [layer.output.info])[0]

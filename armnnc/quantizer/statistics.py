@@ -1,18 +1,35 @@
 """What calibration remembers of a tensor. None of it grows with the number of samples."""
 
+from itertools import count
+from math import gcd
+
 import numpy as np
 
 from armnnc.network.tensor import Array
 
 _BINS = 4096
+_MOST_COUNTED = 1 << 15
 _FOLDED_WIDTH = 1024
 
 
 def _per_channel(reduction: np.ufunc, rows: Array) -> Array:
     """NumPy reduces few long rows much faster than many short ones."""
-    count, channels = rows.shape
-    fold = int(np.gcd(count, 1 << max(0, (_FOLDED_WIDTH // channels).bit_length() - 1)))
-    return np.asarray(reduction.reduce(reduction.reduce(rows.reshape(count // fold, -1)).reshape(fold, channels)))
+    length, channels = rows.shape
+    fold = int(np.gcd(length, 1 << max(0, (_FOLDED_WIDTH // channels).bit_length() - 1)))
+    return np.asarray(reduction.reduce(reduction.reduce(rows.reshape(length // fold, -1)).reshape(fold, channels)))
+
+
+def _stride(array: Array) -> int:
+    """One that has no factor in common with the length of any axis, and so meets all channels and columns."""
+    return next(stride for stride in count(max(1, array.size // _MOST_COUNTED)) if gcd(stride, array.size) == 1)
+
+
+def with_headroom(magnitudes: Array, growth: float) -> Array:
+    """How far each channel may reach on other samples. One that was quieter than most is likeliest to speak up."""
+    live = magnitudes[magnitudes > 0]
+    typical = np.median(live) if live.size else 1
+    expected = np.maximum(magnitudes, np.sqrt(magnitudes * np.float64(typical)))
+    return np.asarray(growth * np.where(magnitudes > 0, expected, typical), np.float32)
 
 
 class Extremes:
@@ -21,11 +38,34 @@ class Extremes:
     def __init__(self) -> None:
         self.low: Array = np.zeros(1, np.float32)
         self.high: Array = np.zeros(1, np.float32)
+        self._samples = 0
+        # Sums over the samples: of the largest magnitude in each channel, and in the whole.
+        self._channel_peaks: Array = np.zeros(1)
+        self._peaks = 0.0
 
     def add(self, array: Array) -> None:
         rows = array.reshape(-1, array.shape[-1] if array.ndim else 1)
-        self.low = np.minimum(self.low, _per_channel(np.minimum, rows))
-        self.high = np.maximum(self.high, _per_channel(np.maximum, rows))
+        low, high = _per_channel(np.minimum, rows), _per_channel(np.maximum, rows)
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        peaks = np.maximum(-low, high)
+        self._samples += 1
+        self._channel_peaks = self._channel_peaks + peaks
+        self._peaks += float(peaks.max())
+
+    @property
+    def variability(self) -> float:
+        """How many times as far the tensor has reached in one sample as it does in the average one."""
+        return float(self.magnitudes.max()) * self._samples / self._peaks if self._peaks else 1
+
+    @property
+    def channel_variability(self) -> float:
+        """The same for a typical channel. It is near 1 for edges and colours, and high for the signs of a class."""
+        live = self._channel_peaks > 0
+        return float(np.median(self.magnitudes[live] / self._channel_peaks[live])) * self._samples if live.any() else 1
+
+    @property
+    def magnitudes(self) -> Array:
+        return np.asarray(np.maximum(-self.low, self.high))
 
     @property
     def is_bounded(self) -> bool:
@@ -40,7 +80,8 @@ class Histogram:
         self._counts, self._sums = np.zeros(_BINS), np.zeros(_BINS)
 
     def add(self, array: Array) -> None:
-        flat = array.ravel()
+        """Of a large tensor, only evenly spaced elements."""
+        flat = array.ravel()[:: _stride(array)]
         with np.errstate(all="ignore"):
             places = (flat - np.float32(self.low)) * np.float32(_BINS / (self.high - self.low or 1))
             bins = places.astype(np.intp).clip(0, _BINS - 1)

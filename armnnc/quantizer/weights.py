@@ -6,9 +6,10 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import ConstTensor, DataType, Layer, Quantization, Tensor, TensorInfo
+from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluate import evaluate
-from armnnc.reference.numbers import decode, encode
+from armnnc.reference.numbers import encode
 
 _LARGEST_WEIGHT, _INPUT_LEVELS = 127, 255
 # Half of what int32 holds, which leaves room for the rounding of weights and bias.
@@ -40,9 +41,9 @@ def spanning(low: float, high: float) -> Quantization:
     return Quantization.per_tensor(scale, round(-128 - low / scale))
 
 
-def rounded_constant(data: Array) -> ConstTensor:
-    """With one scale, as elementwise layers and tables need."""
-    info = TensorInfo(data.shape, DataType.QAsymmS8, spanning(float(data.min()), float(data.max())))
+def rounded_constant(data: Array, high: float = 0) -> ConstTensor:
+    """With one scale, as elementwise layers and tables need. Its range reaches at least up to `high`."""
+    info = TensorInfo(data.shape, DataType.QAsymmS8, spanning(float(data.min()), max(float(data.max()), high)))
     return ConstTensor(info, encode(info, data))
 
 
@@ -54,14 +55,42 @@ def _best_stretch(rows: Array, scales: Array) -> Array:
     return np.asarray(candidates[np.argmin(errors, 0), np.arange(len(rows))])
 
 
-def rounded_weights(layer: Layer, input_scale: float, output_scale: float, mean_input: Array) -> RoundedWeights:
+class Weights(NamedTuple):
+    """A weighted layer's constants, in real numbers."""
+
+    weights: Array
+    bias: Array
+
+    @classmethod
+    def of(cls, layer: Layer) -> "Weights":
+        """With zeros for a missing bias."""
+        weights = layer.inputs[1].data
+        zeros = np.zeros(weights.shape[layer.descriptor.channel_axis], np.float32)
+        return cls(weights, layer.inputs[2].data if len(layer.inputs) > 2 else zeros)
+
+    def between(self, layer: Layer, incoming: Array | None, outgoing: Array | None) -> "Weights":
+        """Those that make the output times `outgoing` from the input times `incoming`, each a factor by channel."""
+        if incoming is None and outgoing is None:
+            return self
+        incoming = np.ones(1, np.float32) if incoming is None else incoming.ravel()
+        outgoing = np.ones(1, np.float32) if outgoing is None else outgoing.ravel()
+        if isinstance(layer.descriptor, nn.DepthwiseConvolution2dDescriptor):
+            weights = self.weights * (outgoing / incoming.repeat(self.weights.shape[-1] // len(incoming)))
+        else:
+            weights = self.weights / incoming
+            weights *= outgoing.reshape(with_size((1,) * weights.ndim, 0, -1))
+        return Weights(weights, self.bias * outgoing)
+
+
+def rounded_weights(
+    layer: Layer, real: Weights, input_scale: float, output_scale: float, mean_input: Array | None
+) -> RoundedWeights:
     """No input can make a sum overflow 32 bits: a channel with a large bias gets a coarser scale."""
-    x, weights, bias = layer.inputs
-    real, per_channel = weights.data, takes_channel_scales(layer)
-    axis = layer.descriptor.channel_axis
-    rows = np.moveaxis(real, axis, 0).reshape(real.shape[axis], -1)
+    x, weights = layer.inputs[:2]
+    per_channel, axis = takes_channel_scales(layer), layer.descriptor.channel_axis
+    rows = np.moveaxis(real.weights, axis, 0).reshape(weights.shape[axis], -1)
     magnitudes = np.abs(rows)
-    widest_sums = np.abs(bias.data) / input_scale + 2 * _INPUT_LEVELS * magnitudes.sum(1, np.float64)
+    widest_sums = np.abs(real.bias) / input_scale + 2 * _INPUT_LEVELS * magnitudes.sum(1, np.float64)
     least = np.maximum(widest_sums / _LARGEST_SUM, _SMALLEST_MULTIPLIER * output_scale / input_scale)
     scales = np.maximum(magnitudes.max(1) / _LARGEST_WEIGHT, least).astype(np.float32)
     if per_channel and rows.shape[1] <= _SHORT_KERNEL:
@@ -69,9 +98,24 @@ def rounded_weights(layer: Layer, input_scale: float, output_scale: float, mean_
     if per_channel:
         info = weights.info.with_type(DataType.QSymmS8, Quantization.per_axis(scales, axis))
     else:
-        info = weights.info.with_type(DataType.QAsymmS8, Quantization.per_tensor(scales.max()))
-    stored = encode(info, real)
-    operands = [Tensor(x.info, mean_input), Tensor(weights.info, decode(info, stored) - real)]
-    (errors,) = evaluate(layer.descriptor, operands, [layer.output.info])
+        scales = scales.max(keepdims=True)
+        info = weights.info.with_type(DataType.QAsymmS8, Quantization.per_tensor(scales[0]))
+    steps = scales.reshape(with_size((1,) * weights.rank, axis, -1))
+    counts = real.weights / steps
+    np.rint(counts, out=counts)
+    stored = ConstTensor(info, counts.astype(np.int8))
+    if mean_input is None:
+        return RoundedWeights(stored, real.bias, 0)
+    counts *= steps
+    counts -= real.weights
+    (errors,) = evaluate(
+        layer.descriptor, [Tensor(x.info, mean_input), Tensor(weights.info, counts)], [layer.output.info]
+    )
     shift = errors.reshape(-1, errors.shape[-1]).mean(0)
-    return RoundedWeights(ConstTensor(info, stored), bias.data - shift, float(np.abs(shift).max()))
+    return RoundedWeights(stored, real.bias - shift, float(np.abs(shift).max()))
+
+
+def weighted_sum(layer: Layer, x: Array, rounded: RoundedWeights) -> Array:
+    """What the layer makes of `x` with these weights, before its result is rounded."""
+    bias = Tensor(TensorInfo(rounded.bias.shape), rounded.bias)
+    return evaluate(layer.descriptor, [Tensor(layer.inputs[0].info, x), rounded.weights, bias], [layer.output.info])[0]

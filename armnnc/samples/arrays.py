@@ -38,6 +38,12 @@ class Samples(ABC):
         count = min(count, len(self))
         return [(2 * index + 1) * len(self) // (2 * count) for index in range(count)]
 
+    def only(self, indices: Sequence[int]) -> "Samples":
+        return _Chosen(self, indices)
+
+    def without(self, indices: Sequence[int]) -> "Samples":
+        return self.only(sorted(set(range(len(self))) - set(indices)))
+
     def attempts(self, index: int) -> Iterator[Sample]:
         """That sample, and then what may stand in for it if a model rejects it."""
         yield self[index]
@@ -49,6 +55,22 @@ class Samples(ABC):
     def extremes(self) -> Iterator[Sample]:
         """Further samples at the ends of the ranges that the user has stated."""
         yield from ()
+
+
+class _Chosen(Samples):
+    """Some of the samples, each still made only when it is asked for."""
+
+    def __init__(self, samples: Samples, indices: Sequence[int]) -> None:
+        self._samples, self._indices = samples, indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def _make(self, index: int) -> Sample:
+        return self._samples[self._indices[index]]
+
+    def attempts(self, index: int) -> Iterator[Sample]:
+        return self._samples.attempts(self._indices[index])
 
 
 def as_stored(binding: Binding, data: Any) -> Array:

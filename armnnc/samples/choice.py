@@ -19,4 +19,6 @@ def samples_for(network: Network, options: SampleOptions, inputs: Sequence[Bindi
     record = ConversionRecord.of(network)
     # Data that was saved for the source may also hold the inputs that have been fixed.
     fixed = dict.fromkeys(record.set_inputs.keys() - {binding.name for binding in inputs})
-    return FileSamples(inputs, options.data, options.mean, options.std, fixed | signature_aliases(network), record)
+    return FileSamples(
+        inputs, options.data, options.mean, options.std, fixed | signature_aliases(network), record, options.resize
+    )

@@ -6,7 +6,7 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,10 +64,12 @@ class FileSamples(Samples):
         std: Sequence[float] | None = None,
         aliases: Mapping[str, str | None] | None = None,
         record: ConversionRecord = ConversionRecord(),  # noqa: B008 (immutable)
+        resize: str | None = None,
     ) -> None:
         """`aliases` has further names for inputs, and None for the names of arrays to leave out."""
         self._aliases, self._record = aliases or {}, record
         self._inputs, self._mean, self._std = inputs, mean, std
+        self._resize = resize or record.resize or "stretch"
         self._names = [binding.name for binding in inputs]
         self._groups = [group for path in paths for group in _groups(path, len(inputs))]
         self._piped: dict[PathLike, tuple[str, bytes]] = {}  # a pipe can be read only once
@@ -76,6 +78,15 @@ class FileSamples(Samples):
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    @property
+    def are_pictures(self) -> bool:
+        return all(any(map(images.is_picture, group)) for group in self._groups)
+
+    def files(self) -> list[Path]:
+        """The one that each sample comes from."""
+        counts = (stop - start for start, stop in pairwise(self._starts))
+        return [Path(group[0]) for group, count in zip(self._groups, counts) for _ in range(count)]
 
     def _count(self, group: Group) -> int:
         if any(map(images.is_picture, group)):
@@ -144,8 +155,8 @@ class FileSamples(Samples):
     def _image(self, image: "Image", stem: str) -> Array:
         binding = self._input_for(stem)
         if pixels := self._record.pixels.get(binding.name):  # the file itself applies the mean and the deviation
-            return in_frame_order(pixels, images.image_input(image, binding, None, None))
-        return images.image_input(image, binding, *self._scale_for(binding))
+            return in_frame_order(pixels, images.image_input(image, binding, None, None, self._resize))
+        return images.image_input(image, binding, *self._scale_for(binding), self._resize)
 
     def _scale_for(self, binding: Binding) -> tuple[Sequence[float] | None, Sequence[float] | None]:
         """As the user states it, or did for the conversion, or as the source's metadata does."""

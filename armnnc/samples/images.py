@@ -23,6 +23,8 @@ _NOT_DECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
 # Pictures that Pillow does not read, or of which it reads only a thumbnail.
 _UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 CHANNEL_COUNTS = (1, 3)
+# As YOLO pads.
+_LETTERBOX_GREY = 114
 _ARRAYS = (".npy", ".npz")
 
 
@@ -77,7 +79,23 @@ def _white(image: "Image") -> float | None:
     )
 
 
-def _pixels(image: "Image", height: int, width: int, channels: int) -> Array:
+def _resized(image: "Image", size: tuple[int, int], resize: str) -> "Image":
+    """`size` is the width and the height."""
+    from PIL import Image, ImageOps
+
+    bilinear = Image.Resampling.BILINEAR
+    if resize == "crop":
+        return ImageOps.fit(image, size, bilinear)
+    if resize == "stretch":
+        return image.resize(size, bilinear)
+    scale = min(size[0] / image.width, size[1] / image.height)
+    inner = image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)), bilinear)
+    boxed = Image.new(image.mode, size, (_LETTERBOX_GREY,) * 3 if image.mode == "RGB" else _LETTERBOX_GREY)
+    boxed.paste(inner, ((size[0] - inner.width) // 2, (size[1] - inner.height) // 2))
+    return boxed
+
+
+def _pixels(image: "Image", height: int, width: int, channels: int, resize: str) -> Array:
     """From 0 to 255, with the channels last."""
     from PIL import Image, ImageOps
 
@@ -86,7 +104,7 @@ def _pixels(image: "Image", height: int, width: int, channels: int) -> Array:
         image = Image.fromarray((np.asarray(image, np.float64) * 255 / white).astype(np.float32))
     else:
         image = _on_white(image).convert("RGB" if channels == 3 else "L")
-    resized = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    resized = np.asarray(_resized(image, (width, height), resize))
     return np.broadcast_to(resized.reshape(height, width, -1), (height, width, channels))
 
 
@@ -105,11 +123,13 @@ def is_image(binding: Binding) -> bool:
     return has_channels and (data_type.is_float or data_type.is_quantized)
 
 
-def image_input(image: "Image", binding: Binding, mean: Sequence[float] | None, std: Sequence[float] | None) -> Array:
+def image_input(
+    image: "Image", binding: Binding, mean: Sequence[float] | None, std: Sequence[float] | None, resize: str
+) -> Array:
     shape = binding.info.shape
     if len(shape) not in (3, 4) or not {shape[-1], shape[-3]} & {1, 3}:
         raise UsageError(f"input {binding.name!r} of shape {list(shape)} takes no image")
     channels_last = shape[-1] in (1, 3)
     height, width, channels = shape[-3:] if channels_last else (*shape[-2:], shape[-3])
-    pixels = _normalized(_pixels(image, height, width, channels), binding.info.data_type.dtype, mean, std)
+    pixels = _normalized(_pixels(image, height, width, channels, resize), binding.info.data_type.dtype, mean, std)
     return np.broadcast_to(pixels if channels_last else np.moveaxis(pixels, -1, 0), shape)

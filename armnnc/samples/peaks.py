@@ -1,6 +1,5 @@
 """How large a network's tensors get on some samples."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -9,10 +8,11 @@ from armnnc.errors import NetworkError
 from armnnc.network import Network, Value
 from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
-from armnnc.samples.arrays import Sample, Samples
+from armnnc.samples.arrays import Sample
+from armnnc.samples.feeding import Feed
 
 
-def measure_peaks(network: Network, samples: Samples) -> dict[Value, float]:
+def measure_peaks(network: Network, feed: Feed) -> dict[Value, float]:
     """The largest magnitude in each float tensor. NaN does not count."""
     interpreter, peaks = Interpreter(network, draft=True), dict[Value, float]()
 
@@ -21,20 +21,12 @@ def measure_peaks(network: Network, samples: Samples) -> dict[Value, float]:
             peaks[value] = float(np.fmax.reduce(np.abs(array), None, initial=peaks.get(value, 0.0)))
         return array
 
-    def run_first_valid(attempts: Iterable[Sample]) -> None:
-        """Generated indices may lie out of range."""
-        refusals = []
-        for sample in attempts:
-            try:
-                interpreter.run([observe(value, sample[name]) for name, _, value in network.inputs], observe)
-                return
-            except NetworkError as error:
-                refusals.append(error)
-        raise refusals[0]
+    def run(sample: Sample) -> list[Array]:
+        return interpreter.run([observe(value, sample[name]) for name, _, value in network.inputs], observe)
 
-    for index in range(len(samples)):
-        run_first_valid(samples.attempts(index))
-    for sample in samples.extremes():
+    for _ in feed.play(run):
+        pass
+    for sample in feed.samples.extremes():
         with suppress(NetworkError):
-            run_first_valid([sample])
+            run(sample)
     return peaks

@@ -52,12 +52,21 @@ def instructions(layer: Layer, *, in_8_bits: bool | None = None) -> float:
     elements = max(x.size, layer.outputs[0].size)
     match descriptor:
         case nn.QuantizeDescriptor() | nn.DequantizeDescriptor():
-            return PER_LAYER + elements * PER_CONVERSION
+            return conversion_instructions(elements)
         case nn.SoftmaxDescriptor() | nn.LogSoftmaxDescriptor():
             return PER_LAYER + elements * _PER_ELEMENT_OF_SOFTMAX
         case nn.ActivationDescriptor(function=function):
             return PER_LAYER + elements * _PER_ELEMENT_OF_FUNCTION.get(function, _PER_ELEMENT)[form]
     return PER_LAYER + elements * _PER_ELEMENT[form]
+
+
+def elementwise_instructions(elements: int) -> float:
+    """Of a float Mul, an Add or the like."""
+    return PER_LAYER + elements * _PER_ELEMENT[0]
+
+
+def conversion_instructions(elements: int) -> float:
+    return PER_LAYER + elements * PER_CONVERSION
 
 
 def convolution_per_pixel(filters: int, kernel_rows: int, terms: int, *, in_8_bits: bool) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from armnnc.builder.draft import Note
 from armnnc.verification.findings import Failed, Finding, Measured, Passed, Unjudged, UnreachedClamp
+from armnnc.verification.judges.answers import Answers
 from armnnc.verification.judges.figures import Gap, Tally, classes_of
 from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.pairing.pairs import Pair
@@ -77,6 +78,8 @@ class Ledger:
             classes = classes_of(pair.value.info) if pair.is_output else 0
             self.entries[pair] = Entry(pair, {mode: Tally(classes) for mode in Mode})
         self.notes: list[Note] = []
+        # For the outputs that the account of accuracy asks about.
+        self.answers: dict[Pair, Answers] = {}
 
     def add(self, pair: Pair, finding: Finding) -> None:
         entry = self.entries[pair]
@@ -89,6 +92,8 @@ class Ledger:
                 entry.doubts.append(finding)
             case Measured(mode, gap):
                 entry.tallies[mode].add(gap)
+                if mode is Mode.END_TO_END and pair in self.answers:
+                    self.answers[pair].add(gap)
                 if mode is Mode.END_TO_END and pair.is_output and not entry.points:
                     entry.points = _points(gap)
             case UnreachedClamp(limit):

@@ -14,13 +14,17 @@ from armnnc.quantizer.record import fingerprint, held_out
 from armnnc.reference.evaluator import Tensors
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
+from armnnc.samples.feeding import Feed
+from armnnc.samples.labels import labels_of
+from armnnc.samples.streams import Stream
+from armnnc.samples.tokens import token_sequences
 from armnnc.verification.judges.tolerance import Standards
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
 from armnnc.verification.pairing.regions import regions_of
 from armnnc.verification.source.process import CannotRunError, SourceProcess
 from armnnc.verification.source.runtime import SourceRun, SourceRuntime, SourceTensors
 from armnnc.verification.state import CarriedState
-from armnnc.verification.trial import Trial, wanted_keys
+from armnnc.verification.trial import Regions, Trial, wanted_keys
 
 # A stream goes on from the fewest to the most while its state is still filling up.
 FEWEST_FRAMES, MOST_FRAMES = 8, 128
@@ -47,7 +51,8 @@ class Sampling:
         self._pairing, self._process, self._standards = pairing, process, standards
         inputs = [_as_the_source_takes(pairing, end) for end in pairing.network.inputs if end.name in pairing.inputs]
         generated = max(options.samples, MOST_FRAMES) if pairing.state else options.samples
-        self._samples = samples_for(pairing.network, replace(options, samples=generated), inputs)
+        tokens = token_sequences(pairing.network, options)
+        self._samples = tokens or samples_for(pairing.network, replace(options, samples=generated), inputs)
         self._indices: Sequence[int] = range(len(self._samples))
         self.origin = "data" if options.data else "generated"
         if options.data and self._is_calibration_data():
@@ -56,12 +61,24 @@ class Sampling:
             self.origin = "held_out" if unseen else "calibration"
         self.count = len(self._indices) if options.data else options.samples
         self.count = max(self.count, FEWEST_FRAMES) if pairing.state else self.count
+        self._decoding = Feed(tokens, Stream(pairing.network).carried, (), tokens) if tokens else None
+        if self._decoding is not None:
+            self._decoding = self._decoding.for_accuracy(self._indices)
+            self.count = len(self._decoding)
+        self._label_file = options.labels
         self.varies = bool(inputs) and len(self._indices) > 1
 
     def _is_calibration_data(self) -> bool:
         record = self._pairing.departures.record.int8
         return (
             record is not None and record.data[:1] == [len(self._samples)] and record.data == fingerprint(self._samples)
+        )
+
+    def labels(self, classes: int) -> list[int] | None:
+        """The true class of each sample in turn, if the data says."""
+        found = labels_of(self._samples, self._label_file, classes)
+        return (
+            None if found is None else [found[self._indices[each % len(self._indices)]] for each in range(self.count)]
         )
 
     def _attempts(self, position: int) -> Iterator[Sample]:
@@ -71,6 +88,9 @@ class Sampling:
         """The source computes the nodes `in_float` in float. Each trial is emptied when the next is asked for."""
         pairing = self._pairing
         regions = cache(partial(regions_of, pairing, in_float={node.position for node in in_float}))
+        if self._decoding is not None:
+            yield from self._decoder_trials(self._decoding, state, in_float, regions)
+            return
         # On large inputs, a model may predict a length that no memory holds.
         with_wide = with_wide and not pairing.departures.record.predicted_lengths
         wide = self._samples.wide_attempts() if with_wide else iter(())
@@ -87,6 +107,22 @@ class Sampling:
             yield trial
             if not is_wide:
                 state.advance(trial)
+            trial.release()
+
+    def _decoder_trials(
+        self, feed: Feed, state: CarriedState, in_float: Sequence[Node], regions: Regions
+    ) -> Iterator[Trial]:
+        """Source and file read the same tokens, and each fills caches of its own."""
+        network, source = self._pairing.network, self._source(in_float)
+        for (sample,), is_first in feed.runs():
+            if is_first:
+                state = state.of_caches(feed.carried, network)
+            caches = {each.input.name: state.of_source[each.input.value] for each in feed.carried}
+            run = source.first_usable([sample | caches], source.has_usable_outputs)
+            given = {each.value: run.sample[each.name] for each in network.inputs}
+            trial = Trial(self._pairing, self._standards, regions, given, state.of_file, run.tensors, is_wide=False)
+            yield trial
+            state.advance(trial)
             trial.release()
 
     def _source(self, in_float: Sequence[Node], *, keep_state: bool = False) -> SourceRuntime:

@@ -1,13 +1,15 @@
 """Carries a file's exposed state from one frame to the next."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from armnnc.network import Binding, Network
 from armnnc.options.model import Cuts, ParseOptions
 from armnnc.parsers.driver import Driver
 from armnnc.reference.evaluator import Tensors
-from armnnc.samples.streams import Stream
+from armnnc.samples.streams import Carried, Stream
 from armnnc.verification.execution.executors import Computed, Executor
 from armnnc.verification.execution.unrounded import as_stored
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
@@ -49,13 +51,20 @@ class CarriedState:
     gives wrong tensors in the next frame.
     """
 
-    def __init__(self, pairing: Pairing, executor: Executor, initial: Tensors) -> None:
+    def __init__(self, outputs: Mapping[Binding, Binding], executor: Executor, initial: Tensors) -> None:
+        """`outputs` has the one for each input."""
         self._executor, self._initial = executor, initial
-        self._outputs = {taken.value: given.value for taken, given in pairing.state.items()}
+        self._outputs = {taken.value: given.value for taken, given in outputs.items()}
         self.of_source = self.of_file = initial
         self._has_changed = {value: np.zeros(value.shape, bool) for value in initial}
         # Whether the last frame was the first to reach some element, as it is while a buffer of frames fills up.
         self.is_filling = False
+
+    def of_caches(self, caches: Sequence[Carried], network: Network) -> "CarriedState":
+        """The same for a decoder's caches, empty."""
+        by_name = {each.name: each for each in network.outputs}
+        outputs = {each.input: by_name[each.output.name] for each in caches}
+        return CarriedState(outputs, self._executor, {each.input.value: each.initial for each in caches})
 
     def _next_inputs(self, computed: Computed, known: Tensors) -> Tensors:
         outputs = set(self._outputs.values())

@@ -84,7 +84,7 @@ def _shortfall(pairing: Pairing, accuracy: Accuracy) -> str:
         floor = f"not the {accuracy.min_snr:g} asked for"
     else:
         floor = f"where it needs {POOR_SNR_DB} dB"
-        floor += f" and {POOR_AGREEMENT:.0%}" if accuracy.worst.top1_agreement is not None else ""
+        floor += f" and {POOR_AGREEMENT:.0%}" if accuracy.worst.answers else ""
     if not pairing.is_narrow:
         return f"{accuracy.warning()}, {floor}"
     advice = "convert without --fp16"

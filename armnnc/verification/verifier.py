@@ -125,6 +125,8 @@ class Verification:
         pairing, ledger = self._pairing, Ledger(self._pairing)
         ledger.notes += self._notes
         account = Account(pairing, self._progress)
+        if pairing.is_narrow:
+            ledger.answers = account.new_answers()
         try:
             for nodes, checks in self._rounds(account, in_float):
                 self._check_samples(nodes, checks, ledger)
@@ -132,11 +134,11 @@ class Verification:
             if not ledger.has_failure:
                 raise
         outcome = verdict.conclude(pairing, ledger, self._executor.describe())
-        accuracy = account.result(ledger, self._sampling.origin, self._min_snr)
+        accuracy = account.result(ledger, self._sampling.origin, self._min_snr, self._sampling.labels)
         return verdict.with_accuracy(outcome, pairing, accuracy, is_asked=self._is_floor_asked)
 
     def _check_samples(self, in_float: Sequence[Node], checks: Sequence[Check], ledger: Ledger) -> None:
-        state = CarriedState(self._pairing, self._executor, self._initial_state)
+        state = CarriedState(self._pairing.state, self._executor, self._initial_state)
         with_wide = any(check.takes_wide_sample for check in checks)
         for trial in self._sampling.trials(state, in_float, with_wide=with_wide):
             for check in checks:

@@ -4,6 +4,7 @@ import numpy as np
 
 import armnnc
 from armnnc.network import Trait
+from armnnc.quantizer.plan import Choice
 from tests.support.converting import Converted
 from tools.onnx_maker import OnnxMaker
 
@@ -55,6 +56,11 @@ def on(folder, data=None, **options):
 
 def quantized(folder, model, data=None, **options):
     return Converted(folder, model, int8=True, verification=on(folder, data), **options)
+
+
+def all_plain(quantizer):
+    """In place of Quantizer.choose: every layer in 8 bits, with no scales of the file's own."""
+    return Choice(frozenset(quantizer.calibration.candidates.layers))
 
 
 def weighted(network):

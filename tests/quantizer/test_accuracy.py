@@ -12,7 +12,7 @@ import armnnc
 from armnnc.network import ConstTensor, Quantization, Value
 from armnnc.verification.checks import int8_layers
 from armnnc.verification.execution.executors import ArmnnExecutor
-from tests.quantizer.support import SHAPE, Net, classifier, on, quantized, samples, snr, weighted
+from tests.quantizer.support import SHAPE, Net, classifier, in_8_bits, on, quantized, samples, snr, weighted
 from tests.support.command import ONNX, ONNX_INT8, SAMPLES, TFLITE, TFLITE_INT8, command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import runner
@@ -139,7 +139,8 @@ def test_any_conversion_warns_of_an_output_that_swallows_its_scores(tmp_path):
 def test_channels_that_only_the_data_shows_to_be_swallowed(tmp_path):
     m = Net()
     model = m.pack(m.conv(m.input("x", SHAPE), 3, 6, 3, rows=np.array([100, 100, 100, 100, 0.01, 0.01])))
-    assert "swallows 2 of the 6 channels on axis 1" in quantized(tmp_path, model).notes("warning")
+    assert in_8_bits(quantized(tmp_path, model).network) == [False], "the search should not round such an output"
+    assert "swallows 2 of the 6 channels on axis 1" in quantized(tmp_path, model, int8_bindings=True).notes("warning")
 
 
 def test_float16_has_the_same_account(tmp_path):

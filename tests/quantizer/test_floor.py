@@ -50,6 +50,10 @@ def test_min_snr_sets_another_floor_for_fp16(tmp_path, floor, narrow):
     assert sum(in_16_bits(narrowed(tmp_path, cancelling(0.05), min_snr=floor))) == narrow
 
 
+def test_keep_float_serves_fp16_too(tmp_path):
+    assert in_16_bits(narrowed(tmp_path, cancelling(0.05), keep_float=["tw*", "y"])) == [True, True, False, False]
+
+
 def test_an_argmax_is_measured_on_its_scores(tmp_path):
     model = cancelling(0.0005, lambda m, y: m.op("ArgMax", y, axis=1))
     assert in_16_bits(narrowed(tmp_path, model, verify=False)) == [True, True, False, False]

@@ -8,7 +8,7 @@ from PIL import Image
 import armnnc
 from armnnc.network import DataType
 from tests.cases.tflite.rows import bias, window
-from tests.quantizer.support import SHAPE, Net, snr, weighted
+from tests.quantizer.support import SHAPE, Net, in_8_bits, snr, weighted
 from tests.support.command import ONNX, SAMPLES, TFLITE_INT8, command
 from tests.support.converting import Converted
 from tests.support.oracle import run_real
@@ -66,7 +66,7 @@ def test_one_mean_for_all_channels_becomes_the_padding(tmp_path, photos):
         assert snr(run_real(file.file, [RGB[0]], backend=backend)[0], from_the_source(file, 0.5, 0.5)) > 30
 
 
-def test_a_sensitive_first_convolution_still_takes_the_bytes(tmp_path, photos):
+def test_a_sensitive_first_convolution_returns_to_float(tmp_path, photos):
     m = Net()
     twins = m.op("Conv", m.input("x", SHAPE), np.float32(m.normal(1, 3, 1, 1) + 0.02 * m.normal(2, 3, 1, 1)))
     x = m.op("Conv", twins, np.float32([1, -1]).reshape(1, 2, 1, 1))
@@ -74,7 +74,8 @@ def test_a_sensitive_first_convolution_still_takes_the_bytes(tmp_path, photos):
     file = Converted(
         tmp_path, model, pixels="rgb", int8=True, verification=armnnc.VerifyOptions(data=photos, std=[255])
     )
-    assert file.kinds[:2] == ["Quantize", "Convolution2d"]
+    assert file.kinds[:2] == ["Dequantize", "Convolution2d"]
+    assert file.network.inputs[0].info.data_type.is_quantized and in_8_bits(file.network)[-1]
 
 
 def test_without_a_convolution_to_fold_into(tmp_path):

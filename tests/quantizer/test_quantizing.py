@@ -1,6 +1,7 @@
 """--int8: what goes into 8 bits, and how exactly."""
 
 import tracemalloc
+from unittest.mock import ANY, patch
 
 import numpy as np
 import onnxruntime
@@ -10,8 +11,21 @@ from PIL import Image
 import armnnc
 from armnnc.network import DataType
 from armnnc.quantizer import equalization
+from armnnc.quantizer.quantizing import Quantizer
 from armnnc.quantizer.record import held_out
-from tests.quantizer.support import SHAPE, Net, classifier, in_8_bits, least_snr, on, quantized, samples, snr, weighted
+from tests.quantizer.support import (
+    SHAPE,
+    Net,
+    all_plain,
+    classifier,
+    in_8_bits,
+    least_snr,
+    on,
+    quantized,
+    samples,
+    snr,
+    weighted,
+)
 from tests.support.command import ONNX_INT8, SAMPLES, TFLITE, TFLITE_INT8, saved
 from tests.support.converting import Converted
 from tests.support.oracle import run_real, runner
@@ -23,7 +37,8 @@ def from_the_source(converted, x):
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return quantized(tmp_path_factory.mktemp("plain"), classifier())
+    with patch.object(Quantizer, "choose", all_plain):
+        return quantized(tmp_path_factory.mktemp("plain"), classifier())
 
 
 def test_all_is_in_8_bits_between_float_bindings(plain):
@@ -41,11 +56,12 @@ def test_it_is_accurate_on_the_real_arm_nn(plain, backend):
     assert snr(run_real(plain.file, [x], backend=backend)[0], from_the_source(plain, x)[0]) > 28
 
 
-def test_the_same_data_give_the_same_bytes(plain, tmp_path):
-    assert quantized(tmp_path, classifier(), verify=False).file.read_bytes() == plain.file.read_bytes()
+def test_the_same_data_give_the_same_bytes(tmp_path):
+    assert len({quantized(tmp_path, classifier(), verify=False).file.read_bytes() for _ in range(2)}) == 1
 
 
-def test_calibration_does_not_see_the_samples_that_judge_it(plain, tmp_path):
+def test_calibration_does_not_see_the_samples_that_judge_it(plain, tmp_path, monkeypatch):
+    monkeypatch.setattr(Quantizer, "choose", all_plain)
     data = samples()
     data[held_out(len(data))] *= 50
     loud = quantized(tmp_path, classifier(), data, min_snr=-10)
@@ -61,7 +77,8 @@ def test_too_few_samples_to_hold_any_out(tmp_path, count):
     assert f"calibration saw only {count} sample" in few.notes("warning")
 
 
-def test_int8_bindings(tmp_path):
+def test_int8_bindings(tmp_path, monkeypatch):
+    monkeypatch.setattr(Quantizer, "choose", all_plain)
     file = quantized(tmp_path, classifier(), int8_bindings=True)
     (given,), (made,) = (
         [end.info.quantization for end in ends] for ends in (file.network.inputs, file.network.outputs)
@@ -86,10 +103,11 @@ def uneven_channels(activation):
 
 @pytest.mark.parametrize("activation", ["Relu", "Relu6", "PRelu"])
 def test_equalisation_saves_narrow_channels(tmp_path, monkeypatch, activation):
-    monkeypatch.setattr("armnnc.quantizer.sensitivity.Sensitivity.worth_floating", lambda self: frozenset())
-    equalized = quantized(tmp_path, uneven_channels(activation))
-    monkeypatch.setattr(equalization, "_STRENGTH", 0)
-    assert least_snr(equalized) > least_snr(quantized(tmp_path, uneven_channels(activation))) + 10
+    equalized = quantized(tmp_path, uneven_channels(activation), min_snr=0)
+    assert all(in_8_bits(equalized.network)) and "ElementwiseBinary" not in equalized.kinds
+    monkeypatch.setattr(equalization, "_MOST_OCTAVES", 0)
+    monkeypatch.setattr(Quantizer, "choose", all_plain)
+    assert least_snr(equalized) > least_snr(quantized(tmp_path, uneven_channels(activation), min_snr=0)) + 10
 
 
 def test_cpu_acc_rounds_a_prelu_as_the_reference_pass_does(tmp_path):
@@ -186,14 +204,32 @@ def with_a_fragile_layer(width):
 
 def test_the_most_sensitive_layers_stay_in_float_and_are_listed(tmp_path):
     file = quantized(tmp_path, with_a_fragile_layer(32))
-    assert in_8_bits(file.network) == [True, True, False, False] and least_snr(file) > 28
-    assert "'twins' (Conv) stays in float: 8 bits cost the outputs most here" in file.notes("float_fallback")
+    assert in_8_bits(file.network) == [ANY, True, False, False] and least_snr(file) > 28
+    assert "'twins' (Conv) stays in float: 8 bits would cost the outputs more" in file.notes("float_fallback")
 
 
 def test_min_snr_returns_no_more_layers_to_float_than_it_must(plain, tmp_path):
-    assert quantized(tmp_path, classifier(), min_snr=10).file.read_bytes() == plain.file.read_bytes()
+    assert sum(in_8_bits(quantized(tmp_path, classifier(), min_snr=10).network)) >= 4
     better = quantized(tmp_path, classifier(), min_snr=least_snr(plain) + 4)
     assert least_snr(better) >= least_snr(plain) + 4 and 0 < sum(in_8_bits(better.network)) < 5
+
+
+@pytest.mark.parametrize(("pattern", "position"), [("wide", 3), ("mi*", 2), ("Gemm", 4)])
+def test_keep_float_names_nodes_by_hand(tmp_path, monkeypatch, pattern, position):
+    monkeypatch.setattr(Quantizer, "choose", all_plain)
+    file = quantized(tmp_path, classifier(), keep_float=pattern)
+    assert in_8_bits(file.network) == [each != position for each in range(5)]
+    assert "stays in float: --keep-float names it" in file.notes("float_fallback")
+
+
+def test_a_source_whose_weights_alone_are_quantised(tmp_path):
+    m = Net()
+    x = m.input("x", (1, 8, 32))
+    for _ in range(2):
+        stored, scales = m.rng.integers(-127, 128, (32, 32), np.int8), np.float32(m.rng.uniform(1, 3, 32) / 1000)
+        x = m.relu(m.op("MatMul", x, m.op("DequantizeLinear", stored, scales, axis=1)))
+    file = quantized(tmp_path, m.pack(x), samples(shape=(1, 8, 32)))
+    assert in_8_bits(file.network) == [True, True] and least_snr(file) > 30
 
 
 def test_min_snr_beyond_reach_fails_and_writes_nothing(tmp_path):
@@ -244,6 +280,8 @@ def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path):
         ({"int8": True, "verification": None}, "--int8 needs --data"),
         ({"int8": True, "fp16": True}, "one of --int8 and --fp16"),
         ({"int8_bindings": True}, "needs --int8"),
+        ({"keep_float": "Conv"}, "needs --int8 or --fp16"),
+        ({"int8": True, "keep_float": ["no*such"]}, "matches no node"),
         ({"min_snr": 20}, "needs --int8 or --fp16"),
         ({"int8": True, "min_snr": float("nan")}, "finite"),
         ({"int8": True, "min_snr": 20, "verify": False}, "--no-verify"),

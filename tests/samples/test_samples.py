@@ -15,6 +15,7 @@ from armnnc import network as nn
 from armnnc.options.verification import SampleOptions
 from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.choice import samples_for
+from armnnc.samples.feeding import Feed
 from armnnc.samples.files import FileSamples
 from armnnc.samples.folders import data_files
 from armnnc.samples.peaks import measure_peaks
@@ -118,7 +119,7 @@ def test_peaks_are_measured_over_all_samples():
     network = negation(3)
     samples = ArraySamples(network.inputs, {"x": [[1, -7, np.nan], [-0.5, 2, 0]]})
     x, y = network.inputs[0].value, network.outputs[0].value
-    assert measure_peaks(network, samples) == {x: 7, y: 7}
+    assert measure_peaks(network, Feed(samples)) == {x: 7, y: 7}
 
 
 def test_generated_samples_follow_the_seed():

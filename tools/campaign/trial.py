@@ -1,8 +1,10 @@
 """Converts one graph, runs the file on a real Arm NN, and says what came of it."""
 
+import random
 import re
 import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,9 @@ import numpy as np
 import armnnc
 from armnnc.runner import RejectedError, Runner, RunnerError
 from armnnc.runner.building import debian_runner
+from armnnc.verification.judges.figures import NO_SIGNAL_DB
 from tools.campaign.graph import Evaluator, Graph, Tensor, UnfitError
+from tools.campaign.int8_forms import forms_chosen_by
 
 # What the graph's runs spread by is multiplied by this. The Compute Library may be two steps off in one layer.
 _MARGINS = {"CpuRef": 1.5, "CpuAcc": 2.05, "GpuAcc": 2.05}
@@ -145,19 +149,25 @@ class Trial:
 
     def _quantized(self, source: Path, file: Path, data: armnnc.VerifyOptions, named: str | None) -> Outcome:
         backend, release = self._target
-        self._require_accepted(
-            armnnc.convert(source, file, verify=False, int8=True, target=release, backend=named, verification=data)
-        )
+        dice = random.Random(source.read_bytes())
+        with forms_chosen_by(dice) if dice.random() < 0.7 else nullcontext():
+            report = armnnc.convert(
+                source, file, verify=False, int8=True, target=release, backend=named, verification=data
+            )
+        self._require_accepted(report)
         on_device = replace(data, runner=debian_runner(backend, release), runner_backends=(backend,))
-        return self._verified(source, file, on_device, "fails verification on the back end")
+        # Forms that dice have chosen need not be accurate, but each layer must be right for its scales.
+        return self._verified(source, file, on_device, "fails verification on the back end", min_snr=NO_SIGNAL_DB)
 
     def _as_data(self, graph: Graph, inputs: Sequence[np.ndarray]) -> armnnc.VerifyOptions:
         np.savez(archive := self._folder / "inputs.npz", *inputs)
         return armnnc.VerifyOptions(data=[archive] if inputs else [], ranges=graph.integer_ranges)
 
-    def _verified(self, source: Path, file: Path, data: armnnc.VerifyOptions, failure: str) -> Outcome:
+    def _verified(
+        self, source: Path, file: Path, data: armnnc.VerifyOptions, failure: str, min_snr: float | None = None
+    ) -> Outcome:
         try:
-            armnnc.verify(source, file, verification=data)
+            armnnc.verify(source, file, verification=data, min_snr=min_snr)
         except armnnc.VerificationError as error:
             if error.report.verdict == "failed":
                 return Outcome(failure, error.report.reason)

@@ -1,9 +1,13 @@
 """The account of what a file has lost: each output against the source, and the layers most to blame."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from armnnc.builder.draft import Note
 from armnnc.network import Value
+from armnnc.network.answers import Answer
 from armnnc.network.graph import ancestors
 from armnnc.network.measured import measured_values
 from armnnc.network.tensor import Array
@@ -13,11 +17,15 @@ from armnnc.verification.accuracy.layer_costs import LayerCosts
 from armnnc.verification.accuracy.results import Accuracy, OutputAccuracy, is_poor
 from armnnc.verification.execution.unrounded import as_real
 from armnnc.verification.findings import Findings
+from armnnc.verification.judges.answers import Answers
 from armnnc.verification.judges.rules import CHOOSES, FINDS_POSITION
 from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.ledger import Ledger
 from armnnc.verification.pairing.pairs import Pair, Pairing
 from armnnc.verification.trial import Check, Trial
+
+# Gives the true class of each sample, for a model with so many classes, if they are known.
+Labels = Callable[[int], list[int] | None]
 
 _FEWEST_SIGHTINGS = 16
 # A scale this fine spans no more than probabilities do, where a class that never occurs is rightly 0.
@@ -49,7 +57,10 @@ class Account(Check):
     def __init__(self, pairing: Pairing, progress: Progress) -> None:
         self._pairing, self._progress = pairing, progress
         outputs = {pair.output: pair for pair in pairing}
-        self._outputs = {name: outputs[name] for name in pairing.outputs}
+        # A cache's error shows in the runs that read it.
+        caches = pairing.departures.record.kv_cache
+        names = [name for name in pairing.outputs if name not in caches] or pairing.outputs
+        self._outputs = {name: outputs[name] for name in names}
         nodes = ((layer, pairing.node_of(layer)) for layer in pairing.layers)
         self._choosers = {layer: node for layer, node in nodes if node and node.traits & CHOOSES}
         marks = {value: [pair.key for pair in pairs] for value, pairs in pairing.pairs.items()}
@@ -86,22 +97,46 @@ class Account(Check):
         nodes = {self._choosers[layer].position: self._choosers[layer] for layer in makers if layer in self._choosers}
         return len(nodes) == 1 and all(node.traits & FINDS_POSITION for node in nodes.values())
 
-    def _output_accuracy(self, name: str, ledger: Ledger, min_snr: float | None) -> OutputAccuracy:
+    def new_answers(self) -> dict[Pair, Answers]:
+        """For the ledger to fill."""
+        return {pair: Answers(self._pairing.network, name, pair.value) for name, pair in self._outputs.items()}
+
+    def _output_accuracy(self, name: str, ledger: Ledger, min_snr: float | None, labels: Labels) -> OutputAccuracy:
         output = self._outputs[name]
         tally = ledger.entries[output].tallies[Mode.END_TO_END]
-        snr, agreement, measured_at = tally.snr_db, tally.top1_agreement, None
-        if self._measured[name] != [output.value]:
-            stand_ins = (self._pairing.pairs[value][0] for value in self._measured[name])
-            ratios = {pair.key: ledger.entries[pair].tallies[Mode.END_TO_END].snr_db for pair in stand_ins}
-            lossy = [(ratio, key) for key, ratio in ratios.items() if ratio is not None]
-            agreement = tally.share_equal if self._is_a_class(output) else None
-            # Without a stand-in, nothing excuses the output's own error.
-            if ratios:
-                snr, measured_at = min(lossy, default=(None, None))
-            elif agreement is not None:
-                snr = None
-        return OutputAccuracy(name, snr, agreement, is_poor(snr, agreement, tally.samples, min_snr), measured_at)
+        if self._measured[name] == [output.value]:
+            return _in_user_terms(name, tally.snr_db, ledger.answers.get(output), min_snr, labels)
+        stand_ins = (self._pairing.pairs[value][0] for value in self._measured[name])
+        ratios = {pair.key: ledger.entries[pair].tallies[Mode.END_TO_END].snr_db for pair in stand_ins}
+        lossy = [(ratio, key) for key, ratio in ratios.items() if ratio is not None]
+        snr, measured_at = tally.snr_db, None
+        agreement = tally.share_equal if self._is_a_class(output) else None
+        # Without a stand-in, nothing excuses the output's own error.
+        if ratios:
+            snr, measured_at = min(lossy, default=(None, None))
+        elif agreement is not None:
+            snr = None
+        answers = None if agreement is None else tally.samples * output.value.size
+        poor = is_poor(snr, agreement, tally.samples, min_snr)
+        return OutputAccuracy(name, snr, agreement, poor, measured_at, answers=answers)
 
-    def result(self, ledger: Ledger, origin: str, min_snr: float | None) -> Accuracy:
-        outputs = [self._output_accuracy(name, ledger, min_snr) for name in self._outputs]
+    def result(self, ledger: Ledger, origin: str, min_snr: float | None, labels: Labels) -> Accuracy:
+        outputs = [self._output_accuracy(name, ledger, min_snr, labels) for name in self._outputs]
         return Accuracy(ledger.samples(Mode.END_TO_END), origin, outputs, self._costs.costliest(), min_snr)
+
+
+def _in_user_terms(
+    name: str, snr: float | None, answers: Answers | None, min_snr: float | None, labels: Labels
+) -> OutputAccuracy:
+    if answers is None or (agreement := answers.agreement) is None:
+        cosine = answers.cosine if answers else None
+        return OutputAccuracy(name, snr, None, is_poor(snr, None, 0, min_snr), cosine=cosine)
+    count = len(answers.picked)
+    poor = is_poor(snr, agreement, count, min_snr)
+    if answers.kind is Answer.NEXT_TOKEN:
+        return OutputAccuracy(name, snr, None, poor, next_token_agreement=agreement, answers=count)
+    found = OutputAccuracy(name, snr, agreement, poor, answers=count)
+    if (true := labels(answers.length)) is None or len(true) != count:
+        return found
+    ours, theirs = (float(np.mean(np.equal(picks, true))) for picks in (answers.picked, answers.wanted))
+    return replace(found, top1_accuracy=ours, source_top1_accuracy=theirs)

@@ -27,7 +27,7 @@ def _only_copies(value: Value) -> bool:
 
 
 class LayerCosts:
-    """Each layer's own error is added, alone, to an unrounded run of the file, and followed to the `targets`."""
+    """Each layer's own error is followed, alone, through an unrounded run of the file to the `targets`."""
 
     def __init__(self, pairing: Pairing, targets: Sequence[Value]) -> None:
         network = Network()
@@ -80,7 +80,8 @@ class LayerCosts:
         self._signal += [energy(array) for array in outputs]
         self._samples += 1
         for done, value in enumerate(self._measured, 1):
-            changed = self._evaluator.outputs_if({value: tensors[value] + errors[value]}, tensors)
+            # The unrounded run clips already, so the error is taken away, and not added again.
+            changed = self._evaluator.outputs_if({value: tensors[value] - errors[value]}, tensors)
             self._noise[value] = self._noise.get(value, 0) + error_energies(changed, outputs)
             progress("measuring layers", done, len(self._measured))
 

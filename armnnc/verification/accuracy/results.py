@@ -5,6 +5,8 @@ from math import inf
 
 # An output below either has lost the answer, unless --min-snr sets another floor.
 POOR_SNR_DB, POOR_AGREEMENT = 15, 0.85
+# With fewer, a share of answers is uncertain by more than about five points; and any figure, with fewer samples.
+ENOUGH_ANSWERS, ENOUGH_SAMPLES = 100, 8
 
 # Where the samples came from, and how a report says so.
 ORIGINS = {
@@ -27,18 +29,49 @@ class OutputAccuracy:
     top1_agreement: float | None
     is_poor: bool
     measured_at: str | None = None
+    # The share of a language model's next tokens that are the source's.
+    next_token_agreement: float | None = None
+    # How many classes or tokens those shares are of.
+    answers: int | None = None
+    # The mean over the rows of an embedding.
+    cosine: float | None = None
+    # Against the labels.
+    top1_accuracy: float | None = None
+    source_top1_accuracy: float | None = None
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """It sorts the worst first."""
+        return not self.is_poor, inf if self.snr_db is None else self.snr_db
+
+    @property
+    def is_uncertain(self) -> bool:
+        return self.answers is not None and self.answers < ENOUGH_ANSWERS
+
+    @property
+    def in_user_terms(self) -> str:
+        """All but the signal-to-noise ratio."""
+        of = f" of {self.answers:,}" if self.answers else ""
+        terms = [] if self.cosine is None else [f"cosine {self.cosine:.4f}"]
+        if self.top1_agreement is not None:
+            terms.append(f"top-1 agreement {self.top1_agreement:.0%}{of}")
+        if self.next_token_agreement is not None:
+            terms.append(f"same next token in {self.next_token_agreement:.0%}{of}")
+        if self.top1_accuracy is not None:
+            terms.append(f"top-1 accuracy {self.top1_accuracy:.1%} (the source has {self.source_top1_accuracy:.1%})")
+        return ", ".join(terms)
 
     def __str__(self) -> str:
         ratio = "no error" if self.snr_db is None else f"SNR {self.snr_db:.1f} dB"
         ratio += f" at {self.measured_at!r}, which decides it" if self.measured_at else ""
-        return ratio if self.top1_agreement is None else f"{ratio}, top-1 agreement {self.top1_agreement:.0%}"
+        return ", ".join(filter(None, (ratio, self.in_user_terms)))
 
 
-def is_poor(snr_db: float | None, agreement: float | None, samples: int, min_snr: float | None) -> bool:
+def is_poor(snr_db: float | None, agreement: float | None, answers: int, min_snr: float | None) -> bool:
     if min_snr is not None:
         return snr_db is not None and snr_db < min_snr
     # One different answer, among a few, may be a near tie.
-    disagrees = agreement is not None and agreement < POOR_AGREEMENT and (1 - agreement) * samples > 1.5
+    disagrees = agreement is not None and agreement < POOR_AGREEMENT and (1 - agreement) * answers > 1.5
     return disagrees or (snr_db is not None and snr_db < POOR_SNR_DB)
 
 
@@ -69,8 +102,17 @@ class Accuracy:
         return f"against the float source, on {self.samples} sample{'s' * (self.samples != 1)} {ORIGINS[self.origin]}"
 
     @property
+    def caveat(self) -> str:
+        """Says so if the figures rest on too little."""
+        remedy = "`armnnc verify --data` on other samples tells more"
+        if counts := [each.answers for each in self.outputs if each.is_uncertain and each.answers]:
+            return f"{min(counts)} answers are too few to trust a percentage, which needs {ENOUGH_ANSWERS}; {remedy}"
+        is_too_few = self.samples < ENOUGH_SAMPLES and self.origin != "generated"
+        return f"so few samples give only a rough figure; {remedy}" if is_too_few else ""
+
+    @property
     def worst(self) -> OutputAccuracy:
-        return min(self.outputs, key=lambda each: (not each.is_poor, inf if each.snr_db is None else each.snr_db))
+        return min(self.outputs, key=lambda each: each.rank)
 
     def warning(self) -> str:
         if not (poor := sum(output.is_poor for output in self.outputs)):

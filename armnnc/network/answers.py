@@ -1,0 +1,54 @@
+"""What an output's numbers mean to the user, as far as the layers before it tell."""
+
+import re
+from enum import Enum, auto
+
+from armnnc import network as nn
+from armnnc.network import Network, Trait, Value
+from armnnc.network.graph import ancestors
+
+_EMBEDDING_NAME = re.compile(r"embed|feature|pooler|hidden", re.I)
+_SMALLEST_VOCABULARY, _SHORTEST_EMBEDDING = 100, 32
+
+
+class Answer(Enum):
+    # One row of scores for each sample, whose highest is the answer.
+    CLASS = auto()
+    # One row of scores for each token that was read.
+    NEXT_TOKEN = auto()
+    # Rows whose directions are compared.
+    EMBEDDING = auto()
+
+
+def row_length(value: Value) -> int:
+    """Trailing axes of 1 do not count."""
+    return next((size for size in reversed(value.shape) if size != 1), 1)
+
+
+def _is_scores(value: Value) -> bool:
+    """Whether a Softmax or a weighted layer makes it, but for changes of type, layout and scale."""
+    while layer := value.producer:
+        if Trait.WEIGHTED in layer.traits or isinstance(
+            layer.descriptor, nn.SoftmaxDescriptor | nn.LogSoftmaxDescriptor
+        ):
+            return True
+        computed = sorted((each for each in layer.inputs if not each.is_constant), key=lambda each: -each.size)
+        if not (computed and layer.traits & (Trait.MOVES_DATA | Trait.UNARY | Trait.BINARY)):
+            return False
+        value, *others = computed
+        # A residual sum, or a division by its own length.
+        if any(other.size == value.size or value in ancestors([other]) for other in others):
+            return False
+    return False
+
+
+def answer_in(network: Network, name: str, value: Value) -> Answer | None:
+    if not (value.data_type.is_float or value.info.is_scaled) or (length := row_length(value)) < 2:
+        return None
+    is_one_row = value.size == length * (value.shape[0] if value.rank > 1 else 1)
+    if _is_scores(value) and not _EMBEDDING_NAME.search(name):
+        reads_tokens = any(each.value.data_type.is_wide_integer for each in network.inputs)
+        if reads_tokens and value.rank == 3 and length >= _SMALLEST_VOCABULARY:
+            return Answer.NEXT_TOKEN
+        return Answer.CLASS if is_one_row else None
+    return Answer.EMBEDDING if length >= _SHORTEST_EMBEDDING and (is_one_row or value.rank == 3) else None

@@ -1,0 +1,217 @@
+"""Chooses the form of every layer, for the least sum of cost and noise at given prices.
+
+Whether a layer should be in 8 bits depends on its neighbours, since each border needs a conversion. That is a minimum
+cut, which is solved exactly. Which groups get a range for each channel is then chosen one by one, and the two repeat.
+"""
+
+from collections.abc import Collection, Iterable
+from math import inf
+from typing import NamedTuple
+
+from armnnc import network as nn
+from armnnc.network import Layer, Trait, Value
+from armnnc.network.work import multiply_accumulates
+from armnnc.quantizer.calibration import Calibration
+from armnnc.quantizer.equalization import ChannelGroup, float_layers_of
+from armnnc.quantizer.minimum_cut import MinimumCut
+from armnnc.quantizer.placement import is_clamp
+from armnnc.quantizer.plan import Choice
+from armnnc.quantizer.sensitivity import Sensitivity
+from armnnc.target.costs import conversion_instructions, elementwise_instructions, instructions
+
+# A cost is the share of the float file's instructions, and this many times the share of its size.
+_WEIGHT_OF_SIZE = 0.25
+_ROUNDS = 3
+
+
+class Prices(NamedTuple):
+    """In costs: of an error as large as the outputs, and of having all multiply-accumulates in float."""
+
+    noise: float
+    float_products: float
+
+
+class _Form(NamedTuple):
+    cost: float
+    noise: float = 0
+    float_products: float = 0
+
+    def price(self, prices: Prices) -> float:
+        return self.cost + prices.noise * self.noise + prices.float_products * self.float_products
+
+
+class Estimate(NamedTuple):
+    choice: Choice
+    cost: float
+    noise: float
+    # As a share of those that could be in 8 bits.
+    float_products: float
+
+
+class MixedPrecision:
+    def __init__(self, calibration: Calibration, sensitivity: Sensitivity) -> None:
+        self._candidates, self._sensitivity = calibration.candidates, sensitivity
+        self._row_scaled, self._groups = calibration.row_scaled, calibration.equalization.groups
+        self._layers, self._tensors = self._candidates.ordered(), self._candidates.tensors()
+        self._readers = {value: list(dict.fromkeys(self._candidates.readers[value])) for value in self._tensors}
+        self._copies = set(filter(self._candidates.copies, self._layers))
+        self._group_of = {value: group for group in self._groups for value in group.values}
+        self._partners = self._candidates.partners
+        network = self._candidates.network
+        self._per_instruction = 1 / (sum(map(instructions, network.layers)) or 1)
+        self._per_byte = _WEIGHT_OF_SIZE / (sum(value.info.num_bytes for value in network.constants()) or 1)
+        self._per_product = 1 / (sum(map(multiply_accumulates, self._layers)) or 1)
+        self._uses = network.uses()
+        self._float_forms = {layer: self._float_form(layer) for layer in self._layers}
+        self._row_scaled_forms = {layer: self._row_scaled_form(layer) for layer in self._row_scaled}
+        self._8_bit_costs = {layer: self._cost(layer, in_8_bits=True) for layer in self._layers}
+        self._neighbourhoods = {group: self._neighbourhood(group) for group in self._groups}
+
+    def _weight_count(self, layer: Layer) -> int:
+        return sum(value.size for value in layer.inputs if value.is_constant)
+
+    def _cost(self, layer: Layer, *, in_8_bits: bool) -> float:
+        is_free = is_clamp(layer) and layer in self._partners and Trait.WEIGHTED in self._partners[layer].traits
+        time = 0 if is_free else instructions(layer, in_8_bits=in_8_bits)
+        return time * self._per_instruction + self._weight_count(layer) * (1 if in_8_bits else 4) * self._per_byte
+
+    def _float_form(self, layer: Layer) -> _Form:
+        return _Form(self._cost(layer, in_8_bits=False), 0, multiply_accumulates(layer) * self._per_product)
+
+    def _row_scaled_form(self, layer: Layer) -> _Form:
+        cost = self._row_scaled[layer].instructions * self._per_instruction + self._weight_count(layer) * self._per_byte
+        return _Form(cost, self._sensitivity.of_row_scaled[layer])
+
+    def _is_row_scaled(self, layer: Layer, prices: Prices) -> bool:
+        """Its neighbours see floats either way."""
+        form = self._row_scaled_forms.get(layer)
+        return form is not None and form.price(prices) < self._float_forms[layer].price(prices)
+
+    def _form_between_floats(self, layer: Layer, prices: Prices) -> _Form:
+        return self._row_scaled_forms[layer] if self._is_row_scaled(layer, prices) else self._float_forms[layer]
+
+    def _mul_cost(self, value: Value) -> float:
+        return elementwise_instructions(value.size) * self._per_instruction
+
+    def _conversion_cost(self, value: Value) -> float:
+        return conversion_instructions(value.size) * self._per_instruction
+
+    def _8_bit_form(self, layer: Layer, groups: Collection[ChannelGroup]) -> _Form:
+        """With the rounding of its result."""
+        noises, group = self._sensitivity.of_constants, self._group_of.get(layer.inputs[0])
+        per_channel = group in groups and (layer, True) in noises
+        noise = noises.get((layer, per_channel), 0) + (
+            0 if layer in self._copies else self._noise(layer.output, groups)
+        )
+        is_gate = group is not None and group in groups and layer in group.gates
+        return _Form(self._8_bit_costs[layer] + (self._mul_cost(layer.output) if is_gate else 0), noise)
+
+    def _noise(self, value: Value, groups: Collection[ChannelGroup]) -> float:
+        noises = self._sensitivity.of_tensor
+        return noises.get((value, self._group_of.get(value) in groups and (value, True) in noises), 0)
+
+    def _border(self, value: Value, chosen: Collection[Layer], groups: Collection[ChannelGroup]) -> _Form:
+        """The Dequantize or Quantize of a tensor, if it needs one."""
+        readers = self._readers[value]
+        narrow = [reader for reader in readers if reader and reader in chosen]
+        if value.producer in chosen:
+            return _Form(self._conversion_cost(value) if len(narrow) < len(readers) else 0)
+        share = sum(self._sensitivity.share(value, reader) for reader in narrow)
+        return _Form(self._quantize_cost(value) if narrow else 0, share * self._noise(value, groups))
+
+    def _quantize_cost(self, value: Value) -> float:
+        """Bytes that are given need a Dequantize in its place."""
+        return 0 if isinstance(value.made_by, nn.DequantizeDescriptor) else self._conversion_cost(value)
+
+    def _forms(
+        self,
+        layers: Iterable[Layer],
+        tensors: Iterable[Value],
+        chosen: Collection[Layer],
+        groups: Collection[ChannelGroup],
+        prices: Prices,
+    ) -> Iterable[_Form]:
+        for layer in layers:
+            if layer in chosen:
+                yield self._8_bit_form(layer, groups)
+                continue
+            yield self._form_between_floats(layer, prices)
+            if (group := self._group_of.get(layer.inputs[0])) and group in groups and layer in group.gates:
+                yield _Form(self._mul_cost(layer.output))
+        yield from (self._border(value, chosen, groups) for value in tensors)
+
+    def _muls(self, group: ChannelGroup) -> _Form:
+        return _Form(sum(map(self._mul_cost, group.multiplied)))
+
+    def _best_layers(self, groups: Collection[ChannelGroup], prices: Prices) -> set[Layer]:
+        cut, forced = MinimumCut(), float_layers_of(groups)
+        for layer in self._layers:
+            cut.cost_if_chosen(layer, inf if layer in forced else self._8_bit_form(layer, groups).price(prices))
+            cut.cost_unless_chosen(
+                layer, sum(form.price(prices) for form in self._forms([layer], (), (), groups, prices))
+            )
+        for layer, partner in self._partners.items():
+            cut.cost_if_only(layer, partner, inf)
+        # All that is in float anyway is one node.
+        cut.cost_if_chosen("float", inf)
+        for value in self._tensors:
+            maker = value.producer if value.producer in self._candidates.layers else "float"
+            cut.cost_if_only(maker, (value, "is all read in 8 bits"), self._conversion_cost(value))
+            cut.cost_if_only((value, "is read in 8 bits"), maker, self._quantize_cost(value))
+            noise = prices.noise * self._noise(value, groups)
+            for reader in self._readers[value]:
+                if reader is None or reader not in self._candidates.layers:
+                    cut.cost_if_chosen((value, "is all read in 8 bits"), inf)
+                    continue
+                cut.cost_if_only((value, "is all read in 8 bits"), reader, inf)
+                cut.cost_if_only(reader, (value, "is read in 8 bits"), inf)
+                cut.cost_if_only(reader, maker, noise * self._sensitivity.share(value, reader))
+        return self._candidates.layers & cut.solve()
+
+    def _neighbourhood(self, group: ChannelGroup) -> tuple[list[Layer], list[Value]]:
+        """The layers that touch a group, and the tensors that those touch."""
+        readers = self._candidates.readers
+        touching = (each for value in group.values for each in (value.producer, *readers[value]))
+        found = (each for each in touching if each and each in self._candidates.layers)
+        layers = list(dict.fromkeys(each for layer in found for each in (layer, self._partners.get(layer, layer))))
+        tensors = dict.fromkeys(value for layer in layers for value in (*layer.inputs, layer.output))
+        return layers, [value for value in tensors if value in self._readers]
+
+    def _reconsider(self, group: ChannelGroup, chosen: set[Layer], groups: set[ChannelGroup], prices: Prices) -> None:
+        """Makes the best of a few moves: with or without its ranges, and its layers in float or in 8 bits."""
+        layers, tensors = self._neighbourhoods[group]
+        groups.discard(group)
+        others = {self._group_of[value] for value in tensors if value in self._group_of} & groups
+        possible, own = set(layers) - float_layers_of(others), float_layers_of([group])
+        present = chosen.intersection(layers)
+        moves = [(False, present), (False, present | (own & possible)), (False, set())]
+        moves += [(True, present - own), (True, possible - own)]
+
+        def make(move: tuple[bool, set[Layer]]) -> float:
+            has_ranges, narrow = move
+            chosen.difference_update(layers)
+            chosen.update(narrow)
+            (groups.add if has_ranges else groups.discard)(group)
+            forms = [
+                *self._forms(layers, tensors, chosen, groups, prices),
+                *([self._muls(group)] if has_ranges else []),
+            ]
+            return sum(form.price(prices) for form in forms)
+
+        make(min(moves, key=make))
+
+    def best(self, prices: Prices) -> Estimate:
+        groups = set(self._groups)
+        chosen = self._best_layers(groups, prices)
+        for _ in range(_ROUNDS):
+            before = set(groups)
+            for group in self._groups:
+                self._reconsider(group, chosen, groups, prices)
+            chosen = self._best_layers(groups, prices)
+            if groups == before:
+                break
+        row_scaled = (layer for layer in self._row_scaled if layer not in chosen and self._is_row_scaled(layer, prices))
+        forms = [*self._forms(self._layers, self._tensors, chosen, groups, prices)]
+        forms += [self._muls(group) for group in self._groups if group in groups]
+        choice = Choice(frozenset(chosen), frozenset(row_scaled), frozenset(groups))
+        return Estimate(choice, *map(sum, zip(_Form(0), *forms)))

@@ -1,0 +1,90 @@
+"""Finds the prices at which the best choice of forms keeps the accuracy floor, for the least cost."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+from math import log, log10
+
+from armnnc.quantizer.floor import LEAST_GAIN_KEPT
+from armnnc.quantizer.mixed_precision import Estimate, MixedPrecision, Prices
+from armnnc.quantizer.plan import Choice
+
+# Accuracy beyond the floor is bought while a decibel costs less than this share of the float file's cost...
+_PRICE_OF_A_DECIBEL = 0.02
+# ...and no more than this share of the multiply-accumulates is in float.
+_USUAL_FLOAT_PRODUCTS = 0.095
+# Instructions leave out the traffic to memory, and a GPU's gain. So where they are about even, 8 bits win.
+_LEAST_PRICE_OF_FLOAT = 0.05
+# From one price of noise to the next, of so many.
+_STEP, _STEPS = 2**0.25, 192
+_LOWEST_PRICE = 1e-3
+_MOST_TRIALS = 8
+# The search for a bargain ends where a decibel is offered ten times its worth.
+_HIGHEST_OFFER = 10 * 10 / log(10)
+_TINY = 1e-12
+
+
+class Search:
+    def __init__(self, forms: MixedPrecision) -> None:
+        self._forms = forms
+        self._best = cache(self._best_at)
+
+    def _best_at(self, noise_step: int, float_step: int) -> Estimate:
+        noise, float_products = _LOWEST_PRICE * _STEP**noise_step, _LEAST_PRICE_OF_FLOAT * _STEP**float_step
+        return self._forms.best(Prices(noise, float_products))
+
+    def _float_step(self, noise_step: int, limit: float, start: int = 0) -> int:
+        """The lowest price of float at which no more than that share of the multiply-accumulates is in float."""
+        return _first(lambda each: self._best(noise_step, each).float_products <= limit, start, _STEPS)
+
+    def _at(self, noise_step: int, limit: float) -> Estimate:
+        return self._best(noise_step, self._float_step(noise_step, limit))
+
+    def bargain(self) -> tuple[int, Estimate]:
+        """The choice that is best if each decibel has the same worth, and the step of its price of noise."""
+        found: list[tuple[int, Estimate]] = []
+        # Below this price, the noise is worth less than a decibel is.
+        first = log(_PRICE_OF_A_DECIBEL / (self._at(0, _USUAL_FLOAT_PRODUCTS).noise + _TINY) / _LOWEST_PRICE, _STEP)
+        float_step = 0
+        for step in range(max(int(first), 0), _STEPS, 2):
+            float_step = self._float_step(step, _USUAL_FLOAT_PRODUCTS, float_step)
+            estimate = self._best(step, float_step)
+            # A file without noise is all in float.
+            if estimate.noise or not found:
+                found.append((step, estimate))
+            if not 0 < _LOWEST_PRICE * _STEP**step * estimate.noise < _HIGHEST_OFFER * _PRICE_OF_A_DECIBEL:
+                break
+        return min(found, key=lambda each: each[1].cost + _PRICE_OF_A_DECIBEL * 10 * log10(each[1].noise + _TINY))
+
+    def first_to_reach(self, shortfall: Callable[[Choice], float], *, at_any_cost: bool) -> Choice:
+        """`shortfall` runs a choice, and gives the decibels that it lacks. Each miss corrects the noise to aim for.
+
+        If the floor is out of reach, the result is the most accurate that keeps some gain, or `at_any_cost`, all float.
+        """
+        step, estimate = self.bargain()
+        limits = [1 - LEAST_GAIN_KEPT, 2] if at_any_cost else [1 - LEAST_GAIN_KEPT]
+        for _ in range(_MOST_TRIALS):
+            if (missing := shortfall(estimate.choice)) <= 0:
+                return estimate.choice
+            allowed = estimate.noise / 10 ** (min(missing + 0.1, 300) / 10)
+            better = self._cheapest_below(allowed, step, limits)
+            if better.noise >= estimate.noise:
+                break
+            estimate = better
+        return Choice() if at_any_cost else estimate.choice
+
+    def _cheapest_below(self, noise: float, step: int, limits: list[float]) -> Estimate:
+        """Under the first limit on float products at which there is one; or else the best under the last."""
+        for limit in limits:
+            found = self._at(_first(lambda each: self._at(each, limit).noise <= noise, step, _STEPS), limit)  # noqa: B023
+            if found.noise <= noise:
+                break
+        return found
+
+
+def _first(holds: Callable[[int], bool], start: int, last: int) -> int:
+    """The first number from `start` on for which it holds, or else `last`. Near ones are found soonest."""
+    low, stride = start, 1
+    while (high := min(low + stride - 1, last)) < last and not holds(high):
+        low, stride = high + 1, 2 * stride
+    return bisect_left(range(high), True, low, key=holds)

@@ -1,0 +1,122 @@
+"""The account of an int8 file in its user's terms, and the pictures and labels that it rests on."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import armnnc
+from armnnc.network import Binding, TensorInfo, Value
+from armnnc.samples.files import FileSamples
+from armnnc.samples.labels import labels_of
+from tests.quantizer.support import SHAPE, Net, least_snr, on, quantized, samples
+from tests.support.command import command, saved
+from tests.support.converting import Converted
+
+COLOURS = {"blue": (20, 20, 220), "green": (20, 220, 20), "red": (220, 20, 20)}
+PICTURE = [Binding("x", 0, Value(TensorInfo((1, 4, 4, 3))))]
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Each folder has one picture of another colour."""
+    for (name, colour), other in zip(COLOURS.items(), ["red", "red", "blue"]):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for index in range(4):
+            Image.new("RGB", (9, 9), colour if index else COLOURS[other]).save(tmp_path / f"photos/{name}/{index}.png")
+    return tmp_path / "photos"
+
+
+def test_folders_named_by_class_give_top1_accuracy(tmp_path, photos):
+    m = Net()
+    colour = m.op("Flatten", m.op("GlobalAveragePool", m.input("x", SHAPE)))
+    model = m.pack(m.op("MatMul", colour, np.eye(3, dtype=np.float32)[::-1]))
+    file = Converted(tmp_path, model, int8=True, verification=armnnc.VerifyOptions(data=photos, std=[255]))
+    (photos / "red/0.png").unlink()
+    shown = command("verify", file.source, file.file, "--data", photos).errors
+    assert "top-1 agreement 100% of 11, top-1 accuracy 81.8% (the source has 81.8%)" in " ".join(shown.split())
+    assert "11 answers are too few" in shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n01 Red, crimson\r\nn02 green\r\nn03 blue\r\n",
+        "\ufeffred\ngreen\nblue",
+        "2\n" * 4 + "1\n" * 4 + "0\n" * 4,
+        "file,label\n"
+        + "".join(f"{name}/{each}.png,{2 - at}\n" for at, name in enumerate(COLOURS) for each in range(4)),
+    ],
+)
+def test_the_forms_of_a_file_of_labels(tmp_path, photos, text):
+    (tmp_path / "labels.txt").write_bytes(text.encode())
+    assert labels_of(FileSamples(PICTURE, [photos]), tmp_path / "labels.txt", 3) == [2] * 4 + [1] * 4 + [0] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("red\ngreen\ncyan", "names no class 'blue'"),
+        ("0\n1", "has 2 lines"),
+        ("3\n" * 12, "run from 0 to 2"),
+        ("red/0.png 1", "gives no class for"),
+    ],
+)
+def test_labels_that_do_not_fit(tmp_path, photos, text, message):
+    (tmp_path / "labels.txt").write_text(text)
+    with pytest.raises(armnnc.UsageError, match=message):
+        labels_of(FileSamples(PICTURE, [photos]), tmp_path / "labels.txt", 3)
+
+
+def test_folders_that_are_not_the_models_classes_give_no_labels(photos):
+    assert labels_of(FileSamples(PICTURE, [photos]), None, 1000) is None
+
+
+@pytest.mark.parametrize(
+    ("resize", "corner", "rows"), [("stretch", 0, [200] * 4), ("crop", 200, [200] * 4), ("letterbox", 114, [114, 200])]
+)
+def test_the_ways_to_resize(tmp_path, resize, corner, rows):
+    """A wide picture, black at its left end."""
+    picture = np.full((20, 80, 3), 200, np.uint8)
+    picture[:, :24] = 0
+    Image.fromarray(picture).save(tmp_path / "wide.png")
+    x = FileSamples(PICTURE, [tmp_path / "wide.png"], [0], [1], resize=resize)[0]["x"][0, ..., 0]
+    assert x[0, 0] == pytest.approx(corner, abs=10) and set(x[:, -1]) == set(rows)
+
+
+def test_a_file_remembers_how_its_pictures_were_resized(tmp_path, photos):
+    Image.new("RGB", (40, 10), "white").save(photos / "wide.png")
+    m = Net()
+    options = armnnc.VerifyOptions(data=photos, std=[255], resize="letterbox")
+    file = Converted(tmp_path, m.pack(m.conv(m.input("x", SHAPE), 3, 4, out="y")), int8=True, verification=options)
+    command("run", file.file, "--data", photos / "wide.png", "-o", tmp_path / "out.npz")
+    column = np.load(tmp_path / "out.npz")["y"].reshape(4, 12, 12)[0, :, 0]
+    assert column[0] == column[-1] != column[6]
+
+
+def test_an_embedding_gets_its_cosine_and_no_top1(tmp_path):
+    m = Net()
+    x = m.op("Flatten", m.op("GlobalAveragePool", m.op("Tanh", m.conv(m.input("x", SHAPE), 3, 32, 3))), out="y")
+    file, data = quantized(tmp_path, m.pack(x)), samples(9, seed=3)
+    (output,) = armnnc.verify(file.source, file.file, verification=on(tmp_path, data)).accuracy.outputs
+    session = onnxruntime.InferenceSession(file.source)
+    pairs = [(armnnc.run(file.file, {"x": x})["y"][0], session.run(None, {"x": x[None]})[0][0]) for x in data]
+    cosines = [got @ want / np.linalg.norm(got) / np.linalg.norm(want) for got, want in pairs]
+    assert output.top1_agreement is None and output.cosine == pytest.approx(np.mean(cosines), abs=1e-6)
+
+
+def test_a_language_model_gets_its_share_of_next_tokens(tmp_path):
+    m = Net()
+    x = m.op("Gather", m.normal(200, 32), m.input("x", (1, 10), "int64"))
+    file = quantized(tmp_path, m.pack(m.op("MatMul", x, m.normal(32, 200))), m.rng.integers(200, size=(72, 10)))
+    (output,) = file.report.accuracy.outputs
+    assert output.answers == 120 and output.next_token_agreement > 0.9 and least_snr(file) > 20
+    assert "same next token in" in str(output) and not file.report.accuracy.caveat
+
+
+def test_the_account_of_many_outputs_fits_a_screen(tmp_path):
+    m = Net()
+    x = m.relu(m.conv(m.input("x", SHAPE), 3, 8))
+    source = saved(tmp_path, m.pack(*(m.conv(x, 8, 2) for _ in range(12))))
+    shown = command("convert", source, "-o", tmp_path / "m.armnn", "--int8", "--data", *on(tmp_path).data).errors
+    assert shown.count("SNR") == 4 and "8 more, none of them worse" in shown
