@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from armnnc.builder import Builder
 from armnnc.network import Value
 from armnnc.network.conversion import StoredArray, amend_record
-from armnnc.network.names import STATE_IN as STATE_IN
-from armnnc.network.names import STATE_OUT as STATE_OUT
+from armnnc.network.names import STATE_IN, STATE_OUT
 from armnnc.network.tensor import Array
 
 # Far above the ids of tensors, which are their index times 256.
