@@ -68,6 +68,16 @@ def test_no_scales_follow_a_layer_if_that_would_slow_the_network():
     assert variants(after("narrow_weights", dense(COUNTS * SCALES, rows=1), source_bytes=0)) == ["FullyConnected"]
 
 
+@pytest.mark.parametrize("where", ["before", "beside"])
+def test_no_constant_is_widened_next_to_a_reduction_which_would_then_abort(where, tmp_path):
+    b = Sketch()
+    x, total = b.input(256, 2, 2), nn.ReduceDescriptor(True, (1, 2))
+    offsets = b.constant(COUNTS[0].reshape(256, 1, 1))
+    result = b.maximum(b.emit(total, x), offsets) if where == "before" else b.emit(total, b.maximum(x, offsets))
+    draft = b.giving(result if where == "before" else b.add(result, b.emit(total, x)))
+    finished(draft, tmp_path, backends=["CpuAcc"], source_bytes=0)
+
+
 def test_a_narrow_constant_survives_loading_and_saving(tmp_path):
     network = finished(dense(COUNTS), tmp_path, backends=(), source_bytes=0)
     armnnc.save(network, tmp_path / "again.armnn")

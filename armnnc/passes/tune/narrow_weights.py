@@ -13,6 +13,8 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
 from armnnc.network import DataType, Layer, Quantization, Trait, Value
+from armnnc.network.descriptors.layout import is_channels_first
+from armnnc.network.graph import Readers
 from armnnc.network.narrow import WidenedTensor
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
@@ -84,23 +86,42 @@ def _is_weights_of(layer: Layer | None, value: Value) -> bool:
 
 def _can_be_scaled_after(layer: Layer) -> bool:
     x, weights, *bias = layer.inputs
-    is_last = getattr(layer.descriptor, "data_layout", nn.DataLayout.NHWC) is nn.DataLayout.NHWC
+    is_flat_or_2d = isinstance(layer.descriptor, nn.FullyConnectedDescriptor | nn.Convolution2dDescriptor)
     is_large = weights.size >= max(_MIN_SCALED_WEIGHTS, _MIN_TERMS * layer.output.shape[-1])
-    return is_last and is_large and not x.is_constant and all(value.is_constant for value in bias)
+    return is_flat_or_2d and is_large and not x.is_constant and all(value.is_constant for value in bias)
 
 
 def _cost_of_scaling(layer: Layer) -> float:
     return costs.PER_LAYER + layer.output.size * costs.PER_FLOAT_ELEMENT
 
 
-def _narrowing(value: Value, readers: Sequence[Layer | None]) -> Narrowing | None:
-    # A transposed convolution holds its weights itself, and Arm NN would permute those of an NCHW one.
-    for layer in filter(None, readers):
-        is_nchw = getattr(layer.descriptor, "data_layout", None) is nn.DataLayout.NCHW
-        if isinstance(layer.descriptor, nn.TransposeConvolution2dDescriptor) or (
-            is_nchw and Trait.WEIGHTED in layer.traits
-        ):
-            return None
+def _bears_the_constant_flag(x: Value, readers: Readers) -> bool:
+    """As it widens a constant, Arm NN also flags the first input of each of its readers as constant.
+
+    A Reduce over several axes beside that tensor then aborts, and a product might prepare it only once.
+    """
+
+    def minds(layer: Layer | None) -> bool:
+        if layer is not None and Trait.MULTIPLIES in layer.traits:
+            return x in layer.inputs[1:]
+        return layer is not None and isinstance(layer.descriptor, nn.ReduceDescriptor)
+
+    return x.is_constant or not (isinstance(x.made_by, nn.ReduceDescriptor) or any(map(minds, readers[x])))
+
+
+def _can_read_it_widened(layer: Layer, readers: Readers) -> bool:
+    """A transposed convolution holds its weights itself, and Arm NN would permute those of an NCHW one."""
+    if isinstance(layer.descriptor, nn.TransposeConvolution2dDescriptor):
+        return False
+    if isinstance(layer.descriptor, nn.Convolution2dDescriptor) and is_channels_first(layer.descriptor.data_layout):
+        return False
+    return _bears_the_constant_flag(layer.inputs[0], readers)
+
+
+def _narrowing(value: Value, all_readers: Readers) -> Narrowing | None:
+    readers = all_readers[value]
+    if not all(_can_read_it_widened(layer, all_readers) for layer in readers if layer):
+        return None
     data = value.data
     weighted = [layer for layer in readers if layer and _is_weights_of(layer, value)]
     only_weights = len(weighted) == len(readers)
@@ -120,7 +141,7 @@ def narrow_constants(draft: Draft, source_bytes: float) -> dict[Value, Narrowing
         return {}
     readers = draft.network.readers()
     floats = (value for value in constants if value.data_type is F32 and value.size >= _MIN_ELEMENTS)
-    found = {value: narrowing for value in floats if (narrowing := _narrowing(value, readers[value]))}
+    found = {value: narrowing for value in floats if (narrowing := _narrowing(value, readers))}
     spare = _TIME_FOR_SCALES * sum(map(costs.instructions, draft.network.layers))
     scaled = [layer for value in found if found[value].scales is not None for layer in readers[value] if layer]
     for layer in sorted(scaled, key=lambda each: _cost_of_scaling(each) / each.inputs[1].size):
