@@ -57,8 +57,10 @@ def test_check_predicts_the_back_ends_on_the_operator_table(share, tmp_path):
         real = dict(zip(files, accepted_by(backend, files)))
         mispredicted = {file.parent.name: real[file] for file in files if predicted(backend, file) is (not real[file])}
         assert mispredicted == {}, backend
-        declined = {file.parent.name for file in files if not real[file]}
-        assert declined == {file.parent.name for file in files if is_declined(backend, file.parent.name, file)}, backend
+        # Of the float16 files, Debian's CpuAcc takes those whose layers Arm NN can widen, so none is listed.
+        listable = {file.parent.name: file for file in files if predicted(backend, file) is not None}
+        declined = {name for name, file in listable.items() if not real[file]}
+        assert declined == DECLINED[backend] & listable.keys(), backend
 
 
 @pytest.mark.parametrize(("backend", "case"), ON_DEVICES)

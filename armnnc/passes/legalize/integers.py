@@ -79,9 +79,12 @@ def _sum_of_products(b: Builder, layer: Layer, inputs: list[Value], magnitude: f
     x, y, *bias = inputs
     if layer.output.size * x.shape[-1] > MAX_COMPARED_PAIRS:
         return _refused(b, layer, inputs)
-    rows = y if isinstance(layer.descriptor, nn.FullyConnectedDescriptor) else b.move_axis(y, -1, -2)
-    products = b.mul(b.expand_dims(x, -2), b.expand_dims(rows, -3))
-    total = b.reshape(integers.summed(b, products, [products.rank - 1], magnitude), layer.output.shape)
+    # Only constant weights are transposed, since moving large integers is not exact.
+    is_transposed = (
+        isinstance(layer.descriptor, nn.FullyConnectedDescriptor) and layer.descriptor.transpose_weight_matrix
+    )
+    products = b.mul(b.expand_dims(x, -1), b.expand_dims(b.move_axis(y, -1, -2) if is_transposed else y, -3))
+    total = b.reshape(integers.summed(b, products, [products.rank - 2], magnitude), layer.output.shape)
     return integers.wrapping(b, BinaryOperation.Add, total, bias[0]) if bias else total
 
 
