@@ -3,12 +3,15 @@
 import re
 from enum import Enum, auto
 
+import numpy as np
+
 from armnnc import network as nn
 from armnnc.network import Network, Trait, Value
 from armnnc.network.graph import ancestors
+from armnnc.network.tensor import Array
 
 _EMBEDDING_NAME = re.compile(r"embed|feature|pooler|hidden", re.I)
-_SMALLEST_VOCABULARY, _SHORTEST_EMBEDDING = 100, 32
+_SMALLEST_VOCABULARY, _SHORTEST_EMBEDDING, _SHORTEST_TO_TELL = 100, 32, 32
 
 
 class Answer(Enum):
@@ -23,6 +26,17 @@ class Answer(Enum):
 def row_length(value: Value) -> int:
     """Trailing axes of 1 do not count."""
     return next((size for size in reversed(value.shape) if size != 1), 1)
+
+
+def have_winners(rows: Array) -> bool:
+    """Coordinates come from a dense layer as scores do, but in a long row of them the highest does not stand out.
+
+    The highest of n normal numbers lies about sqrt(2 ln n) deviations above their mean, and a class's further.
+    """
+    if rows.shape[1] < _SHORTEST_TO_TELL:
+        return True
+    least = 0.75 * np.sqrt(2 * np.log(rows.shape[1]))
+    return bool(np.mean(rows.max(1) - rows.mean(1) >= least * rows.std(1)) >= 0.5)
 
 
 def _is_scores(value: Value) -> bool:

@@ -116,8 +116,8 @@ class Calibration:
             if seen is None or not seen.is_bounded:
                 continue
             own = [scaling for scaling, exponents in self.equalization.exponents.items() if value in exponents]
-            # One that is equalised wherever it is stored needs no range without factors.
-            scalings[value] = [*own] if Scaling.EQUALIZED in own else [*own, None]
+            # One that has factors either way is never stored without.
+            scalings[value] = [*own] if len(own) == len(Scaling) else [*own, None]
             for scaling in scalings[value]:
                 low, high = (self._as_stored(value, scaling, end) for end in (seen.low, seen.high))
                 self._histograms[value, scaling] = Histogram(float(low.min()), float(high.max()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import Binding, Network, Value
-from armnnc.network.answers import Answer, answer_in, row_length
+from armnnc.network.answers import Answer, answer_in, have_winners, row_length
 from armnnc.network.tensor import Array
 from armnnc.passes.matching import before_moves
 
@@ -40,8 +40,7 @@ class Margins:
         return np.nan_to_num(array.reshape(-1, self._length), posinf=0, neginf=0)
 
     def observe(self, array: Array) -> None:
-        if len(self._margins) < _MOST_ROWS:
-            rows = self._rows(array)
+        if len(self._margins) < _MOST_ROWS and have_winners(rows := self._rows(array)):
             self._margins += [margin for margin in _gaps(rows, _leaders(rows)).tolist() if margin > 0]
             self._variances.append(float(rows.var(1, np.float64).mean()))
 

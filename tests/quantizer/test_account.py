@@ -9,7 +9,7 @@ import armnnc
 from armnnc.network import Binding, TensorInfo, Value
 from armnnc.samples.files import FileSamples
 from armnnc.samples.labels import labels_of
-from tests.quantizer.support import SHAPE, Net, least_snr, on, quantized, samples
+from tests.quantizer.support import SHAPE, Net, in_8_bits, least_snr, on, quantized, samples
 from tests.support.command import command, saved
 from tests.support.converting import Converted
 
@@ -120,3 +120,10 @@ def test_the_account_of_many_outputs_fits_a_screen(tmp_path):
     source = saved(tmp_path, m.pack(*(m.conv(x, 8, 2) for _ in range(12))))
     shown = command("convert", source, "-o", tmp_path / "m.armnn", "--int8", "--data", *on(tmp_path).data).errors
     assert shown.count("SNR") == 4 and "8 more, none of them worse" in shown
+
+
+def test_coordinates_from_a_dense_layer_have_no_top1(tmp_path):
+    m = Net()
+    points = m.op("Gemm", m.input("x", (1, 16)), m.normal(16, 200), np.linspace(0, 100, 200, dtype=np.float32))
+    file = quantized(tmp_path, m.pack(points), samples(shape=(1, 16)))
+    assert file.report.accuracy.outputs[0].top1_agreement is None and in_8_bits(file.network) == [True]

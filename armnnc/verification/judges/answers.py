@@ -3,7 +3,7 @@
 import numpy as np
 
 from armnnc.network import Network, Value
-from armnnc.network.answers import Answer, answer_in, row_length
+from armnnc.network.answers import Answer, answer_in, have_winners, row_length
 from armnnc.verification.judges.figures import Gap
 
 
@@ -16,11 +16,13 @@ class Answers:
         self.picked: list[int] = []
         self.wanted: list[int] = []
         self._cosines: list[float] = []
+        self._has_winners = False
 
     def add(self, gap: Gap) -> None:
         if self.kind is None:
             return
         got, want = (np.nan_to_num(side.astype(np.float64)).reshape(-1, self.length) for side in (gap.got, gap.want))
+        self._has_winners |= have_winners(want)
         self.picked += got.argmax(1).tolist()
         self.wanted += want.argmax(1).tolist()
         if self.kind is Answer.EMBEDDING:
@@ -32,7 +34,7 @@ class Answers:
     @property
     def agreement(self) -> float | None:
         is_scores = self.kind in (Answer.CLASS, Answer.NEXT_TOKEN)
-        return float(np.mean(np.equal(self.picked, self.wanted))) if is_scores and self.picked else None
+        return float(np.mean(np.equal(self.picked, self.wanted))) if is_scores and self._has_winners else None
 
     @property
     def cosine(self) -> float | None:
