@@ -155,4 +155,4 @@ class Calibration:
         if all(histogram.has_few_levels for histogram in histograms.values()):
             return 1
         variability = max(self._extremes[value].variability for value in histograms)
-        return float(max(1 + _GROWTH / self.runs**0.5, variability))
+        return float(max(1 + _GROWTH / self.runs**0.5, variability**0.5))

@@ -147,9 +147,7 @@ class Equalization:
                 if value in variables.ids and not self._placement.copies(value.producer):
                     with np.errstate(all="ignore"):
                         own = np.fmin(limits[0] / np.abs(below), limits[1] / above)
-                        magnitudes = np.maximum(below, above)
-                        with_room_to_grow = own * magnitudes / self._expected(value, magnitudes)
-                    _limit(room, variables.ids[value], np.fmin(own**_STRENGTH, with_room_to_grow))
+                    _limit(room, variables.ids[value], np.fmin(own**_STRENGTH, own / self._headroom(value)))
         self._limit_by_ceilings(room, variables)
         return _spread(_exponents(room), variables)
 
