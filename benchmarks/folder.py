@@ -49,8 +49,8 @@ def _judged_file(entry: Mapping[str, Any], folder: Path, file: Path, runner: Run
     path, network, given = folder / entry["file"], armnnc.load(file), entry.get("shapes", {})
     floor = _NOISE.get(entry.get("kind") or _kind(network), _QUANTIZED_NOISE)
     source = SOURCES[path.suffix](path, given, tuned=False)
-    zeros = {end.name: end.info.quantization.offset for end in network.outputs if end.info.quantization}
-    shapes = {end.name: end.info.shape for end in network.inputs}
+    zeros = {binding.name: binding.info.quantization.offset for binding in network.outputs if binding.info.quantization}
+    shapes = {binding.name: binding.info.shape for binding in network.inputs}
     for inputs, wanted in telling_samples(source, shapes, entry, folder):
         second = SOURCES[path.suffix](path, given, tuned=True)(inputs) if floor else wanted
         spreads = {name: noise_share(second[name], want, zeros.get(name, 0)) for name, want in wanted.items()}

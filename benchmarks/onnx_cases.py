@@ -33,7 +33,7 @@ def _is_counted(case: TestCase) -> bool:
 
 
 def _forms(case: TestCase) -> Iterator[tuple[onnx.ModelProto, Tensors]]:
-    given = {end.name: np.asarray(x) for end, x in zip(case.model.graph.input, case.data_sets[0][0])}
+    given = {binding.name: np.asarray(x) for binding, x in zip(case.model.graph.input, case.data_sets[0][0])}
     later = tuple(given)[1:]
     empty = tuple(name for name in later if not given[name].size)
     integers = tuple(name for name in later if given[name].dtype.kind == "i" or name in empty)
@@ -42,13 +42,13 @@ def _forms(case: TestCase) -> Iterator[tuple[onnx.ModelProto, Tensors]]:
         model.graph.initializer.extend(onnx.numpy_helper.from_array(given[name], name) for name in frozen)
         model.ir_version = max(model.ir_version, 4)  # from there on, initializers need not be inputs
         del model.graph.input[:]
-        model.graph.input.extend(end for end in case.model.graph.input if end.name not in frozen)
+        model.graph.input.extend(binding for binding in case.model.graph.input if binding.name not in frozen)
         yield model, {name: x for name, x in given.items() if name not in frozen}
 
 
 def _outcome(case: TestCase, runner: Runner, folder: Path, target: str) -> Outcome:
     source, file = folder / "case.onnx", folder / "case.armnn"
-    wanted = {end.name: np.asarray(x) for end, x in zip(case.model.graph.output, case.data_sets[0][1])}
+    wanted = {binding.name: np.asarray(x) for binding, x in zip(case.model.graph.output, case.data_sets[0][1])}
     rounds = any("Quantize" in node.op_type or "QLinear" in node.op_type for node in case.model.graph.node)
     noise = {name: _ROUNDING_NOISE * (rounds or x.dtype == np.float16) for name, x in wanted.items()}
     for model, inputs in _forms(case):

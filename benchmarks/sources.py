@@ -25,11 +25,14 @@ class OnnxSource:
         if not tuned:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._session = onnxruntime.InferenceSession(path, options)
-        names = {end.name: end.type.removeprefix("tensor(").removesuffix(")") for end in self._session.get_inputs()}
-        self.dtypes = {end: np.dtype("float32" if name == "float" else name) for end, name in names.items()}
+        names = {
+            binding.name: binding.type.removeprefix("tensor(").removesuffix(")")
+            for binding in self._session.get_inputs()
+        }
+        self.dtypes = {binding: np.dtype("float32" if name == "float" else name) for binding, name in names.items()}
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return dict(zip((end.name for end in self._session.get_outputs()), self._session.run(None, inputs)))
+        return dict(zip((binding.name for binding in self._session.get_outputs()), self._session.run(None, inputs)))
 
 
 class TfliteSource:
@@ -37,25 +40,27 @@ class TfliteSource:
 
     def __init__(self, path: Path, shapes: Mapping[str, Sequence[int]], *, tuned: bool) -> None:
         self._path, self._shapes, self._tuned = path, shapes, tuned
-        self.dtypes = {end["name"]: np.dtype(end["dtype"]) for end in self._fresh().get_input_details()}
+        self.dtypes = {binding["name"]: np.dtype(binding["dtype"]) for binding in self._fresh().get_input_details()}
 
     def _fresh(self) -> Any:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         kernels = OpResolverType.AUTO if self._tuned else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         interpreter = Interpreter(str(self._path), experimental_op_resolver_type=kernels)
-        for end in interpreter.get_input_details():
-            if end["name"] in self._shapes:
-                interpreter.resize_tensor_input(end["index"], self._shapes[end["name"]])
+        for binding in interpreter.get_input_details():
+            if binding["name"] in self._shapes:
+                interpreter.resize_tensor_input(binding["index"], self._shapes[binding["name"]])
         interpreter.allocate_tensors()
         return interpreter
 
     def __call__(self, inputs: Tensors) -> Tensors:
         interpreter = self._fresh()  # state starts at zero in every run
-        for end in interpreter.get_input_details():
-            interpreter.set_tensor(end["index"], inputs[end["name"]].reshape(end["shape"]))
+        for binding in interpreter.get_input_details():
+            interpreter.set_tensor(binding["index"], inputs[binding["name"]].reshape(binding["shape"]))
         interpreter.invoke()
-        return {end["name"]: interpreter.get_tensor(end["index"]) for end in interpreter.get_output_details()}
+        return {
+            binding["name"]: interpreter.get_tensor(binding["index"]) for binding in interpreter.get_output_details()
+        }
 
 
 Source = OnnxSource | TfliteSource

@@ -22,7 +22,7 @@ import numpy as np
 import armnnc
 from armnnc.api.inspection import inspect_file
 from armnnc.errors import InternalError
-from armnnc.options.model import Sizes
+from armnnc.options.model import SizeOptions
 from armnnc.reports.report import to_json
 from tests.cases import CASES
 from tools.mutations import damaged_bytes, damaged_structure
@@ -52,7 +52,7 @@ def convert(path: Path, reader: str) -> None:
 
 def exercise(path: Path, reader: str) -> None:
     try:
-        to_json(inspect_file(path, Sizes()))
+        to_json(inspect_file(path, SizeOptions()))
     except armnnc.ArmnncError as error:
         if is_fault(error):
             raise
@@ -61,12 +61,12 @@ def exercise(path: Path, reader: str) -> None:
         return
     network = armnnc.load(path)
     armnnc.check(path)
-    if all(end.info.num_bytes < 1 << 20 for end in network.inputs):
+    if all(binding.info.num_bytes < 1 << 20 for binding in network.inputs):
         armnnc.run(
             network,
             {
-                position: np.zeros(end.info.shape, end.info.data_type.dtype)
-                for position, end in enumerate(network.inputs)
+                position: np.zeros(binding.info.shape, binding.info.data_type.dtype)
+                for position, binding in enumerate(network.inputs)
             },
         )
 

@@ -17,7 +17,7 @@ from armnnc.samples.pixels import missing_scale
 def record_ranges(network: Network, options: Options) -> None:
     """Those that the file may rely on."""
     stated = stated_ranges(network, options.verification.ranges)
-    relied_on = [end.name for end in network.inputs if options.fp16 or end.value.data_type.is_wide_integer]
+    relied_on = [binding.name for binding in network.inputs if options.fp16 or binding.value.data_type.is_wide_integer]
     relied_on += ConversionRecord.of(network).double_inputs
     amend_record(network, ranges={name: stated[name] for name in relied_on if name in stated})
 
@@ -37,14 +37,16 @@ def _require_picture_scale(network: Network, options: Options) -> None:
         # Later commands must prepare pictures as they were for the measurements.
         amend_record(network, mean=list(given.mean or [0.0]), std=list(given.std or [1.0]))
         return
-    unscaled = [end for end in _fed_floats(network) if is_image(end) and end.name not in record.picture_scales]
+    unscaled = [
+        binding for binding in _fed_floats(network) if is_image(binding) and binding.name not in record.picture_scales
+    ]
     if unscaled and any(is_picture(file) for path in given.data for file in data_files(path)):
         raise missing_scale("--int8" if options.int8 else "--fp16", unscaled[0].name)
 
 
 def _require_ranges(network: Network) -> None:
     stated = ConversionRecord.of(network).ranges
-    if names := [end.name for end in _fed_floats(network) if end.name not in stated]:
+    if names := [binding.name for binding in _fed_floats(network) if binding.name not in stated]:
         raise UsageError(
             f"--fp16 saturates on larger values than it has measured, so it needs to know input {names[0]!r}: "
             f"give real inputs with --data, or their limits, as in --range {shlex.quote(names[0] + '=0,255')}"

@@ -14,7 +14,7 @@ from armnnc.network import ConstTensor, TensorInfo, Value
 from armnnc.network.descriptor import Table
 from armnnc.network.narrow import as_stored
 from armnnc.network.work import multiply_accumulates, weights_digest, weights_of
-from armnnc.options.model import ParseOptions, Sizes
+from armnnc.options.model import ParseOptions, SizeOptions
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.source import Graph, Node
@@ -77,7 +77,7 @@ def _source_totals(graph: Graph, values: Mapping[str, Value], counts: Counter[st
     }
 
 
-def _inspect_source(file: InputFile, sizes: Sizes) -> dict[str, Any]:
+def _inspect_source(file: InputFile, sizes: SizeOptions) -> dict[str, Any]:
     """Shapes and counts come from lowering the model as far as that goes, and else from what it declares."""
     graph = read_source(file, sizes.signature)
     driver, complete = Driver(graph, ParseOptions(**vars(sizes))), True
@@ -141,7 +141,7 @@ def _inspect_source(file: InputFile, sizes: Sizes) -> dict[str, Any]:
     }
 
 
-def inspect_file(path: PathLike, sizes: Sizes) -> dict[str, Any]:
+def inspect_file(path: PathLike, sizes: SizeOptions) -> dict[str, Any]:
     with opened_model(path) as file:
         found = _inspect_network(file) if format_of(file) == "armnn" else _inspect_source(file, sizes)
     counts = [layer["multiply_accumulates"] for layer in found["layers"]]

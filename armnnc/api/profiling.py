@@ -83,7 +83,7 @@ def profile_file(
     with opened(path) as file, Profiler(runner, options) as profiler:
         network = network_in(file)
         sample = samples_for(network, inputs)[0]
-        found = profiler.measure(file.content, network, [sample[end.name] for end in network.inputs], runs)
+        found = profiler.measure(file.content, network, [sample[binding.name] for binding in network.inputs], runs)
         record = FileRecord.of(os.fspath(path), "armnn", file.content, digest=True)
     layers, notes = _layer_costs(found.workloads, network, nodes), list(_NOTES[found.unit])
     if options.backends == ("CpuRef",):

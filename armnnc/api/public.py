@@ -16,7 +16,7 @@ from armnnc.errors import InvalidModelError
 from armnnc.files import PathLike, opened
 from armnnc.options.conversion import Options
 from armnnc.options.flags import Group, flags_of
-from armnnc.options.model import AccuracyFloor, Backend, Cuts, ParseOptions, Precision, Sizes
+from armnnc.options.model import AccuracyFloor, BackendOptions, Cuts, ParseOptions, PrecisionOptions, SizeOptions
 from armnnc.options.verification import Acceptance, VerifyOptions
 from armnnc.reports.comparison import Comparison
 from armnnc.reports.report import Report
@@ -52,7 +52,7 @@ def _with_keywords(*groups: type[Group]) -> Callable[[F], F]:
     return decorate
 
 
-@_with_keywords(ParseOptions, Precision, Acceptance)
+@_with_keywords(ParseOptions, PrecisionOptions, Acceptance)
 def convert(
     source: PathLike, destination: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any
 ) -> Report:
@@ -63,22 +63,22 @@ def convert(
     return convert_file(source, destination, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-@_with_keywords(Backend, Cuts, AccuracyFloor)
+@_with_keywords(BackendOptions, Cuts, AccuracyFloor)
 def verify(source: PathLike, file: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """Holds a .armnn file against its source. Raises VerificationError unless it is verified."""
     return verify_file(source, file, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-@_with_keywords(ParseOptions, Precision)
+@_with_keywords(ParseOptions, PrecisionOptions)
 def check(model: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """What blocks a model's conversion, and which layers of it, or of a .armnn file, a back end would decline."""
     return check_file(model, Options(**keywords, verification=verification or VerifyOptions()))
 
 
-@_with_keywords(Sizes)
+@_with_keywords(SizeOptions)
 def inspect(model: PathLike, **keywords: Any) -> dict[str, Any]:
     """A TfLite, ONNX or .armnn file's bindings, layers, weights and costs, as `armnnc inspect --json` gives them."""
-    return inspect_file(model, Sizes(**keywords))
+    return inspect_file(model, SizeOptions(**keywords))
 
 
 def diff(a: PathLike, b: PathLike, *, verification: VerifyOptions | None = None) -> Comparison:

@@ -21,7 +21,7 @@ _FEW_BOXES, _MANY_ROUNDS, _BOXES_FOR_MANY_ROUNDS = 256, 10, 1025
 _MAX_JOINED = 32
 
 
-class Rule(NamedTuple):
+class Criteria(NamedTuple):
     """A box is picked if its score exceeds `score`, and dropped if its IoU with a picked one exceeds `overlap`."""
 
     overlap: Value
@@ -47,7 +47,14 @@ def ordered_corners(b: Builder, boxes: Value) -> tuple[Value, Value]:
 
 
 def suppress(
-    b: Builder, low: Value, high: Value, scores: Value, rule: Rule, rounds: int, kept: int, real: Value | None = None
+    b: Builder,
+    low: Value,
+    high: Value,
+    scores: Value,
+    rule: Criteria,
+    rounds: int,
+    kept: int,
+    real: Value | None = None,
 ) -> Picks:
     """Corners are [batch, boxes, 2] and scores [batch, classes, boxes]; `real` is a float 0 for boxes that are padding.
 
@@ -71,7 +78,7 @@ def suppress(
     return picks._replace(boxes=b.mul(sorting.pick_in_rows(b, chosen, picks.boxes), b.cast(picks.found, I32)))
 
 
-def _rounds(b: Builder, corners: Value, scores: Value, rule: Rule, rounds: int) -> Picks:
+def _rounds(b: Builder, corners: Value, scores: Value, rule: Criteria, rounds: int) -> Picks:
     batch, classes, boxes = scores.shape
     threshold = b.clamp(rule.score, -2 * _HIGHEST, _HIGHEST) if rule.score else b.constant(-2 * _HIGHEST)
     first = b.broadcast_to(b.reshape(threshold, ()), (batch, classes, 1))
@@ -103,7 +110,7 @@ def _rounds(b: Builder, corners: Value, scores: Value, rule: Rule, rounds: int) 
 class _Overlaps:
     """What picking a box does to the scores of all: from a table of all pairs, or worked out when it is picked."""
 
-    def __init__(self, b: Builder, corners: Value, rule: Rule, rounds: int, classes: int) -> None:
+    def __init__(self, b: Builder, corners: Value, rule: Criteria, rounds: int, classes: int) -> None:
         self._b, self._rule = b, rule
         corners = b.pad_axis(corners, 1, 1, 0)
         self._batch, self._size = batch, size = corners.shape[:2]

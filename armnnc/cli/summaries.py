@@ -23,22 +23,22 @@ _NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 3
 
 
 def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
-    has_signature = any(end.get("signature_name") not in (None, end["name"]) for end in (*inputs, *outputs))
+    has_signature = any(binding.get("signature_name") not in (None, binding["name"]) for binding in (*inputs, *outputs))
     out.table(
         ("", "position", "name", *(["signature"] if has_signature else []), "id", "type", "shape", "quantisation"),
         (
             (
                 role,
-                end["position"],
-                end["name"],
-                *([end["signature_name"] or ""] if has_signature else []),
-                end["id"],
-                end["type"],
-                shape_text(end.get("declared_shape", end["shape"])),
-                binding_scale_text(end["quantization"], end.get("pixels")),
+                binding["position"],
+                binding["name"],
+                *([binding["signature_name"] or ""] if has_signature else []),
+                binding["id"],
+                binding["type"],
+                shape_text(binding.get("declared_shape", binding["shape"])),
+                binding_scale_text(binding["quantization"], binding.get("pixels")),
             )
-            for role, ends in (("input", inputs), ("output", outputs))
-            for end in ends
+            for role, bindings in (("input", inputs), ("output", outputs))
+            for binding in bindings
         ),
     )
 

@@ -20,8 +20,8 @@ def paired_bindings(a: Sequence[Binding], b: Sequence[Binding]) -> dict[int, int
     """From positions in A to positions in B: by name, and the rest in order if as many are left on each side."""
     pairs: dict[int, int] = {}
     free = dict(enumerate(b))
-    for position, end in enumerate(a):
-        if (found := next((at for at, other in free.items() if other.name == end.name), None)) is not None:
+    for position, binding in enumerate(a):
+        if (found := next((at for at, other in free.items() if other.name == binding.name), None)) is not None:
             pairs[position] = found
             del free[found]
     rest = [position for position in range(len(a)) if position not in pairs]
@@ -58,7 +58,7 @@ def _origin(network: Network, value: Value | None) -> str:
     if value.producer:
         slot = f", output {value.producer.outputs.index(value)}" if len(value.producer.outputs) > 1 else ""
         return _subject(value.producer) + slot
-    return next((f"input {end.name!r}" for end in network.inputs if end.value is value), "a constant")
+    return next((f"input {binding.name!r}" for binding in network.inputs if binding.value is value), "a constant")
 
 
 def _pieces(tensor: ConstTensor) -> Iterator[tuple[Array, Array]]:
@@ -133,8 +133,8 @@ class Differences:
                 self.bindings.append(Change("changed", subject, details))
             if old.value.constant and new.value.constant:
                 self.weights += _weight_change(subject, "value", old.value.constant, new.value.constant)
-        added = (end for position, end in enumerate(b) if position not in pairs.values())
-        self.bindings += [Change("added", f"{role} {end.name!r}", [str(end.info)]) for end in added]
+        added = (binding for position, binding in enumerate(b) if position not in pairs.values())
+        self.bindings += [Change("added", f"{role} {binding.name!r}", [str(binding.info)]) for binding in added]
 
     def _compare_layers(self, old: Layer, new: Layer) -> None:
         if not (details := _changed("kind", old.kind, new.kind)):

@@ -31,7 +31,7 @@ class Side:
 
     def __init__(self, network: Network, input_labels: list[str]) -> None:
         self.network = network
-        self.fingerprints = {end.value: _digest(label) for end, label in zip(network.inputs, input_labels)}
+        self.fingerprints = {binding.value: _digest(label) for binding, label in zip(network.inputs, input_labels)}
         for value in network.constants():
             assert value.constant
             self.fingerprints[value] = _digest(value.info, weights_digest([value.constant]))

@@ -25,15 +25,15 @@ def _are_alike(old: Binding, new: Binding) -> bool:
 def _feeders(a: Network, b: Network) -> list[Binding]:
     """For each input of B, the input of A whose values it gets."""
     positions = {in_b: in_a for in_a, in_b in paired_bindings(a.inputs, b.inputs).items()}
-    for position, end in enumerate(b.inputs):
-        if position not in positions or not _are_alike(a.inputs[positions[position]], end):
-            raise _CannotCompareError(f"A has no input like B's {end.name!r} of shape {list(end.info.shape)}")
+    for position, binding in enumerate(b.inputs):
+        if position not in positions or not _are_alike(a.inputs[positions[position]], binding):
+            raise _CannotCompareError(f"A has no input like B's {binding.name!r} of shape {list(binding.info.shape)}")
     return [a.inputs[positions[position]] for position in range(len(b.inputs))]
 
 
 def _fed(array: Array, old: Binding, new: Binding, notes: list[str]) -> Array:
     """The same real values, where the two inputs are quantised differently."""
-    theirs, ours = (end.info.quantization if end.info.is_scaled else None for end in (old, new))
+    theirs, ours = (binding.info.quantization if binding.info.is_scaled else None for binding in (old, new))
     if theirs != ours or (ours and old.info.data_type is not new.info.data_type):
         array = real_values(old.info, array)
     try:
@@ -66,7 +66,7 @@ def _measure_outputs(a: Network, b: Network, samples: Samples, comparison: Compa
     first, second, differing = Interpreter(a), Interpreter(b), set()
     for index, sample in enumerate(samples):
         progress("comparing", index, len(samples))
-        wanted = first.run([sample[end.name] for end in a.inputs])
+        wanted = first.run([sample[binding.name] for binding in a.inputs])
         found = second.run([_fed(sample[old.name], old, new, comparison.notes) for old, new in zip(feeders, b.inputs)])
         for (in_a, in_b), tally in tallies.items():
             gap = _gap(wanted[in_a], found[in_b], a.outputs[in_a], b.outputs[in_b])

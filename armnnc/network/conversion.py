@@ -150,7 +150,9 @@ def check_record(network: Network) -> None:
     version = network.conversion.get("version", 1)
     require(version in range(1, NEWEST_VERSION + 1), f"it has version {version!r:.20}, which needs a later armnnc")
     record = ConversionRecord.of(network)
-    inputs, outputs = ({end.name: end.value for end in ends} for ends in (network.inputs, network.outputs))
+    inputs, outputs = (
+        {binding.name: binding.value for binding in bindings} for bindings in (network.inputs, network.outputs)
+    )
     for stored in record.set_inputs.values():
         require(stored.array().dtype.kind in "fiub", "a fixed input holds no numbers")
     for name, (axis, count) in record.padded_outputs.items():

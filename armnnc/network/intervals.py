@@ -73,7 +73,9 @@ def as_remainder(value: Value) -> Remainder | None:
     if not (value.data_type.is_wide_integer and (difference := _operands_if(value, BinaryOperation.Sub))):
         return None
     x, factors = difference[0], _operands_if(difference[1], BinaryOperation.Mul)
-    for quotient, y in (factors, factors[::-1]) if factors else ():
+    if not factors:
+        return None
+    for quotient, y in (factors, factors[::-1]):
         if _operands_if(quotient, BinaryOperation.Div, BinaryOperation.FloorDiv) == (x, y):
             return Remainder(x, y, quotient.made_by == nn.ElementwiseBinaryDescriptor(BinaryOperation.FloorDiv))
     return None

@@ -7,12 +7,12 @@ from dataclasses import field
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.options.flags import Group, flags_of, group
-from armnnc.options.model import ParseOptions, Precision
+from armnnc.options.model import ParseOptions, PrecisionOptions
 from armnnc.options.verification import Acceptance, VerifyOptions
 
 
 @group
-class Options(Acceptance, Precision, ParseOptions):
+class Options(Acceptance, PrecisionOptions, ParseOptions):
     verification: VerifyOptions = field(default_factory=VerifyOptions)
     # Hashing large files takes longer than converting them, so it is left out where nobody sees the report.
     provenance: bool = True

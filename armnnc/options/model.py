@@ -18,12 +18,12 @@ _precision = partial(flag, panel="Precision")
 
 
 @group
-class Signature(Group):
+class SignatureOptions(Group):
     signature: str | None = _shaping(None, "--signature NAME", "The TfLite signature, or the subgraph's number.")
 
 
 @group
-class Sizes(Signature):
+class SizeOptions(SignatureOptions):
     shapes: Mapping[str | int, Sequence[int]] = flag(
         {},
         "--shape -s NAME=1,3,224,224",
@@ -45,7 +45,7 @@ class Cuts(Group):
 
 
 @group
-class Shaping(Cuts, Sizes):
+class Shaping(Cuts, SizeOptions):
     expose_state: bool | None = _shaping(
         None, "--expose-state", "Pass a TfLite model's state through extra inputs and outputs. This is the default."
     )
@@ -91,7 +91,7 @@ class Shaping(Cuts, Sizes):
 
 
 @group
-class Backend(Group):
+class BackendOptions(Group):
     backend: str | None = _device(
         None,
         "--backend NAME",
@@ -105,7 +105,7 @@ class Backend(Group):
 
 
 @group
-class Device(Backend):
+class DeviceOptions(BackendOptions):
     target: str = _device(DEFAULT_RELEASE, "--target RELEASE", "The oldest Arm NN to run on: 20.08, 23.08 or 24.05.")
 
     def __post_init__(self) -> None:
@@ -115,7 +115,7 @@ class Device(Backend):
 
 
 @group
-class ParseOptions(Device, Shaping):
+class ParseOptions(DeviceOptions, Shaping):
     """All that the parsers need."""
 
 
@@ -134,7 +134,7 @@ class AccuracyFloor(Group):
 
 
 @group
-class Precision(AccuracyFloor):
+class PrecisionOptions(AccuracyFloor):
     fp16: bool = _precision(
         False, "--fp16", "Store and compute in float16 where --data or --range shows that to be safe."
     )

@@ -25,7 +25,12 @@ def inputs_behind(values: Iterable[Value], inputs: Sequence[Binding]) -> list[Bi
 def set_advice(deciding: Iterable[Value], inputs: Sequence[Binding]) -> str:
     """For values that had to be known at conversion time."""
     causes = [inputs_behind([value], inputs) for value in deciding]
-    small = {end.name: None for ends in causes if all(end.value.size <= _SMALL for end in ends) for end in ends}
+    small = {
+        binding.name: None
+        for bindings in causes
+        if all(binding.value.size <= _SMALL for binding in bindings)
+        for binding in bindings
+    }
     flags = " ".join(f"--set {shlex.quote(f'{name}=VALUE')}" for name in small)
     return f"If an input is always the same, {flags} fixes it." if small else ""
 

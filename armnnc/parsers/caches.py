@@ -84,7 +84,7 @@ def caches_to_shorten(
     scope: Scope, choice: bool | Mapping[str, str], keys: Mapping[str, str], outputs: Mapping[str, Value]
 ) -> dict[str, str]:
     """The input for each output that is to take its shape. Notes how to loop, or that it cannot be done."""
-    draft, inputs = scope.b.draft, {end.name: end.value for end in scope.b.draft.network.inputs}
+    draft, inputs = scope.b.draft, {binding.name: binding.value for binding in scope.b.draft.network.inputs}
     pairs = _chosen_pairs(_by_binding(choice, scope.graph, [*inputs, *outputs]), inputs, outputs)
     in_place = _filled_from_the_start(scope.graph, keys)
     grown = {

@@ -15,8 +15,7 @@ from armnnc.network.tensor import Shape
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
 from armnnc.parsers.bindings import StaticShapes, note_doubles, note_left_out, static_shapes
-from armnnc.parsers.ends import Ends, unique_ids
-from armnnc.parsers.ends import find_tensor as find_tensor
+from armnnc.parsers.bound_tensors import BoundTensors, unique_ids
 from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.padded.selection import Place, Selection
 from armnnc.parsers.registry import NotConstantError
@@ -36,10 +35,11 @@ class Driver:
     """One conversion."""
 
     def __init__(self, graph: Lowerable, options: ParseOptions) -> None:
-        self.graph, self.options, self._ends = graph, options, Ends(graph, options)
-        self._shapes = self._ends.by_input(options.shapes)
+        self.graph, self.options, self._tensors = graph, options, BoundTensors(graph, options)
+        self._shapes = self._tensors.by_input(options.shapes)
         self._fixed = {
-            name: fixed_inputs.array_of(name, value) for name, value in self._ends.by_input(options.set_inputs).items()
+            name: fixed_inputs.array_of(name, value)
+            for name, value in self._tensors.by_input(options.set_inputs).items()
         }
 
     def run(self) -> Draft:
@@ -51,9 +51,9 @@ class Driver:
         options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
         self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
-        read = tensors_read(self._ends.nodes, self._ends.outputs.values())
+        read = tensors_read(self._tensors.nodes, self._tensors.outputs.values())
         self.scope = Scope(Conversion(b, self.state, selection, options.backend, options.max_rows), self.graph, read)
-        if not self._ends.outputs:
+        if not self._tensors.outputs:
             raise UnsupportedModelError("the model has no outputs")
         self._blockers: list[Blocker] = []
         self._blocked: list[Node] = []
@@ -65,13 +65,13 @@ class Driver:
         if options.signature_names and not any(self.graph.signature()):
             b.draft.note("warning", "the model has no signature, so the bindings keep the names of its tensors")
         self._add_inputs()
-        for node in self._ends.nodes:
+        for node in self._tensors.nodes:
             self._lower(node)
         if self._blockers:
             raise UnsupportedModelError(self._blockers, self._advice())
-        add_outputs(self.scope, self._ends.outputs, options)
+        add_outputs(self.scope, self._tensors.outputs, options)
         self.state.finish(b)
-        self._ends.record(b.draft.network, self._bound)
+        self._tensors.record(b.draft.network, self._bound)
         return b.draft
 
     def _cut_port(self, key: str) -> Port:
@@ -103,19 +103,19 @@ class Driver:
             elif shape := fixed_inputs.implied_shape(ports[name], array):
                 shapes[name] = shape
         # Options may still name the symbols that a cut has removed.
-        is_whole = all(key in self._ends.inputs.values() for key in self.graph.inputs)
+        is_whole = all(key in self._tensors.inputs.values() for key in self.graph.inputs)
         symbols = {size for port in ports.values() for size in port.shape or ()}
         dims = {name: size for name, size in self.options.dims.items() if name in symbols or is_whole}
         try:
             return static_shapes(self.scope.b.draft, list(ports.values()), {**shapes, **self._shapes}, dims)
         except UnsupportedModelError as error:
-            self._tainted.update(self._ends.inputs.values())
-            for node in self._ends.nodes:
+            self._tainted.update(self._tensors.inputs.values())
+            for node in self._tensors.nodes:
                 self._lower(node)
             raise UnsupportedModelError([*error.blockers, *self._blockers], error.advice) from None
 
     def _add_inputs(self) -> None:
-        graph, b, keys = self.graph, self.scope.b, self._ends.inputs
+        graph, b, keys = self.graph, self.scope.b, self._tensors.inputs
         self.ports = ports = {
             name: (graph.port(key) if key in graph.inputs else self._cut_port(key))._replace(name=name)
             for name, key in keys.items()
@@ -134,7 +134,7 @@ class Driver:
 
     def _add_input(self, port: Port, shape: Shape, binding_id: int | None) -> None:
         """Without an id, the input is empty or fixed, and becomes a constant."""
-        b, key = self.scope.b, self._ends.inputs[port.name]
+        b, key = self.scope.b, self._tensors.inputs[port.name]
         info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
         if info is None or not _fits_arm_nn(info):
             too_large = f"shape {list(shape)} is negative or too large for Arm NN"
@@ -152,7 +152,7 @@ class Driver:
 
     def _fixed_value(self, name: str, info: TensorInfo) -> Value:
         b, array = self.scope.b, fixed_inputs.fitted(name, info, self._fixed[name])
-        fixed_inputs.record(b.draft.network, self._ends.inputs[name], array)
+        fixed_inputs.record(b.draft.network, self._tensors.inputs[name], array)
         shown = f"{array.flat[0]!s}" if self._fixed[name].size == 1 else f"the given {list(array.shape)} values"
         b.draft.note("note", f"input {name!r} is fixed at {shown}, and is no input of the file")
         return b.constant(array, info.data_type, info.quantization)
@@ -185,18 +185,20 @@ class Driver:
             return str(error)
         self.scope.conversion.undecided.append(error.value)
         self._lacks_room |= isinstance(error, UnboundedLengthError)
-        names = [repr(end.name) for end in advice.inputs_behind([error.value], self.scope.b.draft.network.inputs)]
+        names = [
+            repr(binding.name) for binding in advice.inputs_behind([error.value], self.scope.b.draft.network.inputs)
+        ]
         return f"{error}, but depends on input {', '.join(names)}" if names else str(error)
 
     def _advice(self) -> str:
-        scope, ends = self.scope, self._ends
+        scope, tensors = self.scope, self._tensors
         fixing = advice.set_advice(scope.conversion.undecided, scope.b.draft.network.inputs)
         cutting = advice.cut_advice(
-            ends.nodes,
+            tensors.nodes,
             self._blocked,
             self._tainted,
             scope.values,
-            ends.outputs.values(),
-            inputs_are_sound=self._tainted.isdisjoint(ends.inputs.values()),
+            tensors.outputs.values(),
+            inputs_are_sound=self._tainted.isdisjoint(tensors.inputs.values()),
         )
         return " ".join(filter(None, (fixing, advice.ROOM if self._lacks_room else cutting)))

@@ -40,7 +40,7 @@ def _refuse_wrong_guesses(driver: Driver) -> None:
     padded = ConversionRecord.of(network).padded_outputs
     lists = {*padded, *(count for _, count in padded.values())}
     if mixing.mixes_items(
-        network, guessed, quantizers, (end.value for end in network.outputs if end.name not in lists)
+        network, guessed, quantizers, (binding.value for binding in network.outputs if binding.name not in lists)
     ):
         raise refusal_to_guess(list(driver.ports.values()), driver.chosen)
 

@@ -10,7 +10,7 @@ from armnnc.network.graph import Origin
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import caches
 from armnnc.parsers.bindings import note_doubles, note_left_out, unique_names
-from armnnc.parsers.ends import unique_ids
+from armnnc.parsers.bound_tensors import unique_ids
 from armnnc.parsers.padded.lengths import computed, highest, is_predicted, larger, smaller
 from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.scope import Scope
@@ -62,8 +62,8 @@ def _without_empty_ones(scope: Scope, keys: Mapping[str, str]) -> dict[str, str]
 
 def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> None:
     lengths = {name: list(open_axes(value).values()) for name, value in values.items() if open_axes(value)}
-    for name in (name for name, sizes in lengths.items() if len(sizes) > 1):
-        raise UnsupportedModelError([Blocker(f"output {name!r}", "more than one of its sizes depends on the data")])
+    if names := [name for name, sizes in lengths.items() if len(sizes) > 1]:
+        raise UnsupportedModelError([Blocker(f"output {names[0]!r}", "more than one of its sizes depends on the data")])
     if lengths and max_rows is None:
         most = max(highest(sizes[0]) for sizes in lengths.values())
         raise UnsupportedModelError(

@@ -32,13 +32,15 @@ Axes = Mapping[str, int]
 
 def _real_outputs(network: Network, sample: Sample) -> list[Array]:
     outputs = DraftEvaluator(network).outputs_from({value: sample[name] for name, _, value in network.inputs})
-    return [np.nan_to_num(decode(end.info, array)).astype(float) for end, array in zip(network.outputs, outputs)]
+    return [
+        np.nan_to_num(decode(binding.info, array)).astype(float) for binding, array in zip(network.outputs, outputs)
+    ]
 
 
 def _masks(network: Network, caches: Axes, declared: Mapping[str, Sequence[Dimension]]) -> Axes:
     """The other inputs whose length follows the caches'."""
     past, axis = next(iter(caches.items()))
-    shapes = {end.name: end.info.shape for end in network.inputs}
+    shapes = {binding.name: binding.info.shape for binding in network.inputs}
     record = ConversionRecord.of(network)
     total, symbol = shapes[past][axis] + (record.cache_shift or 0), declared[past][axis]
     return {
@@ -75,7 +77,7 @@ class _Trial:
 
     def __init__(self, network: Network, short: Network | None, caches: Axes, masks: Axes, unfilled: int) -> None:
         self._network, self._short, self._caches, self._masks, self._unfilled = network, short, caches, masks, unfilled
-        self._bindings = {end.name: end for end in network.inputs}
+        self._bindings = {binding.name: binding for binding in network.inputs}
 
     def _with_fronts(self, sample: Sample, axes: Axes, count: int, number: float) -> Sample:
         changed = {
@@ -125,7 +127,7 @@ def refuse_if_unfilled_is_seen(
     caches = {name: axis for name, axis in caches.items() if isinstance(declared[name][axis], str)}
     if not caches:
         return
-    masks, shapes = _masks(network, caches, declared), {end.name: end.info.shape for end in network.inputs}
+    masks, shapes = _masks(network, caches, declared), {binding.name: binding.info.shape for binding in network.inputs}
     length = min(shapes[name][axis] for name, axis in caches.items())
     unfilled = max(length - 1, 1)
     shortened = {

@@ -29,7 +29,7 @@ class Interpreter(Evaluator):
             require(uses[binding.value], f"input {binding.name!r} reaches no output, so Arm NN fails when it is fed")
         for layer in live.layers:
             with blaming(layer):
-                for rule in CPU_REF.broken_rules(layer):
+                if rule := next(iter(CPU_REF.broken_rules(layer)), None):
                     raise NetworkError(f"{rule.sentence} (it takes {', '.join(str(v.info) for v in layer.inputs)})")
                 self._faults.reject_unpredictable(layer)
                 require(all(v.info.num_bytes <= MAX_TENSOR_BYTES for v in layer.outputs), "a tensor exceeds 4 GiB")

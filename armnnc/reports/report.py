@@ -107,14 +107,14 @@ def describe_bindings(network: Network, role: Literal["inputs", "outputs"]) -> l
     return [
         BindingRecord(
             position,
-            end.name,
-            end.id,
-            **describe_tensor(end.info),
-            signature_name=signature.get(end.name),
-            pixels=_describe_pixels(pixels.get(end.name)),
-            fed_to=fed_to.get(end.name),
+            binding.name,
+            binding.id,
+            **describe_tensor(binding.info),
+            signature_name=signature.get(binding.name),
+            pixels=_describe_pixels(pixels.get(binding.name)),
+            fed_to=fed_to.get(binding.name),
         )
-        for position, end in enumerate(getattr(network, role))
+        for position, binding in enumerate(getattr(network, role))
     ]
 
 
@@ -158,7 +158,7 @@ class Report:
 
     @property
     def has_signature_names(self) -> bool:
-        return any(end.signature_name not in (None, end.name) for end in self.inputs + self.outputs)
+        return any(binding.signature_name not in (None, binding.name) for binding in self.inputs + self.outputs)
 
     @property
     def source_bytes(self) -> int:

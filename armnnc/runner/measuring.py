@@ -160,7 +160,7 @@ def cost(file: PathLike, backend: str, inputs: Sequence[Array] | None = None) ->
 
     network = read_network(content := map_file(Path(file)))
     if inputs is None:
-        inputs = [np.zeros(end.info.shape, end.info.data_type.dtype) for end in network.inputs]
+        inputs = [np.zeros(binding.info.shape, binding.info.data_type.dtype) for binding in network.inputs]
     with Profiler(debian_runner(backend), RunnerOptions(backends=(backend,), timeout=3600)) as profiler:
         measured = profiler.measure(content, network, inputs)
     kinds: Counter[str] = Counter()

@@ -29,7 +29,9 @@ def _table_sizes(network: Network) -> dict[Value, int]:
         limits = dict.fromkeys(layer.inputs, sizes[layer.outputs[0]]) if layer.outputs[0] in sizes else {}
         if isinstance(layer.descriptor, nn.GatherDescriptor | nn.GatherNdDescriptor):
             limits = {layer.inputs[1]: layer.inputs[0].shape[getattr(layer.descriptor, "axis", 0)]}
-        for value, size in limits.items() if not isinstance(layer.descriptor, nn.ArgMinMaxDescriptor) else ():
+        if isinstance(layer.descriptor, nn.ArgMinMaxDescriptor):
+            continue
+        for value, size in limits.items():
             sizes[value] = min(size, sizes.get(value, size))
     return sizes
 
@@ -91,12 +93,16 @@ class GeneratedSamples(Samples):
             yield from self._attempts(len(self), smooth=False, widening=_WIDENING)
 
     def extremes(self) -> Iterator[Sample]:
-        limited = [end for end in self._inputs if end.name in self._stated and end.value.data_type.is_float]
+        limited = [
+            binding for binding in self._inputs if binding.name in self._stated and binding.value.data_type.is_float
+        ]
+        if not limited:
+            return
         rng = np.random.default_rng(self._options.seed)
-        for share_of_highest in (0, 0.5, 1) if limited else ():
+        for share_of_highest in (0, 0.5, 1):
             yield self[0] | {
-                end.name: self._drawn(end, 1.0 * (rng.random(end.info.shape) < share_of_highest), None, 1)
-                for end in limited
+                binding.name: self._drawn(binding, 1.0 * (rng.random(binding.info.shape) < share_of_highest), None, 1)
+                for binding in limited
             }
 
     def _attempts(self, index: int, *, smooth: bool, widening: float) -> Iterator[Sample]:

@@ -27,5 +27,5 @@ def find_by_name(name: str | int, names: Sequence[str], what: str) -> int:
 
 def signature_aliases(network: Network) -> dict[str, str]:
     """The input for each further name that a TfLite signature has for one."""
-    names, signature = {end.name for end in network.inputs}, ConversionRecord.of(network).signature_names.inputs
+    names, signature = {binding.name for binding in network.inputs}, ConversionRecord.of(network).signature_names.inputs
     return {alias: name for name, alias in signature.items() if alias not in names}

@@ -49,7 +49,11 @@ class Sampling:
 
     def __init__(self, pairing: Pairing, process: SourceProcess, options: VerifyOptions, standards: Standards) -> None:
         self._pairing, self._process, self._standards = pairing, process, standards
-        inputs = [_as_the_source_takes(pairing, end) for end in pairing.network.inputs if end.name in pairing.inputs]
+        inputs = [
+            _as_the_source_takes(pairing, binding)
+            for binding in pairing.network.inputs
+            if binding.name in pairing.inputs
+        ]
         generated = max(options.samples, MOST_FRAMES) if pairing.state else options.samples
         tokens = token_sequences(pairing.network, options)
         self._samples = tokens or samples_for(pairing.network, replace(options, samples=generated), inputs)
@@ -99,7 +103,9 @@ class Sampling:
             if problem := pairing.departures.misfit(run.tensors):
                 raise MismatchError(problem)
             given: Tensors = {
-                end.value: run.sample[end.name] for end in pairing.network.inputs if end.name in run.sample
+                binding.value: run.sample[binding.name]
+                for binding in pairing.network.inputs
+                if binding.name in run.sample
             }
             trial = Trial(
                 pairing, self._standards, regions, given | state.of_source, state.of_file, run.tensors, is_wide=is_wide

@@ -22,9 +22,9 @@ def initial_state(pairing: Pairing, cuts: Cuts) -> Tensors:
         return {}
     graph, departures = pairing.graph, pairing.departures
     shapes: dict[str | int, Any] = {
-        graph.port(pairing.inputs[end.name]).name: pairing.source_shape(end)
-        for end in pairing.network.inputs
-        if pairing.inputs.get(end.name) not in (None, *departures.random)
+        graph.port(pairing.inputs[binding.name]).name: pairing.source_shape(binding)
+        for binding in pairing.network.inputs
+        if pairing.inputs.get(binding.name) not in (None, *departures.random)
     }
     fixed: dict[str | int, Any] = {graph.port(key).name: array for key, array in departures.fixed.items()}
     options = ParseOptions(

@@ -195,7 +195,7 @@ def test_inspect(sample, tmp_path):
     found = json.loads(command("inspect", sample, "--json").stdout)
     assert found["multiply_accumulates"] == 6 * 6 * 8 * 9 + 72 * 10
     assert found["weight_bytes"] in (792 + 18 * 4, 810 * 4, 810 * 4 + 3 * 8)
-    assert [end["name"] for end in found["inputs"] + found["outputs"]] == ["image", "digit"]
+    assert [binding["name"] for binding in found["inputs"] + found["outputs"]] == ["image", "digit"]
     pool = next(layer for layer in found["layers"] if "pool" in layer["operator"].lower())
     assert np.prod(pool["outputs"][0]["shape"]) == 72
     assert {2, (2, 2)} & {tuple(value) if isinstance(value, list) else value for value in pool["descriptor"].values()}
@@ -235,7 +235,7 @@ def test_check_and_backend_name_the_layer_the_rule_and_the_way_out(tmp_path):
 def test_arms_flags(flags, tmp_path):
     done = command("-f", "onnx-binary", "-m", ONNX, *flags, "-p", tmp_path / "m.armnn", program="ArmnnConverter")
     assert input_shapes(tmp_path / "m.armnn") == [(3, 1, 8, 8)]
-    assert [end.name for end in armnnc.load(tmp_path / "m.armnn").outputs] == ["digit"]
+    assert [binding.name for binding in armnnc.load(tmp_path / "m.armnn").outputs] == ["digit"]
     assert done.errors.count("warning: the model has no") == 4 * ("other" in flags)
 
 

@@ -41,7 +41,11 @@ def refusal(folder, content, **options):
 @pytest.mark.parametrize(("rows", "signs", "count"), [(4, [1, -1, 1, -1, -1, 1], 3), (8, [-1] * 6, 0), (2, [1] * 6, 2)])
 def test_an_open_output_is_padded_with_zeros_and_counted(rows, signs, count, tmp_path):
     model, x = Converted(tmp_path, positive_rows(), max_rows=rows), np.outer(signs, [1, 2]) * np.arange(1, 7)[:, None]
-    assert [(end.name, end.id) for end in model.report.outputs] == [("rows", 0), ("rows:count", 1), ("rows:count_1", 2)]
+    assert [(binding.name, binding.id) for binding in model.report.outputs] == [
+        ("rows", 0),
+        ("rows:count", 1),
+        ("rows:count_1", 2),
+    ]
     padded, _, counted = model(x)
     assert counted.tolist() == [count]
     assert padded.tolist() == [*(-x[x[:, 0] > 0][:count]).tolist(), *[[0, 0]] * (rows - count)]
@@ -53,7 +57,7 @@ def test_an_int8_binding_is_padded_with_its_zero_point(tmp_path):
     model = Converted(
         tmp_path, positive_rows(), max_rows=4, int8=True, int8_bindings=True, verification=given(tmp_path, x=x)
     )
-    given_as, made_as = (end.info.quantization for end in (model.network.inputs[0], model.network.outputs[0]))
+    given_as, made_as = (binding.info.quantization for binding in (model.network.inputs[0], model.network.outputs[0]))
     assert model(np.rint(x / given_as.scale) + given_as.offset)[0][3].tolist() == [made_as.offset] * 2 != [0, 0]
 
 

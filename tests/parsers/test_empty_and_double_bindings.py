@@ -27,7 +27,7 @@ def convert(content, folder, **options):
 
 def merged(folder, later, **sizes):
     network = convert(onnx.parser.parse_model(MERGED).SerializeToString(), folder, set_inputs={"later": later}, **sizes)
-    return [end.name for end in network.inputs], [end.name for end in network.outputs]
+    return [binding.name for binding in network.inputs], [binding.name for binding in network.outputs]
 
 
 @pytest.mark.parametrize("sizes", [{"dims": {"past": 0}}, {"shapes": {"cache": (1, 0)}}])
@@ -68,7 +68,7 @@ def scaled(mean, deviation):
 )
 def test_doubles_become_float32(build, tmp_path):
     network = convert(on_doubles(build), tmp_path)
-    assert {end.info.data_type.name for end in (*network.inputs, *network.outputs)} == {"Float32"}
+    assert {binding.info.data_type.name for binding in (*network.inputs, *network.outputs)} == {"Float32"}
 
 
 def test_so_do_tflites(tmp_path):

@@ -34,7 +34,7 @@ def test_a_branch_on_a_small_input_suggests_fixing_it_and_then_folds(tmp_path):
         Converted(tmp_path, VOICE_ACTIVITY)
     for rate, width in (("16000", 8), (8000, 4)):
         model = Converted(tmp_path, VOICE_ACTIVITY, set_inputs={"sr": rate})
-        assert [(end.name, end.id) for end in model.report.inputs] == [("wave", 0)]
+        assert [(binding.name, binding.id) for binding in model.report.inputs] == [("wave", 0)]
         assert model.shapes == [[1, width]]
         assert armnnc.verify(model.source, model.file).verified
     np.savez(tmp_path / "saved.npz", sr=8000, wave=np.ones((1, 8)))
@@ -44,7 +44,10 @@ def test_a_branch_on_a_small_input_suggests_fixing_it_and_then_folds(tmp_path):
 def test_in_a_batch_a_value_goes_to_the_models_with_that_input(tmp_path):
     models = saved(tmp_path, VOICE_ACTIVITY, "voice.onnx"), saved(tmp_path, with_signature(), "sum.tflite")
     reports = batch(tmp_path, *models, "--set", "sr=8000", "--set", "b=2", "--no-verify")
-    assert [[end["name"] for end in report["inputs"]] for report in reports] == [["wave"], ["serving_default_a:0"]]
+    assert [[binding["name"] for binding in report["inputs"]] for report in reports] == [
+        ["wave"],
+        ["serving_default_a:0"],
+    ]
 
 
 def test_a_large_input_is_not_suggested(tmp_path):
@@ -106,7 +109,7 @@ def test_a_random_operator_becomes_an_input(operator, attributes, words, tmp_pat
     x = m.input("x", (2,))
     noise = m.op(operator, *([x] if operator.endswith("Like") else []), out="noise", **attributes)
     model = Converted(tmp_path, m.pack(m.op("Sub", x, noise)))
-    assert [(end.name, end.id) for end in model.report.inputs] == [("x", 0), ("noise", 1)]
+    assert [(binding.name, binding.id) for binding in model.report.inputs] == [("x", 0), ("noise", 1)]
     assert words in model.notes("note")
     assert model([5, 7], [1, 2])[0].tolist() == [4, 5]
 
@@ -141,7 +144,7 @@ def test_signature_names_are_shown_and_accepted_but_the_bindings_stay(tmp_path):
     np.savez(tmp_path / "data.npz", a=[[1, 2]], b=[[3, 5]])
     for verification in (VerifyOptions(data=tmp_path / "data.npz"), VerifyOptions(ranges={"a": (0, 9)})):
         report = Converted(tmp_path, with_signature(), verification=verification).report
-    assert [(end.name, end.signature_name) for end in report.inputs + report.outputs] == [
+    assert [(binding.name, binding.signature_name) for binding in report.inputs + report.outputs] == [
         ("serving_default_b:0", "b"),
         ("serving_default_a:0", "a"),
         ("Call:1", "sum"),
@@ -154,9 +157,11 @@ def test_signature_names_are_shown_and_accepted_but_the_bindings_stay(tmp_path):
 def test_bindings_take_the_names_and_order_of_the_signature_on_request(tmp_path):
     usual = Converted(tmp_path, with_signature()).report
     model = Converted(tmp_path, with_signature(), signature_names=True)
-    ends = model.report.inputs + model.report.outputs
-    assert [end.name for end in ends] == ["a", "b", "difference", "sum"]
-    assert {end.name: end.id for end in ends} == {end.signature_name: end.id for end in usual.inputs + usual.outputs}
+    bindings = model.report.inputs + model.report.outputs
+    assert [binding.name for binding in bindings] == ["a", "b", "difference", "sum"]
+    assert {binding.name: binding.id for binding in bindings} == {
+        binding.signature_name: binding.id for binding in usual.inputs + usual.outputs
+    }
     assert [output.tolist() for output in model([5, 7], [1, 2])] == [[[4, 5]], [[6, 9]]]
     assert armnnc.verify(model.source, model.file).verified
     assert "no signature" in Converted(tmp_path, shifted(), dims={"n": 1}, signature_names=True).notes("warning")

@@ -131,7 +131,10 @@ def test_int64_becomes_int32_with_a_note_and_constants_that_do_not_fit_are_refus
         return m.pack(m.op("Add", m.input("ids", (2,), "int64"), number))
 
     model = Converted(tmp_path, adding(2**24))
-    assert ([end.type for end in model.report.inputs + model.report.outputs], model.notes("note").count("int32")) == (
+    assert (
+        [binding.type for binding in model.report.inputs + model.report.outputs],
+        model.notes("note").count("int32"),
+    ) == (
         ["Signed32"] * 2,
         2,
     )
@@ -162,7 +165,7 @@ def test_cuts_are_verified_also_from_the_file_alone(tmp_path):
     model = Converted(
         tmp_path, ONNX.read_bytes(), cut_inputs=["features"], cut_outputs=["logits", "pooled"], dims={"batch": 2}
     )
-    assert ([(end.name, end.shape) for end in model.report.inputs], model.shapes) == (
+    assert ([(binding.name, binding.shape) for binding in model.report.inputs], model.shapes) == (
         [("features", [2, 8, 6, 6])],
         [[2, 10], [2, 8, 3, 3]],
     )

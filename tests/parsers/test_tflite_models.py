@@ -46,7 +46,7 @@ def test_binding_ids_are_those_of_arms_converter(tmp_path):
             m.index({91: results[0], 168: results[1]}.get(index, F(1)))
         return [m.op("RELU", x, out=results[0]), m.op("TANH", x, out=results[1])]
 
-    assert [end.id for end in Converted(tmp_path, built(build)).report.outputs] == [23296, 43008]
+    assert [binding.id for binding in Converted(tmp_path, built(build)).report.outputs] == [23296, 43008]
 
 
 def test_empty_and_repeated_names(tmp_path):
@@ -55,7 +55,7 @@ def test_empty_and_repeated_names(tmp_path):
         return [total, m.op("NEG", total, out=Spec(name="")), total]
 
     model = Converted(tmp_path, built(build), shapes={1: (2,)})
-    assert [end.name for end in model.report.inputs + model.report.outputs] == ["x", "x_1", "", "_1", "_2"]
+    assert [binding.name for binding in model.report.inputs + model.report.outputs] == ["x", "x_1", "", "_1", "_2"]
     assert [output.tolist() for output in model([5, 7], [1, 2])] == [[4, 5], [-4, -5], [4, 5]]
 
 

@@ -22,10 +22,14 @@ def convolved(b, x, filters, kernel=1, pad=0):
 def _results(network):
     rng = np.random.default_rng(1)
     inputs = [
-        rng.uniform(-3, 3, end.info.shape) if end.info.data_type.is_float else rng.integers(0, 128, end.info.shape)
-        for end in network.inputs
+        rng.uniform(-3, 3, binding.info.shape)
+        if binding.info.data_type.is_float
+        else rng.integers(0, 128, binding.info.shape)
+        for binding in network.inputs
     ]
-    return Interpreter(network).run([x.astype(end.info.data_type.dtype) for x, end in zip(inputs, network.inputs)])
+    return Interpreter(network).run(
+        [x.astype(binding.info.data_type.dtype) for x, binding in zip(inputs, network.inputs)]
+    )
 
 
 def rewritten(name, draft, tolerance=2e-5):

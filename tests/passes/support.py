@@ -46,5 +46,8 @@ def variants(draft):
 def computed(draft, *inputs):
     """The outputs in the reference pass, once all passes have run."""
     network = optimize(draft).network
-    arrays = [np.array(x, end.info.data_type.dtype).reshape(end.info.shape) for x, end in zip(inputs, network.inputs)]
+    arrays = [
+        np.array(x, binding.info.data_type.dtype).reshape(binding.info.shape)
+        for x, binding in zip(inputs, network.inputs)
+    ]
     return Interpreter(network).run(arrays)

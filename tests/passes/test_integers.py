@@ -113,7 +113,7 @@ def test_all_of_int32_is_exact(name, backend, tmp_path):
         results = zip(
             model.network.outputs, run_real(model.file, inputs, backend=backend), run_source(MODELS[name], inputs)
         )
-        assert [end.name for end, got, want in results if not np.array_equal(got, want)] == []
+        assert [binding.name for binding, got, want in results if not np.array_equal(got, want)] == []
 
 
 def test_whole_powers_are_exact(tmp_path):

@@ -13,7 +13,7 @@ from tests.passes.support import Sketch, after, computed, variants
 def test_int64_becomes_int32():
     b = Sketch()
     network = after("data_types", b.giving(b.add(b.input(3, data_type=I64), 1))).network
-    assert [end.info.data_type for end in network.inputs + network.outputs] == [I32, I32]
+    assert [binding.info.data_type for binding in network.inputs + network.outputs] == [I32, I32]
 
 
 def test_an_integer_transpose_goes_through_float():
@@ -70,14 +70,14 @@ def test_rank_5_is_merged_down():
 def test_a_scalar_gets_one_axis():
     b = Sketch()
     network = after("ranks", b.giving(b.neg(b.input()))).network
-    assert [end.info.shape for end in network.inputs + network.outputs] == [(1,), (1,)]
+    assert [binding.info.shape for binding in network.inputs + network.outputs] == [(1,), (1,)]
 
 
 def test_an_unused_input_is_tied_to_an_output():
     b = Sketch()
     used, unused = b.input(3), b.input(2)
     draft = after("unused_inputs", b.giving(b.neg(used)))
-    assert all(draft.network.uses()[end.value] for end in draft.network.inputs)
+    assert all(draft.network.uses()[binding.value] for binding in draft.network.inputs)
     assert unused.shape == draft.network.inputs[1].info.shape
     np.testing.assert_array_equal(computed(draft, [1, 2, 3], [np.nan, 9])[0], [-1, -2, -3])
 

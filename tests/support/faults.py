@@ -19,7 +19,7 @@ def drawn(network):
 
 def by_the_definitions(network, inputs):
     """Layer by layer, with none of CpuRef's faults."""
-    held = {end.value: nn.Tensor(end.info, array) for end, array in zip(network.inputs, inputs)}
+    held = {binding.value: nn.Tensor(binding.info, array) for binding, array in zip(network.inputs, inputs)}
     for layer in network.layers:
         operands = [value.constant or held[value] for value in layer.inputs]
         results = evaluate(layer.descriptor, operands, [value.info for value in layer.outputs])

@@ -47,9 +47,9 @@ def run_source(content, inputs):
             return invoke(litert(content, delegates=True), inputs)
     session = onnx_session(content)
     feeds = {
-        end.name: np.asarray(array, np.int64 if end.type == "tensor(int64)" else None).reshape(
-            array.shape if end.shape else ()
+        binding.name: np.asarray(array, np.int64 if binding.type == "tensor(int64)" else None).reshape(
+            array.shape if binding.shape else ()
         )
-        for end, array in zip(session.get_inputs(), inputs, strict=True)
+        for binding, array in zip(session.get_inputs(), inputs, strict=True)
     }
     return session.run(None, feeds)

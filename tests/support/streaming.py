@@ -83,7 +83,9 @@ def logits_of_the_source(tokens, window=None):
     caches = [np.zeros((1, 0, WIDTH), np.float32)] * len(CACHES)
     for position, token in enumerate(tokens):
         inputs = [np.array([[token]]), np.ones((1, caches[0].shape[1] + 1), np.int64), np.array([[position]]), *caches]
-        logits, *caches = session.run(None, {end.name: array for end, array in zip(session.get_inputs(), inputs)})
+        logits, *caches = session.run(
+            None, {binding.name: array for binding, array in zip(session.get_inputs(), inputs)}
+        )
         caches = [cache[:, -window:] if window else cache for cache in caches]
         found.append(logits.ravel())
     return np.stack(found)

@@ -1,4 +1,4 @@
-"""What `check`, `verify` and the reference pass make of faulty forms that conversion does not steer round."""
+"""What `check`, `verify` and the reference pass make of faulty forms that conversion does not work around."""
 
 from dataclasses import replace
 

@@ -25,7 +25,7 @@ def _pack_onnx(graph: Graph) -> bytes:
 
 def _start_onnx(content: bytes, reference: bool = False):
     session = onnx_session(content)
-    names = [end.name for end in session.get_inputs()]
+    names = [binding.name for binding in session.get_inputs()]
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 

@@ -10,7 +10,7 @@ from armnnc.cli.delivery import Delivery
 from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import results
 from armnnc.options.conversion import Options
-from armnnc.options.model import ParseOptions, Precision
+from armnnc.options.model import ParseOptions, PrecisionOptions
 from armnnc.options.verification import SampleOptions
 
 EXAMPLES = ("armnnc check model.onnx --backend GpuAcc",)
@@ -19,7 +19,7 @@ EXAMPLES = ("armnnc check model.onnx --backend GpuAcc",)
 def check(
     model: Annotated[str, Argument(metavar="MODEL_OR_FILE", help="A TfLite, ONNX or .armnn file.")],
     parsing: ParseOptions,
-    precision: Precision,
+    precision: PrecisionOptions,
     samples: SampleOptions,
     delivery: Delivery,
 ) -> None:

@@ -15,7 +15,7 @@ from armnnc.errors import UsageError
 from armnnc.files import STANDARD_STREAM
 from armnnc.options.conversion import Options
 from armnnc.options.flags import Group, flag, group
-from armnnc.options.model import ParseOptions, Precision
+from armnnc.options.model import ParseOptions, PrecisionOptions
 from armnnc.options.verification import Acceptance, VerifyOptions
 
 EXAMPLES = (
@@ -78,7 +78,7 @@ def convert(
         ),
     ] = None,
     parsing: ParseOptions,
-    precision: Precision,
+    precision: PrecisionOptions,
     verification: VerifyOptions,
     acceptance: Acceptance,
     batches: Batches,

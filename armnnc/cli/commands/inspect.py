@@ -8,14 +8,14 @@ from armnnc.cli import summaries
 from armnnc.cli.delivery import AsJson
 from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import results
-from armnnc.options.model import Sizes
+from armnnc.options.model import SizeOptions
 
 EXAMPLES = ("armnnc inspect model.armnn --json | jq .operator_counts",)
 
 
 def inspect(
     file: Annotated[str, Argument(metavar="FILE", help="A TfLite, ONNX or .armnn file.")],
-    sizes: Sizes,
+    sizes: SizeOptions,
     told: AsJson,
 ) -> None:
     """Show a model's bindings, layers, weights and cost."""

@@ -8,7 +8,7 @@ from armnnc.cli.delivery import Delivery
 from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import Terminal, messages, results
 from armnnc.files import write_file
-from armnnc.options.model import Signature
+from armnnc.options.model import SignatureOptions
 from armnnc.options.text import parse_names
 from armnnc.options.verification import RunnerModes, SampleOptions
 
@@ -55,7 +55,7 @@ def profile(
         str | None, Option("--source", metavar="MODEL", help="The source model, to name each layer's node.")
     ] = None,
     *,
-    signature: Signature,
+    signature: SignatureOptions,
     modes: RunnerModes,
     samples: SampleOptions,
     delivery: Delivery,

@@ -7,7 +7,7 @@ from typer import Argument
 from armnnc.cli.delivery import Delivery
 from armnnc.cli.outcomes import require_piped
 from armnnc.options.conversion import Options
-from armnnc.options.model import AccuracyFloor, Backend, Cuts
+from armnnc.options.model import AccuracyFloor, BackendOptions, Cuts
 from armnnc.options.verification import VerifyOptions
 
 EXAMPLES = ("armnnc verify model.tflite model.armnn --data photos/ --mean 127.5 --std 127.5",)
@@ -18,7 +18,7 @@ def verify(
     file: Annotated[
         str, Argument(metavar="FILE.armnn", help="The converted file, from armnnc or from Arm's converter.")
     ],
-    backend: Backend,
+    backend: BackendOptions,
     cuts: Cuts,
     floor: AccuracyFloor,
     verification: VerifyOptions,

@@ -50,8 +50,10 @@ class DeclaredGraph(Graph):
         if isinstance(proto, onnx.GraphProto):
             self._initializers |= {text_of(tensor.name): tensor for tensor in proto.initializer}
             self._initializers |= {text_of(tensor.values.name): tensor for tensor in proto.sparse_initializer}
-            self.inputs = [text_of(end.name) for end in proto.input if text_of(end.name) not in self._initializers]
-            self.outputs = [text_of(end.name) for end in proto.output]
+            self.inputs = [
+                text_of(binding.name) for binding in proto.input if text_of(binding.name) not in self._initializers
+            ]
+            self.outputs = [text_of(binding.name) for binding in proto.output]
         else:
             self.inputs, self.outputs = list(map(text_of, proto.input)), list(map(text_of, proto.output))
         check_node_count(len(proto.node))

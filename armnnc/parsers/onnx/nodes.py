@@ -36,7 +36,7 @@ def captured_names(node: onnx.NodeProto) -> tuple[str, ...]:
     graphs = [graph for each in nodes for graph in subgraphs_of(each)]
     read = [
         *(name for each in nodes[1:] for name in each.input),
-        *(end.name for graph in graphs for end in graph.output),
+        *(binding.name for graph in graphs for binding in graph.output),
     ]
     defined = {"", *(name for each in nodes[1:] for name in each.output)}
     defined |= {entry.name for graph in graphs for entry in (*graph.input, *graph.initializer)}

@@ -68,7 +68,7 @@ def non_max_suppression(
         low, high = b.sub(centres, b.linear(sides, 0.5)), b.add(centres, b.linear(sides, 0.5))
     else:
         low, high = suppression.ordered_corners(b, boxes)
-    rule = suppression.Rule(iou_threshold or b.constant(0.0), score_threshold)
+    rule = suppression.Criteria(iou_threshold or b.constant(0.0), score_threshold)
     selection = node.scope.conversion.selection
     most = min(max_output_boxes_per_class, scores.shape[2])
     rounds = selection.rounds(node.node, most)

@@ -53,7 +53,7 @@ class Selection:
         }
 
     def suppress(
-        self, low: Value, high: Value, scores: Value, rule: suppression.Rule, rounds: int, real: Value | None = None
+        self, low: Value, high: Value, scores: Value, rule: suppression.Criteria, rounds: int, real: Value | None = None
     ) -> suppression.Picks:
         b, boxes = self._b, scores.shape[2]
         require(low.data_type is scores.data_type is F32, "the boxes and the scores must be floats")

@@ -96,7 +96,7 @@ def _in_plain_layers(
     scores = b.slice(scores, 2, -layer.num_classes)
     # A score that equals the threshold passes. Devices may flush the number just below 0 to 0.
     below = np.nextafter(np.float32(layer.nms_score_threshold or -1e-37), np.float32(-np.inf))
-    rule = suppression.Rule(b.constant(layer.nms_iou_threshold), b.constant(below))
+    rule = suppression.Criteria(b.constant(layer.nms_iou_threshold), b.constant(below))
     if layer.use_regular_nms:
         rounds = min(layer.detections_per_class, layer.max_detections, count)
         picks = selection.suppress(low, high, b.move_axis(scores, 2, 1), rule, rounds)

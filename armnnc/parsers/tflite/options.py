@@ -19,7 +19,7 @@ _CASE_OPTIONS = 23
 _NEWER_FIELDS = {("FullyConnectedOptions", 5): "quant_spec"}
 
 
-class Options(NamedTuple):
+class OperatorOptions(NamedTuple):
     values: dict[str, Any]
     # Those that differ from their defaults; a lowering must name each of them.
     stated: tuple[str, ...]
@@ -77,7 +77,7 @@ def _defaults_and_slots(name: str) -> tuple[dict[str, Any], int]:
     return _values(name, _EMPTY_TABLE, 4), counter.slots
 
 
-def read_options(operator: Any) -> Options:
+def read_options(operator: Any) -> OperatorOptions:
     unions = (
         (BuiltinOptions, operator.BuiltinOptionsType(), operator.BuiltinOptions),
         (BuiltinOptions2, operator.BuiltinOptions2Type(), operator.BuiltinOptions2),
@@ -85,14 +85,16 @@ def read_options(operator: Any) -> Options:
     for union, number, read_table in unions:
         if number and (table := read_table()):
             if union is BuiltinOptions2 and number == _CASE_OPTIONS:
-                return Options({"branch_subgraph_indices": integers_at(table, 4)}, ())
+                return OperatorOptions({"branch_subgraph_indices": integers_at(table, 4)}, ())
             if (name := _table_names(union).get(number)) is None:
-                return Options({}, (f"table {number}",))
+                return OperatorOptions({}, (f"table {number}",))
             values, (defaults, slots) = _values(name, table.Bytes, table.Pos), _defaults_and_slots(name)
             newer = [
                 _NEWER_FIELDS.get((name, slot), f"field {slot} of {name}")
                 for slot in range(slots, slots + 4)
                 if table.Offset(4 + 2 * slot)
             ]
-            return Options(values, (*(field for field, value in values.items() if value != defaults[field]), *newer))
-    return Options({}, ())
+            return OperatorOptions(
+                values, (*(field for field, value in values.items() if value != defaults[field]), *newer)
+            )
+    return OperatorOptions({}, ())

@@ -19,7 +19,7 @@ from armnnc.limits import MAX_NODES_VISITED, MAX_SOURCE_RANK
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.data_files import DataFiles
 from armnnc.parsers.source import Node
-from armnnc.parsers.tflite.options import Options, read_options
+from armnnc.parsers.tflite.options import OperatorOptions, read_options
 from armnnc.parsers.tflite.slots import integers_at, tables_at, text_at
 from armnnc.parsers.tflite.sparsity import Sparsity, read_sparsity
 
@@ -70,7 +70,7 @@ class SourceTensor(NamedTuple):
 class Operator(NamedTuple):
     """The `raw` of a node."""
 
-    options: Options
+    options: OperatorOptions
     custom_options: bytes
     is_custom: bool
     intermediates: tuple[str, ...]

@@ -44,7 +44,7 @@ def soft_non_max_suppression(
     low, high = suppression.ordered_corners(b, b.expand_dims(b.dequantize(boxes), 0))
     # An IoU that equals the threshold suppresses too. A box's IoU with itself must, even where division is inexact.
     just_below = b.minimum(b.linear(overlap, 1 - 2.0**-24, -(2.0**-36)), 1 - 2.0**-21)
-    rule = suppression.Rule(just_below, score, sigma, repeats_empty_boxes=True)
+    rule = suppression.Criteria(just_below, score, sigma, repeats_empty_boxes=True)
     candidates = b.with_rank(b.dequantize(scores), 3)
     picks = node.scope.conversion.selection.suppress(low, high, candidates, rule, max_output_size)
     # However often an empty box is picked, there are no more picks than candidates.

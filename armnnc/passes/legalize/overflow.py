@@ -89,10 +89,15 @@ def _advice(draft: Draft, given: Mapping[Value, Interval], causes: list[Binding]
     """The largest power of two that is safe for all the inputs to blame."""
     for exponent in range(30, -1, -1):
         limits = Interval(0, 2**exponent)
-        narrowed = {end.value: given[end.value].clipped(limits) if end.value in given else limits for end in causes}
+        narrowed = {
+            binding.value: given[binding.value].clipped(limits) if binding.value in given else limits
+            for binding in causes
+        }
         if not _inexact_layers(draft, {**given, **narrowed}):
-            changed = (end for end in causes if narrowed[end.value] != given.get(end.value))
-            flags = (shlex.quote("{}={:.0f},{:.0f}".format(end.name, *narrowed[end.value])) for end in changed)
+            changed = (binding for binding in causes if narrowed[binding.value] != given.get(binding.value))
+            flags = (
+                shlex.quote("{}={:.0f},{:.0f}".format(binding.name, *narrowed[binding.value])) for binding in changed
+            )
             return "If the inputs stay within these ranges, add: " + " ".join(f"--range {flag}" for flag in flags)
     return ""
 
@@ -104,7 +109,9 @@ def refuse_overflow(draft: Draft) -> None:
     given = input_ranges(network)
     if found := _inexact_layers(draft, given):
         behind = ancestors(layer.outputs[0] for layer in found)
-        causes = [end for end in network.inputs if end.value in behind and end.value.data_type.is_wide_integer]
+        causes = [
+            binding for binding in network.inputs if binding.value in behind and binding.value.data_type.is_wide_integer
+        ]
         firsts = (layer for layer in found if not any(value.producer in found for value in layer.inputs))
         blockers = dict.fromkeys(Blocker(layer.origin.location, found[layer]) for layer in firsts)
         raise UnsupportedModelError(list(blockers), _advice(draft, given, causes))

@@ -74,8 +74,8 @@ def _spreads(probe: ProbeNetwork, given: Tensors, disturb: Disturbance) -> dict[
 
 def _disturbed_values(pairing: Pairing, probe: ProbeNetwork, *, is_dynamic: bool) -> tuple[set[Value], set[Value]]:
     """The probe's values that hold whole numbers of steps, and the floats that the source quantises at run time."""
-    ends = (binding.value for binding in probe.network.inputs)
-    stepped = {value for value in ends if value.data_type.is_quantized and value.quantization != UNSCALED}
+    inputs = (binding.value for binding in probe.network.inputs)
+    stepped = {value for value in inputs if value.data_type.is_quantized and value.quantization != UNSCALED}
     dynamic: set[Value] = set()
     for layer in probe.network.layers:
         node, graph = pairing.node_of(layer), pairing.graph

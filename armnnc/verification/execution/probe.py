@@ -23,10 +23,12 @@ class ProbeNetwork:
     ) -> None:
         self.network, self.shown = Network(), list(dict.fromkeys(shown))
         self._for_device = for_device
-        given = {value: Value(self._bound(value.info)) for value in (*(end.value for end in original.inputs), *fed)}
+        given = {
+            value: Value(self._bound(value.info)) for value in (*(binding.value for binding in original.inputs), *fed)
+        }
         # For each of the original's values, the one that later layers read, and the one that is computed.
         read = {value: self._reshaped(new, value.info) for value, new in given.items()}
-        computed = {end.value: read[end.value] for end in original.inputs}
+        computed = {binding.value: read[binding.value] for binding in original.inputs}
         for layer in original.layers:
             operands = [read.get(value, value) for value in layer.inputs]
             infos = [value.info for value in layer.outputs]

@@ -12,7 +12,7 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.source import Precision
 from armnnc.verification.pairing.regions import Region
 
-# Minus the logarithm of the chance that rounding alone leans so far. Channels are many, so each needs more.
+# Minus the logarithm of the chance that rounding alone gives such a bias. Channels are many, so each needs more.
 _TENSOR_EVIDENCE, _CHANNEL_EVIDENCE = 14.0, 24.0
 # In steps. A bias that exceeds what is explained by less than this does not matter.
 _NEGLIGIBLE = 0.1
@@ -54,15 +54,17 @@ def _weighted_bias(layer: Layer) -> Array:
 
 
 def explained_bias(value: Value, region: Region, *, accelerated: bool) -> Bias | None:
-    """None where the source's kernels can lean as far as they may err."""
+    """None where the source's kernels can be biased by as much as they may err."""
     if not 1 <= region.roundings <= 2 or region.precision > Precision.Tabulated:
         return None
     if region.pixel_drift or region.constant_step:
         return None
     layer = region.product
     if layer and region.products == region.roundings == 1 and nn.Trait.WEIGHTED in layer.traits:
-        ends = layer.inputs[0], layer.inputs[1], layer.output
-        is_native = all(end.quantization and end.data_type.is_quantized for end in ends) and ends[1].is_constant
+        tensors = layer.inputs[0], layer.inputs[1], layer.output
+        is_native = (
+            all(each.quantization and each.data_type.is_quantized for each in tensors) and tensors[1].is_constant
+        )
         if is_native and layer.output.quantization == value.quantization:
             steps = _weighted_bias(layer)
             channels_last = not is_channels_first(getattr(layer.descriptor, "data_layout", nn.DataLayout.NHWC))

@@ -73,7 +73,7 @@ def _for_floats(region: Region, standards: Standards, mode: Mode, *, half: bool)
     if tolerance.floor is not None and (region.products or region.terms > 1):
         tolerance = tolerance._replace(floor=tolerance.rtol / 2, channel_size=_CHANNEL_OF_SUMS)
     if standards.accelerated or region.products > 1:
-        tolerance = tolerance._replace(drift=0.0)  # sums that are kept in float16 do lean one way
+        tolerance = tolerance._replace(drift=0.0)  # sums that are kept in float16 are biased
     if (loss := loss_in_sum(region.terms)) > tolerance.rtol / 10:
         floor = None if tolerance.floor is None else tolerance.floor + loss
         tolerance = tolerance._replace(rtol=tolerance.rtol + loss, floor=floor, drift=0.0)

@@ -63,7 +63,9 @@ class Departures:
 
     def __init__(self, network: Network) -> None:
         self.record = record = ConversionRecord.of(network)
-        inputs, outputs = ({end.name: end.value for end in ends} for ends in (network.inputs, network.outputs))
+        inputs, outputs = (
+            {binding.name: binding.value for binding in bindings} for bindings in (network.inputs, network.outputs)
+        )
         self.fixed = {key: stored.array() for key, stored in record.set_inputs.items()}
         self.random = record.random_inputs
         self.tensors = {"input": record.tensors.inputs, "output": record.tensors.outputs}

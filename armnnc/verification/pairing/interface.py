@@ -8,7 +8,7 @@ from armnnc.network import Binding, DataType
 from armnnc.network.names import read_name
 from armnnc.network.tensor import UNSCALED
 from armnnc.options.model import Cuts
-from armnnc.parsers.driver import find_tensor
+from armnnc.parsers.bound_tensors import find_tensor
 from armnnc.parsers.source import Graph
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
 

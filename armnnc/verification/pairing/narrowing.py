@@ -39,5 +39,5 @@ def adopt_source_names(graph: Graph, network: Network) -> None:
     for layer in network.layers:
         if named := read_name(layer):
             layer.name = layer_name(original(named[0]), named[1])
-    for ends in (network.inputs, network.outputs):
-        ends[:] = [end._replace(name=original(end.name)) for end in ends]
+    for bindings in (network.inputs, network.outputs):
+        bindings[:] = [binding._replace(name=original(binding.name)) for binding in bindings]

@@ -60,11 +60,11 @@ class Pair:
 
 
 def _keys(
-    graph: Graph, bindings: Sequence[Binding], ends: Sequence[str], role: str, departures: Departures
+    graph: Graph, bindings: Sequence[Binding], bound: Sequence[str], role: str, departures: Departures
 ) -> dict[str, str]:
     """By binding name. One that is no end of the source's graph is a cut."""
     known = {key: key for key in graph.tensors()} | dict(
-        zip(unique_names([graph.port(key).name for key in ends]), ends)
+        zip(unique_names([graph.port(key).name for key in bound]), bound)
     )
     known |= {name: key for name, key in departures.tensors[role].items() if key in known.values()}
     found: dict[str, str] = {}
@@ -101,7 +101,7 @@ class Pairing:
         self.has_float16 = any(value.data_type is DataType.Float16 for layer in self.layers for value in layer.outputs)
         # Whether the file is an int8 or float16 form of a float32 source.
         self.is_narrow = self.is_requantized or (self.has_float16 and computes_in_float32(graph, self.nodes))
-        self._known = {"", *graph.tensors(), *(end.name for end in (*network.inputs, *network.outputs))}
+        self._known = {"", *graph.tensors(), *(binding.name for binding in (*network.inputs, *network.outputs))}
         self._by_position = {node.position: node for node in self.nodes}
         self.pairs: dict[Value, list[Pair]] = {}
         self._pair_named_layers()
@@ -117,8 +117,16 @@ class Pairing:
         return (pair for pairs in self.pairs.values() for pair in pairs)
 
     def _state(self) -> dict[Binding, Binding]:
-        taken = {end.name.removesuffix(STATE_IN): end for end in self.network.inputs if end.name not in self.inputs}
-        given = {end.name.removesuffix(STATE_OUT): end for end in self.network.outputs if end.name not in self.outputs}
+        taken = {
+            binding.name.removesuffix(STATE_IN): binding
+            for binding in self.network.inputs
+            if binding.name not in self.inputs
+        }
+        given = {
+            binding.name.removesuffix(STATE_OUT): binding
+            for binding in self.network.outputs
+            if binding.name not in self.outputs
+        }
         if lonely := sorted(taken.keys() ^ given.keys()):
             raise MismatchError(f"the state {lonely[0]!r} has only one of its input and its output in the file")
         return {taken[name]: given[name] for name in taken}

@@ -1,4 +1,4 @@
-"""Graphs that Arm NN mishandles unless they are steered round."""
+"""Graphs that Arm NN mishandles without a workaround."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ for used, unused in ((F, N), (N, F), (S8, B), (B, U8)):
         return m.op("RESHAPE", m.input(used(2, 3)), [6])
 
 
-# Sound graphs that CpuAcc gets wrong unless they are steered round.
+# Sound graphs that CpuAcc gets wrong without a workaround.
 for shape, axis in (((1, 9, 2), 2), ((4, 3), 1), ((2, 3, 4, 5), 1)):
 
     @graph("device-concat")

@@ -13,14 +13,14 @@ from armnnc.parsers.source import Graph
 from armnnc.samples.names import find_by_name, suggestion
 
 
-def find_tensor(graph: Graph, name: str, ends: Sequence[str]) -> str:
-    """A tensor by its name, or one of `ends` by its name in the signature or by its position."""
+def find_tensor(graph: Graph, name: str, bound: Sequence[str]) -> str:
+    """A tensor by its name, or one of `bound` by its name in the signature or by its position."""
     keys = list(graph.tensors())
-    aliases = {alias: key for names in graph.signature() for alias, key in names.items() if key in ends}
+    aliases = {alias: key for names in graph.signature() for alias, key in names.items() if key in bound}
     if name in keys or name in aliases:
         return name if name in keys else aliases[name]
-    if name.isdecimal() and int(name) < len(ends):
-        return ends[int(name)]
+    if name.isdecimal() and int(name) < len(bound):
+        return bound[int(name)]
     raise UsageError(f"the model has no tensor {name!r}{suggestion(name, [*keys, *aliases])}")
 
 
@@ -41,7 +41,7 @@ def _named(graph: Graph, keys: Sequence[str], signature: Mapping[str, str]) -> d
     return dict(zip(unique_names([name for name, _ in pairs]), (key for _, key in pairs)))
 
 
-class Ends:
+class BoundTensors:
     """`inputs` and `outputs` give the tensor for each binding name, and `nodes` lie between them."""
 
     def __init__(self, graph: Graph, options: ParseOptions) -> None:
@@ -52,8 +52,8 @@ class Ends:
         self.nodes = needed_nodes(graph, outputs, inputs)
         if options.cut_inputs or options.cut_outputs:
             read = {*outputs, *(key for node in self.nodes for key in node.reads)}
-            for key in set(self._cuts) - read:
-                raise UsageError(f"no output depends on the cut input {key!r}")
+            if unread := [key for key in self._cuts if key not in read]:
+                raise UsageError(f"no output depends on the cut input {unread[0]!r}")
             inputs = [key for key in inputs if key in read]
         signature = graph.signature() if options.signature_names else ({}, {})
         self.inputs, self.outputs = _named(graph, inputs, signature[0]), _named(graph, outputs, signature[1])
@@ -80,7 +80,7 @@ class Ends:
             {name: self.inputs[name] for name in bound_inputs},
             self._graph.signature(),
         )
-        bound = {end.name for end in network.outputs}
+        bound = {binding.name for binding in network.outputs}
         outputs = {name: key for name, key in self.outputs.items() if name in bound}
         scales = {name: scale for name, key in inputs.items() if (scale := self._graph.picture_scale(key))}
         amend_record(
