@@ -29,6 +29,8 @@ Scaled = tuple[Value, Scaling | None]
 
 # Other samples reach further than those seen: by this share after one sample, and by less after many.
 _GROWTH = 0.6
+# Among so many pixels, a peak is a single outlier. In a smaller tensor it may be the very sign of the answer.
+_MANY_ROWS = 256
 # A channel of a last layer that spans less than this share of the whole would be lost in its steps.
 _SWALLOWED, _FEWEST_SIGHTINGS = 1 / 128, 16
 
@@ -155,4 +157,6 @@ class Calibration:
         if all(histogram.has_few_levels for histogram in histograms.values()):
             return 1
         variability = max(self._extremes[value].variability for value in histograms)
-        return float(max(1 + _GROWTH / self.runs**0.5, variability**0.5))
+        if min(value.size // (value.shape or (1,))[-1] for value in histograms) >= _MANY_ROWS:
+            variability **= 0.5
+        return float(max(1 + _GROWTH / self.runs**0.5, variability))

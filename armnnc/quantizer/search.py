@@ -2,12 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from functools import cache
-from math import log, log10
+from functools import cache, partial
+from math import inf, log, log10, sqrt
 
 from armnnc.quantizer.floor import LEAST_GAIN_KEPT
 from armnnc.quantizer.mixed_precision import Estimate, MixedPrecision, Prices
 from armnnc.quantizer.plan import Choice
+
+# Runs a choice, and gives the decibels that it lacks.
+Shortfall = Callable[[Choice], float]
 
 # Accuracy beyond the floor is bought while a decibel costs less than this share of the float file's cost...
 _PRICE_OF_A_DECIBEL = 0.02
@@ -18,7 +21,9 @@ _LEAST_PRICE_OF_FLOAT = 0.05
 # From one price of noise to the next, of so many.
 _STEP, _STEPS = 2**0.25, 192
 _LOWEST_PRICE = 1e-3
-_MOST_TRIALS = 8
+_MOST_TRIALS, _MOST_BISECTIONS = 8, 3
+# In decibels above the aim.
+_HARMLESS_EXCESS = 1
 # The search for a bargain ends where a decibel is offered ten times its worth.
 _HIGHEST_OFFER = 10 * 10 / log(10)
 _TINY = 1e-12
@@ -56,21 +61,22 @@ class Search:
                 break
         return min(found, key=lambda each: each[1].cost + _PRICE_OF_A_DECIBEL * 10 * log10(each[1].noise + _TINY))
 
-    def first_to_reach(self, shortfall: Callable[[Choice], float], *, at_any_cost: bool) -> Choice:
-        """`shortfall` runs a choice, and gives the decibels that it lacks. Each miss corrects the noise to aim for.
+    def first_to_reach(self, shortfall: Shortfall, *, at_any_cost: bool) -> Choice:
+        """Each miss corrects the noise to aim for.
 
         If the floor is out of reach, the result is the most accurate that keeps some gain, or `at_any_cost`, all float.
         """
         step, estimate = self.bargain()
-        limits = [1 - LEAST_GAIN_KEPT, 2] if at_any_cost else [1 - LEAST_GAIN_KEPT]
+        limits = [1 - LEAST_GAIN_KEPT, inf] if at_any_cost else [1 - LEAST_GAIN_KEPT]
+        cheapest_below = partial(self._cheapest_below, step=step, limits=limits)
+        missed = estimate
         for _ in range(_MOST_TRIALS):
             if (missing := shortfall(estimate.choice)) <= 0:
-                return estimate.choice
-            allowed = estimate.noise / 10 ** (min(missing + 0.1, 300) / 10)
-            better = self._cheapest_below(allowed, step, limits)
+                return _bisected(missed, estimate, -missing, shortfall, cheapest_below)
+            better = cheapest_below(estimate.noise / 10 ** (min(missing + 0.1, 300) / 10))
             if better.noise >= estimate.noise:
                 break
-            estimate = better
+            missed, estimate = estimate, better
         return Choice() if at_any_cost else estimate.choice
 
     def _cheapest_below(self, noise: float, step: int, limits: list[float]) -> Estimate:
@@ -80,6 +86,23 @@ class Search:
             if found.noise <= noise:
                 break
         return found
+
+
+def _bisected(
+    missed: Estimate, reached: Estimate, excess: float, shortfall: Shortfall, below: Callable[[float], Estimate]
+) -> Choice:
+    """A miss may be due to one clipped tensor, and then the next aim is far too high."""
+    for _ in range(_MOST_BISECTIONS):
+        if excess < _HARMLESS_EXCESS or missed is reached:
+            break
+        between = below(sqrt(missed.noise * reached.noise))
+        if not reached.noise < between.noise < missed.noise:
+            break
+        if (missing := shortfall(between.choice)) <= 0:
+            reached, excess = between, -missing
+        else:
+            missed = between
+    return reached.choice
 
 
 def _first(holds: Callable[[int], bool], start: int, last: int) -> int:
