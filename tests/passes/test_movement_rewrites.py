@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+import armnnc
+from armnnc import network as nn
 from armnnc.builder import products, reductions
+from armnnc.passes import optimize
 from tests.passes.rewriting import convolved, numbers, rewritten
 from tests.passes.support import Sketch, after
+from tests.support.oracle import run_real
 
 
 def test_transposes_sink_until_they_cancel():
@@ -89,6 +93,31 @@ def test_weights_absorb_a_shuffle_unless_they_could_spread_an_infinity(before, e
     x = getattr(b, before)(convolved(b, b.input(1, 16, 16, 2), 16))
     kept, worked_on = (b.slice(x, 3, start, None, 2) for start in (0, 1))
     assert rewritten("data_movement", b.giving(kept, convolved(b, worked_on, 4))) == f"Convolution2d {expected}"
+
+
+def shuffled_bytes(data_type):
+    b, steps = Sketch(), nn.Quantization.per_tensor(0.07, 11)
+    x = b.input(1, 16, 16, 16, data_type=data_type, quantization=steps)
+    kept, worked_on = (b.slice(x, 3, start, None, 2) for start in (0, 1))
+    weights = b.constant(np.arange(32).reshape(4, 1, 1, 8) % 9, data_type, nn.Quantization.per_tensor(0.05, 4))
+    convolution = nn.Convolution2dDescriptor(data_layout=nn.DataLayout.NHWC)
+    return b.giving(kept, b.like(x, convolution, worked_on, weights))
+
+
+BYTES = [nn.DataType.QAsymmS8, nn.DataType.QAsymmU8]
+
+
+@pytest.mark.parametrize("data_type", BYTES)
+def test_weights_absorb_a_shuffle_of_bytes(data_type):
+    assert rewritten("data_movement", shuffled_bytes(data_type), tolerance=0) == "Convolution2d Convolution2d"
+
+
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc", "GpuAcc"])
+@pytest.mark.parametrize("data_type", BYTES)
+def test_a_convolution_that_picks_channels_keeps_every_byte(tmp_path, data_type, backend):
+    armnnc.save(optimize(shuffled_bytes(data_type)).network, file := tmp_path / "shuffle.armnn")
+    x = (np.arange(4096) // 2).astype(data_type.dtype).reshape(1, 16, 16, 16)
+    assert np.array_equal(run_real(file, [x], backend=backend)[0], x[..., ::2])
 
 
 def test_a_dense_layer_absorbs_the_transpose_before_its_flattening():

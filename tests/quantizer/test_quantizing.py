@@ -56,6 +56,15 @@ def test_it_is_accurate_on_the_real_arm_nn(plain, backend):
     assert snr(run_real(plain.file, [x], backend=backend)[0], from_the_source(plain, x)[0]) > 28
 
 
+def test_a_channel_shuffle_in_8_bits_goes_into_weights(tmp_path):
+    with patch.object(Quantizer, "choose", all_plain):
+        m = Net()
+        x = m.relu(m.conv(m.input("x", SHAPE), 3, 32, 3))
+        kept, worked_on = (m.op("Slice", x, [start], [32], [1], [2]) for start in (0, 1))
+        file = quantized(tmp_path, m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 16, 16), axis=1), 32, 8)))
+    assert "StridedSlice" not in file.kinds and in_8_bits(file.network) == [True] * 4 and least_snr(file) > 30
+
+
 def test_the_same_data_give_the_same_bytes(tmp_path):
     assert len({quantized(tmp_path, classifier(), verify=False).file.read_bytes() for _ in range(2)}) == 1
 

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder import products
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import ConstTensor, Layer, TensorInfo, Trait, Value
 from armnnc.network.ranges import may_be_nan
-from armnnc.network.tensor import Array
+from armnnc.network.tensor import UNSCALED, Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.evaluate import evaluate
@@ -127,6 +126,10 @@ def _order_within_rows(positions: Array, source: Value) -> Array | None:
     return order if is_order and (rows == order + order.size * np.arange(len(rows))[:, None]).all() else None
 
 
+def _has_repeats(picked: Array) -> bool:
+    return len(np.unique(picked)) < len(picked)
+
+
 def _is_cheaper(target: Target, share_of_instructions: float, added_launches: float) -> bool:
     if not target.counts_instructions:
         return added_launches < -0.5 or (added_launches <= 0.5 and share_of_instructions < 0.8)
@@ -216,7 +219,8 @@ class MergeMoves(Rewriter):
 
     def _by_weights(self, value: Value, chain: Chain, positions: Array) -> Value | None:
         source = chain.source
-        if value.rank != 4 or value.shape[:-1] != source.shape[:-1] or value.data_type is not F32:
+        is_bytes = value.data_type in (nn.DataType.QAsymmS8, nn.DataType.QAsymmU8)
+        if value.rank != 4 or value.shape[:-1] != source.shape[:-1] or not (is_bytes or value.data_type is F32):
             return None
         channels = source.shape[-1]
         picks = positions.reshape(-1, value.shape[-1])
@@ -224,15 +228,18 @@ class MergeMoves(Rewriter):
         picked = picks[0].copy()
         if channels < _MIN_CHANNELS or (picks != picked + channels * np.arange(rows)[:, None]).any():
             return None
-        if picked.max() >= channels or may_be_nan(source):
+        if picked.max() >= channels or (not is_bytes and may_be_nan(source)):
             return None  # a weight of zero would spread it to the other channels
         selecting = rows * channels * len(picked)
         absorbing = self._products_of_reader(value) * max(channels - len(picked), 1) / len(picked)
         if min(selecting, absorbing) * costs.PER_FLOAT_PRODUCT + 5 * costs.PER_LAYER > chain.instructions:
             return None
-        if absorbing <= selecting:
+        # The weights of a channel that is picked twice add up, which 8 bits may not hold.
+        if absorbing <= selecting and not (is_bytes and _has_repeats(picked)):
             self._picked[value] = self.new[source], picked
-        return products.pointwise(self.b, self.new[source], self.b.constant(np.eye(channels, dtype=np.float32)[picked]))
+        ones = np.eye(channels, dtype=np.float32)[picked, None, None]
+        weights = self.b.constant(ones, value.data_type, UNSCALED if is_bytes else None)
+        return self.b.like(value, nn.Convolution2dDescriptor(data_layout=nn.DataLayout.NHWC), self.new[source], weights)
 
     def _products_of_reader(self, value: Value) -> float:
         """Infinite, unless its weights can change."""
@@ -244,8 +251,12 @@ class MergeMoves(Rewriter):
         info = TensorInfo((*weights.shape[:-1], x.shape[-1]), weights.data_type, weights.quantization)
 
         def spread() -> Array:
-            if len(set(picked.tolist())) == len(picked) == x.shape[-1]:
+            if _has_repeats(picked):
+                return np.asarray(weights.data @ np.eye(x.shape[-1], dtype=np.float32)[picked])
+            if len(picked) == x.shape[-1]:
                 return weights.data.take(np.argsort(picked), -1)
-            return np.asarray(weights.data @ np.eye(x.shape[-1], dtype=np.float32)[picked])
+            wider = np.full(info.shape, info.quantization.offset if info.quantization else 0, weights.data.dtype)
+            wider[..., picked] = weights.data
+            return wider
 
         return self.b.like(layer.output, layer.descriptor, x, self.b.derived(info, spread, weights), *bias)
