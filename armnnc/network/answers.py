@@ -6,7 +6,7 @@ from enum import Enum, auto
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.network import Network, Trait, Value
+from armnnc.network import Layer, Network, Trait, Value
 from armnnc.network.graph import ancestors
 from armnnc.network.tensor import Array
 
@@ -39,30 +39,37 @@ def have_winners(rows: Array) -> bool:
     return bool(np.mean(rows.max(1) - rows.mean(1) >= least * rows.std(1)) >= 0.5)
 
 
-def _is_scores(value: Value) -> bool:
-    """Whether a Softmax or a weighted layer makes it, but for changes of type, layout and scale."""
+def _scoring_layer(value: Value) -> Layer | None:
+    """The Softmax or the weighted layer that makes it, but for changes of type, layout and scale."""
     while layer := value.producer:
-        if Trait.WEIGHTED in layer.traits or isinstance(
-            layer.descriptor, nn.SoftmaxDescriptor | nn.LogSoftmaxDescriptor
-        ):
-            return True
+        is_softmax = isinstance(layer.descriptor, nn.SoftmaxDescriptor | nn.LogSoftmaxDescriptor)
+        if is_softmax or Trait.WEIGHTED in layer.traits:
+            return layer
         computed = sorted((each for each in layer.inputs if not each.is_constant), key=lambda each: -each.size)
         if not (computed and layer.traits & (Trait.MOVES_DATA | Trait.UNARY | Trait.BINARY)):
-            return False
+            return None
         value, *others = computed
         # A residual sum, or a division by its own length.
         if any(other.size == value.size or value in ancestors([other]) for other in others):
-            return False
-    return False
+            return None
+    return None
+
+
+def _scores_positions(layer: Layer, length: int) -> bool:
+    """Whether a row has more scores than the layer has channels, as a detector's has one for each anchor."""
+    return Trait.WEIGHTED in layer.traits and length > layer.inputs[1].shape[layer.descriptor.channel_axis]
 
 
 def answer_in(network: Network, name: str, value: Value) -> Answer | None:
     if not (value.data_type.is_float or value.info.is_scaled) or (length := row_length(value)) < 2:
         return None
     is_one_row = value.size == length * (value.shape[0] if value.rank > 1 else 1)
-    if _is_scores(value) and not _EMBEDDING_NAME.search(name):
+    if (layer := _scoring_layer(value)) and not _EMBEDDING_NAME.search(name):
         reads_tokens = any(each.value.data_type.is_wide_integer for each in network.inputs)
         if reads_tokens and value.rank == 3 and length >= _SMALLEST_VOCABULARY:
             return Answer.NEXT_TOKEN
-        return Answer.CLASS if is_one_row else None
-    return Answer.EMBEDDING if length >= _SHORTEST_EMBEDDING and (is_one_row or value.rank == 3) else None
+        # Among tokens the best position is an answer, as in question answering. Each anchor is judged by itself.
+        return Answer.CLASS if is_one_row and (reads_tokens or not _scores_positions(layer, length)) else None
+    is_column = value.rank == 3 and value.shape[-1] == 1 and not _EMBEDDING_NAME.search(name)
+    has_rows = (is_one_row or value.rank == 3) and not is_column
+    return Answer.EMBEDDING if has_rows and length >= _SHORTEST_EMBEDDING else None

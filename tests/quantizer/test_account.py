@@ -127,3 +127,12 @@ def test_coordinates_from_a_dense_layer_have_no_top1(tmp_path):
     points = m.op("Gemm", m.input("x", (1, 16)), m.normal(16, 200), np.linspace(0, 100, 200, dtype=np.float32))
     file = quantized(tmp_path, m.pack(points), samples(shape=(1, 16)))
     assert file.report.accuracy.outputs[0].top1_agreement is None and in_8_bits(file.network) == [True]
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+def test_a_score_for_each_anchor_is_no_class_and_no_embedding(tmp_path, heads):
+    m = Net()
+    x = m.relu(m.conv(m.input("x", SHAPE), 3, 8, 3))
+    columns = [m.op("Reshape", m.conv(x, 8, 1), [1, -1, 1]) for _ in range(heads)]
+    (output,) = quantized(tmp_path, m.pack(m.op("Concat", *columns, axis=1))).report.accuracy.outputs
+    assert (output.top1_agreement, output.cosine) == (None, None)

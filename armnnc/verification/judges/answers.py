@@ -21,7 +21,9 @@ class Answers:
     def add(self, gap: Gap) -> None:
         if self.kind is None:
             return
-        got, want = (np.nan_to_num(side.astype(np.float64)).reshape(-1, self.length) for side in (gap.got, gap.want))
+        # An infinity becomes the largest float32, which float64 can still square.
+        finite = (np.nan_to_num(side.astype(np.float32)) for side in (gap.got, gap.want))
+        got, want = (side.astype(np.float64).reshape(-1, self.length) for side in finite)
         self._has_winners |= have_winners(want)
         self.picked += got.argmax(1).tolist()
         self.wanted += want.argmax(1).tolist()
