@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from math import log, sqrt
 
 import numpy as np
 
@@ -29,8 +30,10 @@ Scaled = tuple[Value, Scaling | None]
 
 # Other samples reach further than those seen: by this share after one sample, and by less after many.
 _GROWTH = 0.6
-# Among so many pixels, a peak is a single outlier. In a smaller tensor it may be the very sign of the answer.
-_MANY_ROWS = 256
+# A range is to hold for this many times as many samples. Among many pixels a peak is a single outlier, but in a small
+# tensor it may be the very sign of a class that was not seen.
+_MORE_SAMPLES, _MORE_SAMPLES_IF_SMALL = 10, 1000
+_MANY_ROWS, _FEWEST_FOR_A_TAIL = 256, 32
 # A channel of a last layer that spans less than this share of the whole would be lost in its steps.
 _SWALLOWED, _FEWEST_SIGHTINGS = 1 / 128, 16
 
@@ -150,13 +153,15 @@ class Calibration:
             histograms = {value: self._histograms[value, scaling] for value, scaling in tensors}
             has_own_ranges = any(scaling is Scaling.PER_CHANNEL for _, scaling in tensors)
             readers = None if has_own_ranges else self.candidates.readers
-            self._ranges[tensors] = best_range(histograms, readers, self._growth(histograms))
+            growths = {value: self._growth(value, histogram) for value, histogram in histograms.items()}
+            self._ranges[tensors] = best_range(histograms, readers, growths)
         return self._ranges[tensors]
 
-    def _growth(self, histograms: dict[Value, Histogram]) -> float:
-        if all(histogram.has_few_levels for histogram in histograms.values()):
+    def _growth(self, value: Value, histogram: Histogram) -> float:
+        """With an exponential tail, the highest peak rises above their mean with the logarithm of their number."""
+        if histogram.has_few_levels:
             return 1
-        variability = max(self._extremes[value].variability for value in histograms)
-        if min(value.size // (value.shape or (1,))[-1] for value in histograms) >= _MANY_ROWS:
-            variability **= 0.5
-        return float(max(1 + _GROWTH / self.runs**0.5, variability))
+        is_large = value.size // (value.shape or (1,))[-1] >= _MANY_ROWS
+        times = _MORE_SAMPLES if is_large else _MORE_SAMPLES_IF_SMALL
+        above_mean = 1 - 1 / self._extremes[value].variability
+        return 1 + max(_GROWTH / sqrt(self.runs), above_mean * log(times, max(self.runs, _FEWEST_FOR_A_TAIL)))

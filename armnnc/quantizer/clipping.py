@@ -94,14 +94,16 @@ def _grown(value: Value, points: Array, growth: float) -> Array:
     return (points * np.float32(growth)).clip(low, high)
 
 
-def best_range(histograms: Mapping[Value, Histogram], readers: Readers | None, growth: float) -> Quantization:
-    """One scale for these tensors. Other samples may reach further than those seen, by the factor `growth`.
+def best_range(
+    histograms: Mapping[Value, Histogram], readers: Readers | None, growths: Mapping[Value, float]
+) -> Quantization:
+    """One scale for these tensors. In other samples each may reach further than was seen, by its growth.
 
     With `readers`, the error is taken after the functions that follow.
     """
     populations, ends = [], [0.0, 0.0]
     for value, histogram in histograms.items():
-        points, counts = histogram.points()
+        (points, counts), growth = histogram.points(), growths[value]
         points = np.concatenate([_grown(value, points, factor) for factor in (1, growth)])
         curve = np.atleast_2d if readers is None else _curve_after(value, readers)
         populations.append(_Population(points, np.tile(counts, 2), curve))
@@ -114,6 +116,6 @@ def best_range(histograms: Mapping[Value, Histogram], readers: Readers | None, g
     for side in (0, 1):
         if ends[side]:
             ends = min(([*ends[:side], share * ends[side], *ends[side + 1 :]] for share in _SHARES), key=error)
-    if growth == 1:  # an image's evenly spaced levels can all fall midway between two steps
+    if max(growths.values()) == 1:  # an image's evenly spaced levels can all fall midway between two steps
         ends = min((ends, [1.008 * end for end in ends]), key=error)
     return spanning(*ends)

@@ -8,6 +8,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Binding, Network, Value
+from armnnc.network.answers import answer_in
 from armnnc.network.measured import measured_values
 from armnnc.network.tensor import Array
 from armnnc.quantizer.margins import Margins
@@ -17,11 +18,13 @@ from armnnc.reference.numbers import decode, encode
 from armnnc.samples.arrays import Sample
 from armnnc.samples.feeding import Feed
 
-# In decibels, unless --min-snr sets another. A few samples only estimate it, so the aim is a little higher.
-DEFAULT_FLOOR, _DEFAULT_MARGIN = 20.0, 1.5
+# In decibels, unless --min-snr sets another.
+DEFAULT_FLOOR = 20.0
+# A class, a token or a cosine must hold on other samples too, and a few only estimate that.
+_MARGIN_FOR_ANSWERS = 1.5
 # For the default floor, layers return to float only while this share of the gain is left.
 LEAST_GAIN_KEPT = 0.25
-# --min-snr is judged against the source's own runtime, whose floats differ from ours in the last digits.
+# A floor is judged against the source's own runtime, whose floats differ from ours in the last digits.
 _MARGIN = 0.02
 
 
@@ -46,15 +49,22 @@ def ending_at(draft: Draft, values: Sequence[Value]) -> Draft:
     return replace(draft, network=network, notes={}, marks=marks)
 
 
+def _aim(network: Network, place: int, min_snr: float | None) -> float:
+    if min_snr is not None:
+        return min_snr + _MARGIN
+    name, _, value = network.outputs[place]
+    return DEFAULT_FLOOR + (_MARGIN_FOR_ANSWERS if answer_in(network, name, value) else _MARGIN)
+
+
 class Meter:
     """Holds finished networks against the float one that they were made from."""
 
     def __init__(self, runner: DraftRunner, feed: Feed, min_snr: float | None, step: Callable[[int, int], None]):
         self._feed, self._step, self._outputs = feed, step, [each.value for each in runner.network.outputs]
-        self._floor = DEFAULT_FLOOR + _DEFAULT_MARGIN if min_snr is None else min_snr + _MARGIN
         # Carried outputs may be large, and their errors show in the later runs.
         places = range(len(self._outputs))
         self._judged = [place for place in places if place not in feed.places] or places
+        self._floors = np.array([_aim(runner.network, place, min_snr) for place in self._judged])
         self._wanted = [self._real(runner.network, outputs) for outputs in feed.play(runner.run)]
         self.signal: Array = np.sum([[energy(array) for array in outputs] for outputs in self._wanted], 0)
 
@@ -78,7 +88,7 @@ class Meter:
                     margin_errors[value] += margins[value].squared_error(ours, theirs) / len(self._wanted)
             self._step(done, len(self._wanted))
         lossy = (noise > 0) & (self.signal > 0)
-        lacking = self._floor - 10 * np.log10(self.signal[lossy] / noise[lossy])
+        lacking = self._floors[lossy] - 10 * np.log10(self.signal[lossy] / noise[lossy])
         excess = [error / margins[value].bearable() for value, error in margin_errors.items()]
         return float(max([*lacking, *(10 * np.log10(ratio) for ratio in excess if ratio > 0)], default=-np.inf))
 

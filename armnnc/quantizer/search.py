@@ -67,7 +67,7 @@ class Search:
         If the floor is out of reach, the result is the most accurate that keeps some gain, or `at_any_cost`, all float.
         """
         step, estimate = self.bargain()
-        limits = [1 - LEAST_GAIN_KEPT, inf] if at_any_cost else [1 - LEAST_GAIN_KEPT]
+        limits = [_USUAL_FLOAT_PRODUCTS, 1 - LEAST_GAIN_KEPT, *([inf] if at_any_cost else [])]
         cheapest_below = partial(self._cheapest_below, step=step, limits=limits)
         missed = estimate
         for _ in range(_MOST_TRIALS):

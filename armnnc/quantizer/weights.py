@@ -18,6 +18,8 @@ _LARGEST_SUM = 2.0**30
 _SMALLEST_MULTIPLIER = 2.0**-26
 # In a short kernel, a slightly coarser scale often happens to fit the weights much better.
 _SHORT_KERNEL, _STRETCHES = 64, np.linspace(1, 1.25, 33, dtype=np.float32)
+# Neighbouring pixels are alike, and so are an image's colours. So it is mostly the sum of the errors that counts.
+_MOST_COLOURS, _CORRELATION = 4, 0.8
 
 
 class RoundedWeights(NamedTuple):
@@ -47,12 +49,23 @@ def rounded_constant(data: Array, high: float = 0) -> ConstTensor:
     return ConstTensor(info, encode(info, data))
 
 
-def _best_stretch(rows: Array, scales: Array) -> Array:
-    candidates = _STRETCHES[:, None] * scales
-    # In steps of the unstretched scale, since the squares of large weights overflow.
-    in_steps = (rows / each[:, None] for each in candidates)
-    errors = [np.square(np.rint(steps) - steps).sum(1) * stretch**2 for steps, stretch in zip(in_steps, _STRETCHES)]
-    return np.asarray(candidates[np.argmin(errors, 0), np.arange(len(rows))])
+def _has_like_inputs(layer: Layer) -> bool:
+    """Whether each sum is over a window of one channel, or of an image."""
+    if isinstance(layer.descriptor, nn.DepthwiseConvolution2dDescriptor):
+        return True
+    return isinstance(layer.descriptor, nn.Convolution2dDescriptor) and layer.inputs[1].shape[-1] <= _MOST_COLOURS
+
+
+def _best_stretch(rows: Array, scales: Array, correlation: float) -> Array:
+    """The scales with the least error in the sums, if any two inputs have that correlation."""
+
+    def variance(stretch: float) -> Array:
+        # In steps, since the squares of large weights overflow.
+        steps = rows / (stretch * scales)[:, None]
+        errors = (np.rint(steps) - steps) * stretch
+        return np.asarray((1 - correlation) * np.square(errors).sum(1) + correlation * np.square(errors.sum(1)))
+
+    return np.asarray(_STRETCHES[np.argmin([variance(stretch) for stretch in _STRETCHES], 0)] * scales)
 
 
 class Weights(NamedTuple):
@@ -93,8 +106,10 @@ def rounded_weights(
     widest_sums = np.abs(real.bias) / input_scale + 2 * _INPUT_LEVELS * magnitudes.sum(1, np.float64)
     least = np.maximum(widest_sums / _LARGEST_SUM, _SMALLEST_MULTIPLIER * output_scale / input_scale)
     scales = np.maximum(magnitudes.max(1) / _LARGEST_WEIGHT, least).astype(np.float32)
-    if per_channel and rows.shape[1] <= _SHORT_KERNEL:
-        scales = _best_stretch(rows, scales)
+    if per_channel and _has_like_inputs(layer):
+        scales = _best_stretch(rows, scales, _CORRELATION)
+    elif per_channel and rows.shape[1] <= _SHORT_KERNEL:
+        scales = _best_stretch(rows, scales, 0)
     if per_channel:
         info = weights.info.with_type(DataType.QSymmS8, Quantization.per_axis(scales, axis))
     else:

@@ -138,6 +138,16 @@ def test_rounded_weights_are_within_half_a_step_and_right_for_the_mean_input():
     assert weighted_sum(layer, usual, rounded) == pytest.approx(usual @ real.weights.T + real.bias, rel=1e-4)
 
 
+def test_the_errors_of_a_kernel_on_an_image_nearly_cancel():
+    x, weights = Value(TensorInfo((1, 3, 3, 3))), Value(TensorInfo((64, 3, 3, 3)))
+    layer = Layer(nn.Convolution2dDescriptor(**NHWC), [x, weights], [TensorInfo((1, 1, 1, 64))])
+    real = Weights(normal(*weights.shape), normal(64))
+    rounded = rounded_weights(layer, real, 0.1, 0.1, None).weights
+    errors = rounded.data - real.weights / rounded.info.quantization.broadcast_scales(4)
+    # By chance, the sum of 27 errors has a deviation of 1.5 steps.
+    assert np.abs(errors).max() <= 0.5001 and errors.sum((1, 2, 3)).std() < 0.4
+
+
 @pytest.mark.parametrize(("low", "high"), [(-1, 3), (2, 5), (-7, -6), (0, 0)])
 def test_a_range_holds_its_ends_and_an_exact_zero(low, high):
     steps, points = spanning(low, high), np.float32([low, high, 0])
@@ -153,7 +163,16 @@ def test_the_best_range_has_nearly_the_least_error_of_any():
         return np.square(round_trip(data, steps) - data).sum()
 
     least = min(error(spanning(low, high)) for low in np.linspace(-13, -5, 17) for high in np.linspace(5, 13, 17))
-    assert error(best_range({Value(TensorInfo(data.shape)): histogram}, None, 1)) < 1.05 * least
+    value = Value(TensorInfo(data.shape))
+    assert error(best_range({value: histogram}, None, {value: 1})) < 1.05 * least
+
+
+def test_each_tensor_of_a_shared_range_grows_by_itself():
+    steady, erratic = Value(TensorInfo((100,))), Value(TensorInfo((100,)))
+    histograms = {steady: Histogram(0, 10), erratic: Histogram(0, 1)}
+    for histogram in histograms.values():
+        histogram.add(np.linspace(0, histogram.high, 100, dtype=np.float32))
+    assert 255 * best_range(histograms, None, {steady: 1.1, erratic: 5}).scale == pytest.approx(11, rel=0.07)
 
 
 @pytest.mark.parametrize(
