@@ -10,6 +10,7 @@ import pytest
 
 import armnnc
 from armnnc.network import ConstTensor, Quantization, Value
+from armnnc.verification.accuracy import layer_costs
 from armnnc.verification.checks import int8_layers
 from armnnc.verification.execution.executors import ArmnnExecutor
 from tests.quantizer.support import SHAPE, Net, classifier, in_8_bits, on, quantized, samples, snr, weighted
@@ -150,6 +151,14 @@ def test_float16_has_the_same_account(tmp_path):
     assert Converted(tmp_path, classifier()).report.accuracy is None
     with pytest.raises(armnnc.VerificationError, match="not the 300 asked for"):
         Converted(tmp_path, classifier(), fp16=True, min_snr=300, verification=on(tmp_path))
+
+
+def test_a_share_is_of_all_the_noise_though_few_layers_were_followed(tmp_path, monkeypatch):
+    monkeypatch.setattr(layer_costs, "_EFFORT", 1)
+    monkeypatch.setattr(layer_costs, "_FEWEST_MEASURED", 1)
+    accuracy = quantized(tmp_path, classifier()).report.accuracy
+    (layer,) = accuracy.costly_layers
+    assert 1 > layer.share == pytest.approx(10 ** ((accuracy.outputs[0].snr_db - layer.snr_db) / 10), rel=0.03)
 
 
 def test_the_terminal_and_all_reports_name_the_loss_and_the_layer(tmp_path):

@@ -122,7 +122,8 @@ class Account(Check):
 
     def result(self, ledger: Ledger, origin: str, min_snr: float | None, labels: Labels) -> Accuracy:
         outputs = [self._output_accuracy(name, ledger, min_snr, labels) for name in self._outputs]
-        return Accuracy(ledger.samples(Mode.END_TO_END), origin, outputs, self._costs.costliest(), min_snr)
+        costly = self._costs.costliest([output.snr_db for output in outputs])
+        return Accuracy(ledger.samples(Mode.END_TO_END), origin, outputs, costly, min_snr)
 
 
 def _in_user_terms(

@@ -36,6 +36,7 @@ class LayerCosts:
         network.layers = network.live_layers()
         self._pairing, self._evaluator, self._onwards = pairing, UnroundedEvaluator(network), onward_efforts(network)
         self._measured: list[Value] = []
+        self._skips_some = False
         self._noise: dict[Value, Array] = {}
         self._signal = np.zeros(len(targets))
         self._samples = 0
@@ -65,18 +66,20 @@ class LayerCosts:
         self._evaluator.outputs_from({value: observe(value, array) for value, array in inputs.items()}, observe)
         return errors
 
-    def _affordable(self, errors: Mapping[Value, Array], source: Mapping[Value, Array]) -> list[Value]:
+    def _choose(self, errors: Mapping[Value, Array], source: Mapping[Value, Array]) -> None:
         """As many as the time allows, and those first whose own tensors suffer most."""
         shares = {value: energy(error) / (energy(source[value]) or 1) for value, error in errors.items()}
         suspects = sorted((each for each in shares if shares[each] > _FLOAT_NOISE), key=lambda each: -shares[each])
         affordable = np.searchsorted(np.cumsum([self._effort(value) for value in suspects]), _EFFORT)
-        return suspects[: max(_FEWEST_MEASURED, int(affordable))]
+        self._measured = suspects[: max(_FEWEST_MEASURED, int(affordable))]
+        self._skips_some = len(self._measured) < len(suspects)
 
     def add(self, inputs: Mapping[Value, Array], source: Mapping[Value, Array], progress: Progress) -> None:
         """Both in real numbers. `source` has the source's tensor for each paired value."""
         errors, tensors = self._own_errors(inputs, source), dict(inputs)
         outputs = self._evaluator.outputs_from(inputs, tensors.setdefault)
-        self._measured = self._measured if self._samples else self._affordable(errors, source)
+        if not self._samples:
+            self._choose(errors, source)
         self._signal += [energy(array) for array in outputs]
         self._samples += 1
         for done, value in enumerate(self._measured, 1):
@@ -85,12 +88,15 @@ class LayerCosts:
             self._noise[value] = self._noise.get(value, 0) + error_energies(changed, outputs)
             progress("measuring layers", done, len(self._measured))
 
-    def costliest(self) -> list[CostlyLayer]:
+    def costliest(self, output_snrs: Sequence[float | None]) -> list[CostlyLayer]:
+        """The outputs' own ratios stand for the whole noise, if there was no time to follow every layer."""
         noise: dict[str, float] = {}
         for value, energies in self._noise.items():
             key = self._pairing.pairs[value][0].key
             noise[key] = noise.get(key, 0) + float(np.mean(energies / np.where(self._signal, self._signal, np.inf)))
         total, found = sum(noise.values()), []
+        if self._skips_some:
+            total = max(total, float(np.mean([0 if snr is None else 10 ** (-snr / 10) for snr in output_snrs])))
         for key in sorted(noise, key=noise.__getitem__, reverse=True)[:_LISTED]:
             if (snr := decibels(1, noise[key])) is not None and noise[key] >= _LEAST_SHARE * total:
                 node = self._pairing.makers.get(key)

@@ -77,7 +77,7 @@ def is_poor(snr_db: float | None, agreement: float | None, answers: int, min_snr
 
 @dataclass(frozen=True)
 class CostlyLayer:
-    """`snr_db` is what the outputs would have if only this layer rounded; `share` is of all the measured noise."""
+    """`snr_db` is what the outputs would have if only this layer rounded; `share` is of all their noise."""
 
     tensor: str
     node: str
