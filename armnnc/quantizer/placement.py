@@ -192,6 +192,15 @@ class Placement:
                 found |= {layer: maker, maker: layer}
         return found
 
+    def chained_moves(self) -> list[tuple[Layer, Layer]]:
+        """Each move and the next, both ways. A conversion between them would keep them from being merged."""
+        moves = {layer for layer in self.layers if Trait.MOVES_DATA in layer.traits}
+        found: list[tuple[Layer, Layer]] = []
+        for layer in self.ordered():
+            if layer in moves and (before := layer.inputs[0].producer) and before in moves:
+                found += [(before, layer), (layer, before)]
+        return found
+
     def with_partners(self, layers: Iterable[Layer]) -> frozenset[Layer]:
         return frozenset(each for layer in layers for each in (layer, self.partners.get(layer, layer)))
 

@@ -13,6 +13,7 @@ from armnnc.network import DataType
 from armnnc.quantizer import equalization
 from armnnc.quantizer.quantizing import Quantizer
 from armnnc.quantizer.record import held_out
+from armnnc.quantizer.sensitivity import Sensitivity
 from tests.quantizer.support import (
     SHAPE,
     Net,
@@ -63,6 +64,18 @@ def test_a_channel_shuffle_in_8_bits_goes_into_weights(tmp_path):
         kept, worked_on = (m.op("Slice", x, [start], [32], [1], [2]) for start in (0, 1))
         file = quantized(tmp_path, m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 16, 16), axis=1), 32, 8)))
     assert "StridedSlice" not in file.kinds and in_8_bits(file.network) == [True] * 4 and least_snr(file) > 30
+
+
+def test_no_conversion_splits_a_shuffle_though_it_seems_least_noisy_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(Sensitivity, "share", lambda _, value, reader: float(value.shape[-1] > 1))
+    m = Net()
+    # Only the odd channels bear 8 bits.
+    x = m.relu(m.conv(m.input("x", (1, 3, 32, 32)), 3, 64, 3, rows=np.tile([1e6, 1], 32)))
+    pairs = m.op("Reshape", m.op("Transpose", x, perm=[0, 2, 3, 1]), [-1, 2])
+    odd = m.op("Transpose", m.op("Reshape", m.op("Gather", pairs, [1], axis=1), [1, 32, 32, 32]), perm=[0, 3, 1, 2])
+    model = m.pack(m.conv(m.relu(m.conv(odd, 32, 64)), 64, 64))
+    kinds = quantized(tmp_path, model, samples(shape=(1, 3, 32, 32))).kinds
+    assert "Quantize" in kinds and not {"Slice", "Gather"}.intersection(kinds)
 
 
 def test_the_same_data_give_the_same_bytes(tmp_path):
