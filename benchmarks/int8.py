@@ -28,7 +28,10 @@ def samples_in(path: Path) -> list[Sample]:
 
 
 def in_onnx_runtime(model: Path, samples: list[Sample]) -> np.ndarray:
-    session = onnxruntime.InferenceSession(model)
+    """Unfused, since its kernels for int8 weights saturate on x86 without VNNI."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model, options)
     return np.concatenate([session.run(None, sample)[0] for sample in samples])
 
 
@@ -47,7 +50,8 @@ def with_onnx_runtime(source: Path, method: str, tests: list[Sample], folder: Pa
         reader = Reader(samples_in(source.with_suffix(".calibration.npz")))
         quantization.quantize_static(source, quantized, reader, per_channel=True, op_types_to_quantize=products)
     else:
-        quantization.quantize_dynamic(source, quantized, per_channel=True, op_types_to_quantize=products)
+        unsigned = quantization.QuantType.QUInt8  # whose kernels do not saturate
+        quantization.quantize_dynamic(source, quantized, products, per_channel=True, weight_type=unsigned)
     return in_onnx_runtime(quantized, tests)
 
 
