@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 # Is told what is going on, and how many of how many parts are done.
 Progress = Callable[[str, int, int], None]
+# The same within one stage.
+StageProgress = Callable[[int, int], None]
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

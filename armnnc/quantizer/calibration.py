@@ -1,7 +1,7 @@
 """Streams the samples twice: for each channel's extremes, and then, with the factors known, for histograms."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from math import log, sqrt
 
@@ -12,6 +12,7 @@ from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Layer, Quantization, Trait, Value
 from armnnc.network.tensor import Array
+from armnnc.progress import StageProgress
 from armnnc.quantizer.clipping import best_range
 from armnnc.quantizer.equalization import Equalization, Scaling
 from armnnc.quantizer.margins import margins_of
@@ -23,8 +24,6 @@ from armnnc.reference.numbers import decode
 from armnnc.samples.arrays import Sample
 from armnnc.samples.feeding import Feed
 
-# Is told how many of how many steps are done.
-Step = Callable[[int, int], None]
 # A tensor, with the factors that it has, if any.
 Scaled = tuple[Value, Scaling | None]
 
@@ -41,7 +40,9 @@ _SWALLOWED, _FEWEST_SIGHTINGS = 1 / 128, 16
 class Calibration:
     """What the samples show of a draft. `candidates` are the layers that may be in 8 bits."""
 
-    def __init__(self, draft: Draft, runner: DraftRunner, feed: Feed, excluded: Collection[Layer], step: Step) -> None:
+    def __init__(
+        self, draft: Draft, runner: DraftRunner, feed: Feed, excluded: Collection[Layer], step: StageProgress
+    ) -> None:
         """`runner` need compute only the layers that are not `excluded`."""
         self._runner, self._feed, self._step = runner, feed, step
         self.runs = len(feed)

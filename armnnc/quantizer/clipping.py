@@ -103,7 +103,8 @@ def best_range(
     """
     populations, ends = [], [0.0, 0.0]
     for value, histogram in histograms.items():
-        (points, counts), growth = histogram.points(), growths[value]
+        points, counts = histogram.points()
+        growth = growths[value]
         points = np.concatenate([_grown(value, points, factor) for factor in (1, growth)])
         curve = np.atleast_2d if readers is None else _curve_after(value, readers)
         populations.append(_Population(points, np.tile(counts, 2), curve))

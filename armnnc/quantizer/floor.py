@@ -1,6 +1,6 @@
 """The accuracy that --int8 and --fp16 must keep: which tensors count, and how a file does on them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from armnnc.network import Binding, Network, Value
 from armnnc.network.answers import answer_in
 from armnnc.network.measured import measured_values
 from armnnc.network.tensor import Array
+from armnnc.progress import StageProgress
 from armnnc.quantizer.margins import Margins
 from armnnc.quantizer.running import DraftRunner, energy, error_energies
 from armnnc.reference.interpreter import Interpreter
@@ -59,7 +60,7 @@ def _aim(network: Network, place: int, min_snr: float | None) -> float:
 class Meter:
     """Holds finished networks against the float one that they were made from."""
 
-    def __init__(self, runner: DraftRunner, feed: Feed, min_snr: float | None, step: Callable[[int, int], None]):
+    def __init__(self, runner: DraftRunner, feed: Feed, min_snr: float | None, step: StageProgress) -> None:
         self._feed, self._step, self._outputs = feed, step, [each.value for each in runner.network.outputs]
         # Carried outputs may be large, and their errors show in the later runs.
         places = range(len(self._outputs))

@@ -56,7 +56,8 @@ class MixedPrecision:
         self._readers = {value: list(dict.fromkeys(self._candidates.readers[value])) for value in self._tensors}
         self._copies = set(filter(self._candidates.copies, self._layers))
         self._group_of = {value: group for group in self._groups for value in group.values}
-        self._partners, self._chained_moves = self._candidates.partners, self._candidates.chained_moves()
+        self._partners = self._candidates.partners
+        self._chained_moves = self._candidates.chained_moves()
         network = self._candidates.network
         self._per_instruction = 1 / (sum(map(instructions, network.layers)) or 1)
         self._per_byte = _WEIGHT_OF_SIZE / (sum(value.info.num_bytes for value in network.constants()) or 1)

@@ -7,8 +7,7 @@ import numpy as np
 from armnnc.network import Layer, Network, Value
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
-from armnnc.reference.evaluator import DraftEvaluator, Observer
-from armnnc.reference.evaluator import Tensors as Tensors
+from armnnc.reference.evaluator import DraftEvaluator, Observer, Tensors
 from armnnc.samples.arrays import Sample
 
 

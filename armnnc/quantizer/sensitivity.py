@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from armnnc.network import Layer, Tensor, Trait, Value
 from armnnc.network.tensor import Array
-from armnnc.quantizer.calibration import Calibration, Step
+from armnnc.progress import StageProgress
+from armnnc.quantizer.calibration import Calibration
 from armnnc.quantizer.clipping import round_trip
 from armnnc.quantizer.equalization import Scaling, float_layers_of
 from armnnc.quantizer.gradients import Site, backpropagate, output_noise
@@ -28,7 +29,9 @@ class Sensitivity:
     The flag in a key says whether the tensor, or the layer's first input, has a range for each channel.
     """
 
-    def __init__(self, calibration: Calibration, runner: DraftRunner, feed: Feed, seeds: Seeds, step: Step) -> None:
+    def __init__(
+        self, calibration: Calibration, runner: DraftRunner, feed: Feed, seeds: Seeds, step: StageProgress
+    ) -> None:
         self.of_tensor: dict[tuple[Value, bool], float] = defaultdict(float)
         self.of_constants: dict[tuple[Layer, bool], float] = defaultdict(float)
         self.of_row_scaled: dict[Layer, float] = defaultdict(float)

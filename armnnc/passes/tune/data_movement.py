@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.builder import products
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import ConstTensor, Layer, TensorInfo, Trait, Value
@@ -237,9 +238,9 @@ class MergeMoves(Rewriter):
         # The weights of a channel that is picked twice add up, which 8 bits may not hold.
         if absorbing <= selecting and not (is_bytes and _has_repeats(picked)):
             self._picked[value] = self.new[source], picked
-        ones = np.eye(channels, dtype=np.float32)[picked, None, None]
+        ones = np.eye(channels, dtype=np.float32)[picked]
         weights = self.b.constant(ones, value.data_type, UNSCALED if is_bytes else None)
-        return self.b.like(value, nn.Convolution2dDescriptor(data_layout=nn.DataLayout.NHWC), self.new[source], weights)
+        return products.pointwise(self.b, self.new[source], weights)
 
     def _products_of_reader(self, value: Value) -> float:
         """Infinite, unless its weights can change."""
