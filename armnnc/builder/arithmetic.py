@@ -8,14 +8,12 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.emitter import BOOL, F16, F32, I32
 from armnnc.builder.movement import Movement
-from armnnc.errors import UnsupportedModelError
 from armnnc.network import ActivationFunction as Function
 from armnnc.network import BinaryOperation, ComparisonOperation, DataType, Quantization, UnaryOperation, Value
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT
 from armnnc.network.intervals import bounds
-from armnnc.network.ranges import may_be_infinite, may_be_nan
+from armnnc.network.ranges import is_finite
 from armnnc.network.shapes import broadcast_shape, require
-from armnnc.reference.numbers import FLOAT_MAX
 
 Operand = Value | float | np.ndarray | np.generic
 
@@ -165,11 +163,16 @@ class Builder(Movement):
         return self.mul(self.sign(x), self.floor(self.abs(x))) if x.data_type.is_float else x
 
     def round(self, x: Value) -> Value:
-        """Ties go to even. Adding 1.5 * 2^23 rounds; taking an even number off first makes that hold at any size."""
+        """Ties go to even. Taking an even number off first makes it hold at any size."""
         if not x.data_type.is_float:
             return x
         even = self.linear(self.floor(self.linear(self.clamp(x, -(2.0**24), 2.0**24), 0.5)), 2)
-        return self.add(even, self.sub(self.add(self.sub(x, even), 12582912.0), 12582912.0))
+        return self.add(even, self.nearest_multiple(self.sub(x, even), 1))
+
+    def nearest_multiple(self, x: Value, unit: float, factor: float = 1.0) -> Value:
+        """Rounds `x * factor`, of up to 2^22 units, by adding a number at which the floats are a unit apart."""
+        shift = 1.5 * 2**23 * unit
+        return self.sub(self.linear(x, factor, shift), shift)
 
     def floor_div(self, x: Value, y: Operand) -> Value:
         x, y = self.aligned(x, y)
@@ -179,21 +182,12 @@ class Builder(Movement):
         return self.binary(BinaryOperation.FloorDiv, x, y)
 
     def floor_mod(self, x: Value, y: Operand) -> Value:
-        """The remainder with the divisor's sign."""
+        """The remainder with the divisor's sign. For floats it is exact only by powers of 2: see `remainders`."""
         x, y = self.aligned(x, y)
         if x.is_constant and y.is_constant:
             info = x.info.with_shape(broadcast_shape(x.shape, y.shape))
             return self.derived(info, lambda: np.mod(x.data, y.data), x, y)
-        if not x.data_type.is_float or (y.is_constant and np.isfinite(y.data).all()):
-            return self.sub(x, self.mul(self.floor_div(x, y), y))
-        rest = self.truncated_mod(x, y)
-        opposed = self.greater(0.0, self.mul(self.sign(rest), self.sign(y)))
-        return self.select(opposed, self.add(rest, y), rest)
-
-    def truncated_mod(self, x: Value, y: Value) -> Value:
-        """The remainder with the dividend's sign. An infinite divisor goes into it 0 times, which must not give NaN."""
-        finite = self.clamp(y, -FLOAT_MAX, FLOAT_MAX) if y.data_type.is_float else y
-        return self.sub(x, self.mul(self.trunc(self.div(x, y)), finite))
+        return self.sub(x, self.mul(self.floor_div(x, y), y))
 
     def cast(self, x: Value, data_type: DataType) -> Value:
         """Converts the stored numbers as C does: floats truncate, and narrow integers wrap."""
@@ -247,43 +241,49 @@ class Builder(Movement):
         if x.data_type.is_quantized:
             return self.cast(self.select(condition, self.cast(x, I32), self.cast(y, I32)), x.data_type)
         mask = self.cast(condition, x.data_type)
-        if x.data_type is F32 and (cheap := self._select_number(mask, x, y)):
-            return self.broadcast_to(cheap, shape)
-        if not x.data_type.is_float or all(side.is_constant and np.isfinite(side.data).all() for side in (x, y)):
+        if not x.data_type.is_float:
             return self.add(self.mul(mask, x), self.mul(self.sub(1, mask), y))
-        if any(map(may_be_nan, (x, y))):
-            return self._select_by_position(condition, x, y)
-        ceiling = self.mul(self.linear(mask, 2, -1), np.inf)
-        return self.maximum(self.minimum(x, ceiling), self.minimum(y, self.neg(ceiling)))
+        form = self._blended if is_finite(x) and is_finite(y) else self._switched
+        return self.broadcast_to(form(mask, x, y), shape)
 
-    def _select_number(self, mask: Value, x: Value, y: Value) -> Value | None:
-        """Where one side is a single number, as in a masked fill, one or two layers of full size are enough."""
+    def _blended(self, mask: Value, x: Value, y: Value) -> Value:
+        """Selects between finite floats, by products with the mask."""
         first, second = (_single_number(side) for side in (x, y))
-        if first is not None and second is not None and np.isfinite([first, second]).all():
-            with np.errstate(over="ignore"):
-                return (
-                    self.linear(mask, float(first - second), float(second))
-                    if first - second + second == first
-                    else None
-                )
-        fill, other = (first, y) if second is None else (second, x)
-        if fill is None or np.isnan(fill) or other.is_constant or may_be_nan(other) or may_be_infinite(other):
-            return None
-        kept = mask if other is x else self.linear(mask, -1, 1)
-        if abs(fill) < FLOAT_MAX:
-            product = self.mul(other, kept)
-            return self.add(product, self.linear(kept, -float(fill), float(fill))) if fill else product
-        # Beyond every finite number: the fill where it is wanted, and its opposite elsewhere.
-        bound = self.mul(self.linear(kept, -2, 1), fill)
-        return self.minimum(other, bound) if fill < 0 else self.maximum(other, bound)
+        if line := self._line_between(mask, first, second):
+            return line
+        if second == 0:
+            return self.mul(mask, x)
+        rest = self.mul(self.linear(mask, -1, 1), y)
+        return rest if first == 0 else self.add(self.mul(mask, x), rest)
 
-    def _select_by_position(self, condition: Value, x: Value, y: Value) -> Value:
-        """Arithmetic would spread a NaN from the side not taken, so this gathers."""
-        if x.size + y.size >= 2**31:
-            raise UnsupportedModelError("the operands have too many elements to select from")
-        chosen = self.select(condition, self.positions(x.shape), self.add(self.positions(y.shape), x.size))
-        both = self.concat([self.reshape(x, [-1]), self.reshape(y, [-1])], 0)
-        return self.reshape(self.emit(nn.GatherDescriptor(0), both, self.reshape(chosen, [-1])), chosen.shape)
+    def _line_between(self, mask: Value, at_one: np.float32 | None, at_zero: np.float32 | None) -> Value | None:
+        """If one layer gives both numbers exactly."""
+        if at_one is None or at_zero is None:
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            slope = at_one - at_zero
+            is_exact = np.isfinite(slope) and slope + at_zero == at_one
+        return self.linear(mask, float(slope), float(at_zero)) if is_exact else None
+
+    def _switched(self, mask: Value, x: Value, y: Value) -> Value:
+        """Selects between any floats. A product, a Minimum or a Maximum would let a NaN through.
+
+        PReLU is the one arithmetic layer that branches: with a side as its slope, it makes 1 of 1 whatever the slope
+        holds, and the negated side of -1. That takes 3 instructions an element on CpuAcc, and a Gather takes 60.
+        """
+        sign = self.linear(mask, -2, 1)
+        opposite = self.linear(mask, 2, -1)
+        minus_one = np.float32(-1)
+        if factor := self._line_between(mask, minus_one, _single_number(y)):
+            return self.mul(self._negated_or_one(sign, x), factor)
+        if factor := self._line_between(mask, _single_number(x), minus_one):
+            return self.mul(self._negated_or_one(opposite, y), factor)
+        sides = self._negated_or_one(sign, x), self._negated_or_one(opposite, y)
+        smaller, larger = sorted(sides, key=lambda side: side.size)
+        return self.mul(larger, self.mul(smaller, -1))
+
+    def _negated_or_one(self, sign: Value, x: Value) -> Value:
+        return self.emit(nn.PreluDescriptor(), *self.aligned(sign, x))
 
     def positions(self, shape: tuple[int, ...]) -> Value:
         """0, 1, 2, ... in that shape. A large one is a sum computed at run time, to keep the file small."""

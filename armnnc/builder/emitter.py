@@ -31,6 +31,7 @@ class Emitter:
     def __init__(self, draft: Draft | None = None) -> None:
         self.draft = draft or Draft()
         self._origin, self._in_float16 = NO_ORIGIN, False
+        self._may_be_discarded = False
         self._known: dict[Hashable, tuple[Value, ...]] = {}
         self._folded_bytes = 0
 
@@ -45,6 +46,19 @@ class Emitter:
     @property
     def in_float16(self) -> bool:
         return self._in_float16
+
+    @property
+    def may_be_discarded(self) -> bool:
+        return self._may_be_discarded
+
+    @contextmanager
+    def speculating(self) -> Iterator[None]:
+        """The source may skip what is made in this block. The file runs it anyway, so it must bear any operands."""
+        outer, self._may_be_discarded = self._may_be_discarded, True
+        try:
+            yield
+        finally:
+            self._may_be_discarded = outer
 
     @contextmanager
     def lowering(self, origin: Origin) -> Iterator[None]:

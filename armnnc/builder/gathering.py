@@ -8,16 +8,29 @@ from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.builder.emitter import I32
 from armnnc.network import Value
+from armnnc.network.intervals import bounds
 from armnnc.network.shapes import inverse_order, normalize_axis, require, with_size
 from armnnc.network.tensor import Array
+
+
+def _search_behind(indices: Value) -> Value | None:
+    """The result of the ArgMax or ArgMin that gives these indices, if one does."""
+    while isinstance(indices.made_by, nn.CastDescriptor | nn.ReshapeDescriptor):
+        indices = indices.operands[0]
+    return indices if isinstance(indices.made_by, nn.ArgMinMaxDescriptor) else None
+
+
+def _inside(b: Builder, indices: Value, size: int) -> Value:
+    """A branch that is not taken may compute any index, and one outside its table fails the whole run."""
+    search = _search_behind(indices)
+    is_safe = not b.may_be_discarded or (search and bounds(search).high < size)
+    return indices if is_safe else b.clamp(indices, 0, size - 1)
 
 
 def wrapped(b: Builder, indices: Value, size: int | Array) -> Value:
     """Counts negative indices from the end, which only CpuRef would do by itself."""
     indices = b.cast(indices, I32)
-    source = indices.operands[0] if isinstance(indices.made_by, nn.CastDescriptor) else indices
-    source = source.operands[0] if isinstance(source.made_by, nn.ReshapeDescriptor) else source
-    if isinstance(source.made_by, nn.ArgMinMaxDescriptor):
+    if _search_behind(indices):
         return indices
     return b.sub(indices, b.mul(b.clamp(indices, -1, 0), np.asarray(size)))
 
@@ -33,7 +46,8 @@ def gather(b: Builder, x: Value, indices: Value, axis: int, batch_dims: int = 0)
         x, axis = b.reshape(x, (rows * x.shape[axis], *x.shape[axis + 1 :])), 0
     if indices.is_constant:
         return b.reshape(b.take(x, indices.data, axis), shape)
-    return b.reshape(b.emit(nn.GatherDescriptor(axis), x, b.reshape(b.cast(indices, I32), [-1])), shape)
+    flat = _inside(b, b.reshape(b.cast(indices, I32), [-1]), x.shape[axis])
+    return b.reshape(b.emit(nn.GatherDescriptor(axis), x, flat), shape)
 
 
 def gather_elements(b: Builder, x: Value, indices: Value, axis: int) -> Value:

@@ -1,16 +1,38 @@
-"""Whether a model may make zero, NaN or infinities by design, so that guards against them are only where needed.
+"""What a value can hold at the ends of the floats' range, so that guards are only where they are needed.
 
-The search follows elementwise layers back from a value. Matrix products and convolutions count as finite.
+`is_finite` is a proof. The `may_be` functions ask what a model makes by design: they follow elementwise layers back
+from a value, and take matrix products and convolutions to be finite.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from armnnc.network import BinaryOperation, Trait, UnaryOperation, Value
+from armnnc.network import ActivationFunction, BinaryOperation, Layer, Trait, UnaryOperation, Value
+from armnnc.network.intervals import bounds
 
 _MAX_TRACED = 64
+_MAX_PROOF_DEPTH = 8
 _FLOAT_MAX = float(np.finfo(np.float32).max)
+
+
+def is_finite(x: Value, depth: int = _MAX_PROOF_DEPTH) -> bool:
+    """Whether no input at all can make it NaN or infinite."""
+    if not x.data_type.is_float:
+        return True
+    if x.is_constant:
+        return bool(np.isfinite(x.data).all())
+    if not (x.producer and depth) or x.made_by_traits & (Trait.PARTIAL | Trait.MULTIPLIES):
+        return False
+    return all(is_finite(operand, depth - 1) for operand in x.operands) and bounds(x).magnitude <= _FLOAT_MAX
+
+
+def largest_number(layer: Layer) -> float:
+    """Among its parameters and float constants. The limits of a clamp put nothing into a result."""
+    is_clamp = layer.descriptor.choice is ActivationFunction.BoundedReLu
+    parameters = np.array(() if is_clamp else layer.descriptor.real_parameters)
+    constants = [value.data for value in layer.inputs if value.is_constant and value.data_type.is_float]
+    return float(np.max([np.abs(numbers).max(initial=0) for numbers in (parameters, *constants)]))
 
 
 def _ancestry(x: Value) -> Iterator[Value]:
@@ -18,18 +40,21 @@ def _ancestry(x: Value) -> Iterator[Value]:
     for value in seen:
         yield value
         if Trait.MULTIPLIES not in value.made_by_traits and len(seen) < _MAX_TRACED:
-            seen += [operand for operand in value.operands if operand.data_type.is_float and operand not in seen]
+            computed = (each for each in value.operands if each.data_type.is_float and not each.is_constant)
+            seen += [operand for operand in dict.fromkeys(computed) if operand not in seen]
 
 
 def _peak(value: Value) -> float:
-    """Of a constant. An input may hold anything."""
-    if value.is_constant:
-        return float(np.abs(value.data).max(initial=0))
-    return 0.0 if value.producer else np.nan
+    """Of the numbers that its layer brings in. An input may hold anything."""
+    if value.producer is None:
+        return np.nan
+    return 0.0 if Trait.MULTIPLIES in value.made_by_traits else largest_number(value.producer)
 
 
 def may_be_infinite(x: Value) -> bool:
     """For masks and logarithms. Two masks of the lowest float add up to an infinity."""
+    if x.is_constant:
+        return not is_finite(x)
     values = list(_ancestry(x))
     peaks = np.array([_peak(value) for value in values])
     takes_log = any(getattr(value.made_by, "operation", None) is UnaryOperation.Log for value in values)

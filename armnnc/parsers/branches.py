@@ -21,7 +21,8 @@ def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], Resul
     b, conversion = scope.b, scope.conversion
     writes = conversion.state.writes
     conversion.undecided.append(condition)
-    pairs = list(zip(branch(True), branch(False), strict=True))
+    with b.speculating():
+        pairs = list(zip(branch(True), branch(False), strict=True))
     if conversion.state.writes != writes or not all(
         _can_merge(first, second) for first, second in pairs if first and second
     ):

@@ -42,6 +42,7 @@ from armnnc.passes.tune.shared_shapes import ShareRowShapes, better_shapes
 from armnnc.passes.tune.slow_kernels import slow_kernels
 from armnnc.passes.tune.split_and_stack import SplitAndStack, many_pieces
 from armnnc.passes.workarounds.applying import ApplyWorkarounds, needed_workarounds, no_workaround_is_needed
+from armnnc.passes.workarounds.discarded_nan import quantized_nans
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +97,8 @@ def finishing(settings: Settings) -> list[Pass]:
     return [
         # Before the number types are settled, since those depend on which layers stay quantised.
         Pass("quantization", has(nn.QuantizeDescriptor, nn.DequantizeDescriptor, nn.GatherDescriptor), StayQuantized),
+        # Once it is settled what is quantised from float, and while the masks are still Boolean.
+        Pass("discarded_nan", quantized_nans, ReplaceLayers),
         # After the passes that can drop an input's last reader, and before those that make its new layers legal.
         Pass("unused_inputs", unused_inputs, TieUnusedInputs, ensures=inputs_are_used),
         # After the passes that move integers about, since moving large ones is not exact.

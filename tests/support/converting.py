@@ -5,6 +5,7 @@ import numpy as np
 import armnnc
 from tests.support.command import saved
 from tests.support.oracle import run_real
+from tests.support.sources import run_source
 
 
 class Converted:
@@ -18,7 +19,7 @@ class Converted:
     def notes(self, kind):
         return " ".join(note.text for note in self.report.notes if note.kind == kind)
 
-    def __call__(self, *inputs):
+    def __call__(self, *inputs, backend="CpuRef"):
         infos = [binding.info for binding in self.network.inputs]
         return run_real(
             self.file,
@@ -26,4 +27,12 @@ class Converted:
                 np.array(given, info.data_type.dtype).reshape(info.shape)
                 for given, info in zip(inputs, infos, strict=True)
             ],
+            backend=backend,
         )
+
+    def assert_gives_the_sources(self, *inputs, backends=("CpuRef", "CpuAcc"), rtol=1e-5, atol=1e-5):
+        """Also its NaNs and infinities."""
+        wanted = run_source(self.source.read_bytes(), list(inputs))
+        for backend in backends:
+            for got, want in zip(self(*inputs, backend=backend), wanted, strict=True):
+                np.testing.assert_allclose(got.ravel(), want.ravel(), rtol=rtol, atol=atol, err_msg=backend)

@@ -10,7 +10,8 @@ from onnx import TensorProto
 
 from armnnc import network as nn
 from armnnc.builder import Builder, functions, reductions
-from armnnc.builder.emitter import BOOL, F32
+from armnnc.builder.emitter import BOOL
+from armnnc.builder.remainders import remainder
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.ranges import may_be_infinite
@@ -124,7 +125,7 @@ def mean(b: Builder, *terms: Value) -> Value:
 def mod(b: Builder, x: Value, y: Value, *, node: Context, fmod: int = 0) -> Value:
     if not (fmod or (y.is_constant and np.isfinite(y.data).all())):
         _refuse_infinite_float16(b, node)
-    return b.truncated_mod(x, y) if fmod else b.floor_mod(x, y)
+    return remainder(b, x, y, floors=not fmod)
 
 
 @onnx_op("Expm1", "Log1p", traits=OpTrait.ELEMENTWISE, limits="not straight into a float16 output")
@@ -245,7 +246,7 @@ def hard_sigmoid(b: Builder, x: Value, *, alpha: float = 0.2, beta: float = 0.5)
 
 @onnx_op("ThresholdedRelu", traits=OpTrait.ELEMENTWISE)
 def thresholded_relu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
-    return b.mul(b.maximum(x, alpha), b.cast(b.greater(x, alpha), F32))
+    return b.select(b.greater(x, alpha), x, 0.0)
 
 
 @onnx_op("Gelu", "com.microsoft.Gelu", traits=OpTrait.ELEMENTWISE)

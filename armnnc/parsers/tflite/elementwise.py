@@ -7,6 +7,7 @@ import numpy as np
 
 from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.remainders import remainder
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.doubles import as_double, as_single
@@ -111,7 +112,7 @@ def negate(b: Builder, x: Value) -> Value:
 
 @tflite_op("FLOOR_DIV", "FLOOR_MOD", traits=OpTrait.ON_INTEGERS | OpTrait.ELEMENTWISE)
 def floor_division(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
-    return b.floor_div(x, y) if node.node.operator == "FLOOR_DIV" else b.floor_mod(x, y)
+    return b.floor_div(x, y) if node.node.operator == "FLOOR_DIV" else remainder(b, x, y, floors=True)
 
 
 @tflite_op("MAXIMUM", "MINIMUM", traits=OpTrait.ONE_SCALE | OpTrait.ELEMENTWISE)

@@ -26,7 +26,7 @@ def has_large_constants(draft: Draft) -> bool:
 class ShrinkConstants(Rewriter):
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         shrunk = [self._shrunk(value) if _may_shrink(layer, value) else value for value in inputs]
-        broadcasts = Trait.BINARY in layer.traits and not isinstance(layer.descriptor, nn.PreluDescriptor)
+        broadcasts = Trait.BINARY in layer.traits
         if not (broadcasts and broadcast_shape(*(value.shape for value in shrunk)) == layer.output.shape):
             shrunk = [self._tiled(small, value) for small, value in zip(shrunk, inputs)]
         return self.keep(layer, shrunk)
