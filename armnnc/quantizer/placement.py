@@ -9,6 +9,7 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Quantization, TensorInfo, Trait, Value
+from armnnc.network.decisions import leading_to_phases
 from armnnc.network.partition import Partition
 from armnnc.passes.matching import before_moves
 from armnnc.target.fixed_scales import fixed_quantization
@@ -119,7 +120,7 @@ class Placement:
     def of(cls, draft: Draft, excluded: Collection[Layer] = ()) -> "Placement":
         """All that can be in 8 bits: the layers that gain, and those on the way from one to the next."""
         placement = cls(draft, ())
-        placement._spread_forwards(set(excluded))
+        placement._spread_forwards(leading_to_phases(draft.network).union(excluded))
         placement._trim_backwards()
         return placement
 

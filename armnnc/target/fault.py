@@ -30,6 +30,8 @@ class Workaround(Enum):
     CONSTANT_TENSOR = "puts the number in a constant tensor"
     GUARD = "computes it from layers that are right there"
     KEEP_INFINITY = "takes the larger of it and a line that is lower at every finite number"
+    REDUCE_PHASE = "takes whole turns off the operand first, exactly"
+    SQUARE_OF_ROOT = "computes the result's square root, and squares it"
     OTHER_KERNEL_SHAPE = "adds a row of zeros to the kernel, or dilates its axis of 1"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import armnnc
 from armnnc import network as nn
-from armnnc.builder import convolution, pooling, products
+from armnnc.builder import convolution, functions, pooling, products, reductions
 from armnnc.builder.convolution import Window
 from armnnc.builder.emitter import I32
 from armnnc.passes import optimize
@@ -269,6 +269,43 @@ def logarithm_at_the_ends(b):
     return b.log(b.input(8))
 
 
+@case("CpuAcc", "Log is finite", inputs=(np.float32([1e-39, 1e-42, 1e-45, 2e-38]),))
+def logarithm_of_subnormal_numbers(b):
+    return b.log(b.input(4))
+
+
+SMALL_SHARES = np.float32([0, -20, -87, -88, -90, -95, -120, -np.inf])
+
+
+@case("CpuAcc", "under 1e-38", inputs=(SMALL_SHARES,))
+def logarithm_of_a_softmax(b):
+    return b.log(reductions.softmax(b, b.input(8)))
+
+
+@case("GpuAcc", "under 1e-38", inputs=(SMALL_SHARES.reshape(4, 2), SMALL_SHARES.reshape(4, 2) * 1.01))
+def logarithm_of_an_average_of_softmaxes(b):
+    first, second = (reductions.softmax(b, b.input(4, 2), 0) for _ in range(2))
+    return b.log(b.transpose(b.linear(b.add(first, second), 0.5), (1, 0)))
+
+
+@case("CpuAcc", "under 1e-38", inputs=(np.float32([0, 30, -20, -87, -88, -88.5, -120, np.inf]),))
+def logarithm_of_a_sigmoid(b):
+    return b.log(b.sigmoid(b.input(8)))
+
+
+@case("CpuAcc", "under 1e-38", inputs=(np.repeat(SMALL_SHARES, 4).reshape(8, 4),))
+def logarithm_of_a_sum_of_exponentials(b):
+    return b.log(reductions.sum_over(b, b.exp(b.input(8, 4)), [1]))
+
+
+LONG_PHASES = np.float32([0.5, -300, 4096, 32768, -131000, 1e6, 3e7, 9e7, np.inf, np.nan, -0.0, 1e-30])
+
+
+@case("CpuAcc", "Sin is off", inputs=(LONG_PHASES,))
+def sine_of_a_long_phase(b):
+    return b.sin(b.input(12))
+
+
 @case("CpuAcc", "Log of infinity", inputs=(np.resize(np.float32([np.inf, np.nan, 3.4e38, 0, 7]), 11),))
 def logarithm_of_infinity(b):
     return b.log(b.add(b.abs(b.input(11)), 1e-37))
@@ -353,6 +390,28 @@ def test_a_logarithm_is_guarded_only_at_the_ends_that_it_can_reach():
     assert after_the_add(lambda b, x: b.sigmoid(x)) == ["Log"]
     energy = after_the_add(lambda b, x: products.dense(b, b.square(x), b.constant(np.ones((3, 4)))))
     assert energy == ["Linear", "Log", "Maximum"]
+
+
+def test_a_softmax_stays_one_layer_if_an_epsilon_comes_before_the_logarithm():
+    b = Sketch()
+    draft = b.giving(b.log(b.add(reductions.softmax(b, b.input(8)), 1e-8)))
+    assert variants(after("workarounds", draft))[0] == "Softmax"
+
+
+def test_a_phase_is_reduced_only_as_far_as_it_can_be_long():
+    def added_layers(phase):
+        b = Sketch()
+        x = phase(b, b.input(2, 8))
+        draft = b.giving(b.sin(x), functions.cos(b, x))
+        return len(after("workarounds", draft).network.layers) - len(draft.network.layers)
+
+    def snake(b, x):
+        return b.mul(products.dense(b, x, b.constant(np.ones((8, 8)))), np.arange(8.0))
+
+    assert added_layers(lambda b, x: b.linear(b.tanh(x), 30)) == 0
+    assert added_layers(snake) == 0
+    assert added_layers(lambda b, x: b.linear(b.tanh(x), 5000)) == 6
+    assert added_layers(lambda b, x: b.add(snake(b, x), x)) == 12
 
 
 def float16_convolution(b, kernel=(3, 3)):

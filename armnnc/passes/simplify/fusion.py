@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import Layer, Quantization, Trait, Value
+from armnnc.network.decisions import leading_to_phases
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.passes.affine_form import affine_form
@@ -18,10 +20,14 @@ def _has_constant_weights(value: Value) -> bool:
 
 
 class FuseIntoWeights(Rewriter):
+    @cached_property
+    def _exact(self) -> set[Layer]:
+        return leading_to_phases(self.old.network)
+
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         if isinstance(layer.descriptor, nn.BatchToSpaceNdDescriptor):
             return self._dilated(layer.descriptor, inputs[0]) or self.keep(layer, inputs)
-        affine = affine_form(layer.outputs[0])
+        affine = None if layer in self._exact else affine_form(layer.outputs[0])
         if affine and self.uses[affine.x] == 1 and _has_constant_weights(product := self.operand(layer, affine.x)):
             factors = affine.per_channel(product.shape[-1])
             if factors and (fused := self._fused(product, *factors)):

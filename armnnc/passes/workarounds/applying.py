@@ -27,6 +27,8 @@ _REPLACEMENTS: dict[Workaround, Replacement] = {
     Workaround.CONSTANT_TENSOR: special_values.with_constant_tensors,
     Workaround.GUARD: special_values.guarded,
     Workaround.KEEP_INFINITY: special_values.log_that_keeps_infinity,
+    Workaround.REDUCE_PHASE: special_values.sine_of_reduced_phase,
+    Workaround.SQUARE_OF_ROOT: special_values.square_of_root,
     Workaround.OTHER_KERNEL_SHAPE: layers.convolution_without_winograd,
 }
 # One workaround can lead to another fault, as a Pad that is taken out of a convolution would be folded back in.

@@ -1,4 +1,4 @@
-"""Forms of a layer that every back end gets right at zero, below zero and at the infinities."""
+"""Forms of a layer that every back end gets right near zero, below zero, at large numbers and at the infinities."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
 from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
+from armnnc.target.float_faults import PERIODS, before_halving, has_floor
 
 _SMALLEST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
 # Times the root of any finite float, or its inverse, this vanishes beside the logarithm.
@@ -52,11 +53,44 @@ def log_that_keeps_infinity(b: Builder, layer: Layer, inputs: list[Value]) -> Va
     return b.maximum(line, logarithm)
 
 
+def square_of_root(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    """A product gives the subnormal numbers that the exponential does not."""
+    (x,) = inputs
+
+    def exponential(y: Value) -> Value:
+        return b.square(b.exp(b.linear(y, 0.5)))
+
+    match layer.descriptor:
+        case nn.SoftmaxDescriptor(beta=beta, axis=axis):
+            return exponential(b.emit(nn.LogSoftmaxDescriptor(beta, axis), x))
+        case nn.ActivationDescriptor():
+            return b.mul(exponential(b.minimum(x, 0.0)), b.sigmoid(b.abs(x)))
+    return exponential(x)
+
+
+def sine_of_reduced_phase(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
+    """By Cody and Waite's reduction. The sine and the cosine of one angle share it."""
+    (x,) = inputs
+    rest = angle = before_halving(x)
+    corrections = []
+    for period in PERIODS:
+        if period is PERIODS[-1] or bounds(angle).magnitude > period.length:
+            count = b.nearest_multiple(rest, 1, 1 / period.length)
+            rest = b.sub(rest, b.linear(count, period.length))
+            corrections.append(b.linear(count, period.excess))
+    reduced = b.total([rest, *corrections])
+    return b.sin(reduced if angle is x else b.linear(reduced, 0.5))
+
+
 def _log(b: Builder, x: Value) -> Value:
-    """The root is NaN below zero, and it or its inverse is infinite at the two ends."""
+    """The root is NaN below zero, and it or its inverse is infinite at the two ends.
+
+    It is also never subnormal, and CpuAcc's Log gives -88 for all such numbers.
+    """
     root = b.sqrt(x)
     at_the_ends = b.linear(b.sub(root, b.div(1.0, b.abs(root))), _NEGLIGIBLE)
-    return b.add(b.log(b.maximum(x, _SMALLEST_FLOAT)), at_the_ends)
+    operand, factor = (x, 1) if has_floor(x.producer) else (root, 2)
+    return b.linear(b.add(b.log(b.maximum(operand, _SMALLEST_FLOAT)), at_the_ends), factor)
 
 
 def _power(b: Builder, x: Value, y: Value) -> Value:
