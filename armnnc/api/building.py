@@ -9,6 +9,7 @@ from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
+from armnnc.network.extents import Extent
 from armnnc.network.graph import Origin
 from armnnc.options.conversion import Options
 from armnnc.parsers.lowering import lower
@@ -23,7 +24,7 @@ from armnnc.reports.report import Remark, Report
 from armnnc.target.swallowing import swallowing_outputs
 
 
-def _peaks(network: Network, options: Options) -> dict[Value, float]:
+def _peaks(network: Network, options: Options) -> dict[Value, Extent]:
     from armnnc.samples.feeding import Feed
     from armnnc.samples.peaks import measure_peaks
 

@@ -1,32 +1,73 @@
-"""How large a network's tensors get on some samples."""
+"""How large and how small a network's tensors get on some samples."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from armnnc.errors import NetworkError
-from armnnc.network import Network, Value
+from armnnc.network import DataType, Network, Value
+from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent
+from armnnc.network.integer_ranges import IntegerRanges, input_ranges
 from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
 from armnnc.samples.arrays import Sample
 from armnnc.samples.feeding import Feed
 
 
-def measure_peaks(network: Network, feed: Feed) -> dict[Value, float]:
-    """The largest magnitude in each float tensor. NaN does not count."""
-    interpreter, peaks = Interpreter(network, draft=True), dict[Value, float]()
+def _magnitude(array: Array) -> float:
+    """NaN does not count."""
+    return float(np.fmax.reduce(np.abs(array, dtype=np.float32), None, initial=0))
+
+
+def _loudness(sample: Sample) -> float:
+    return sum(_magnitude(array) for array in sample.values() if not DataType.of(array.dtype).is_wide_integer)
+
+
+def _quieter(sample: Sample) -> Sample:
+    """Masks and other small integers stay as they are."""
+    scaled = {name: np.asarray(array * QUIET).astype(array.dtype) for name, array in sample.items()}
+    return sample | {name: array for name, array in scaled.items() if array.dtype.kind != "b" and array.any()}
+
+
+def _far_on(network: Network, sample: Sample) -> Iterator[Sample]:
+    """With each integer input at the far end of its range, and then all, as late in a long stream."""
+    integers = [binding for binding in network.inputs if binding.value.data_type.is_wide_integer]
+    if not integers:
+        return
+    ranges = IntegerRanges(network, input_ranges(network))
+    ends: Sample = {}
+    for name, _, value in integers:
+        low, high = ranges.ordinary(value)
+        # The range of an index includes the size of its table.
+        end = low if -low > high else max(high - 1, low)
+        if abs(end) > LARGEST_COUNT:
+            ends[name] = np.full_like(sample[name], end)
+            yield sample | {name: ends[name]}
+    if len(ends) > 1:
+        yield sample | ends
+
+
+def measure_peaks(network: Network, feed: Feed) -> dict[Value, Extent]:
+    """For each float tensor. Besides the feed, it tries what a few samples seldom show: quiet, and large counts."""
+    interpreter = Interpreter(network, draft=True)
+    extents: dict[Value, Extent] = {}
+    loudest: Sample = {}
 
     def observe(value: Value, array: Array) -> Array:
         if value.data_type.is_float:
-            peaks[value] = float(np.fmax.reduce(np.abs(array), None, initial=peaks.get(value, 0.0)))
+            extents[value] = extents.get(value, Extent()).including(_magnitude(array))
         return array
 
     def run(sample: Sample) -> list[Array]:
-        return interpreter.run([observe(value, sample[name]) for name, _, value in network.inputs], observe)
+        outputs = interpreter.run([observe(value, sample[name]) for name, _, value in network.inputs], observe)
+        if _loudness(sample) >= _loudness(loudest):
+            loudest.update(sample)
+        return outputs
 
     for _ in feed.play(run):
         pass
-    for sample in feed.samples.extremes():
+    for sample in [*feed.samples.extremes(), _quieter(loudest), *_far_on(network, loudest)]:
         with suppress(NetworkError):
             run(sample)
-    return peaks
+    return extents

@@ -6,6 +6,7 @@ import numpy as np
 
 from armnnc.builder import products, reductions
 from armnnc.builder.emitter import F16, I32
+from armnnc.network.extents import Extent
 from armnnc.network.graph import Origin
 from tests.passes.support import Sketch, after, variants
 
@@ -25,7 +26,7 @@ class Nodes(Sketch):
 
 def narrowed(draft, peak=1.0):
     """The layers that compute in float16, and the number of Casts."""
-    peaks = {value: peak for layer in draft.network.layers for value in layer.inputs + layer.outputs}
+    peaks = {value: Extent(peak, peak) for layer in draft.network.layers for value in layer.inputs + layer.outputs}
     draft = after("float16", draft, float16_peaks=lambda _: peaks)
     narrow = [layer for layer in draft.network.layers if layer.inputs[0].data_type is F16 and layer.kind != "Cast"]
     return [layer.kind for layer in narrow], variants(draft).count("Cast")

@@ -1,19 +1,31 @@
 """Stores and computes the chosen layers in Float16, with Casts to and from the rest."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
-from armnnc.network import Binding, Layer, Value
+from armnnc.network import Binding, Layer, Trait, Value
 from armnnc.network.graph import Origin
 from armnnc.passes.legalize.float16_choice import Peaks, changes_width, narrowable_layers
+from armnnc.passes.legalize.float16_ranges import masked
 from armnnc.passes.rewriter import Rewriter
+
+
+def _without_blurred_marks(draft: Draft) -> Draft:
+    """ONNX Runtime carries masked float16 scores in float32, as the file does, but shows them rounded.
+
+    What it shows is thus not what the next node reads, and verification must not feed it on.
+    """
+    carrying = (layer for layer in masked(draft.network) if layer.in_float16 and Trait.REDUCES not in layer.traits)
+    blurred = {value for layer in carrying for value in layer.outputs}
+    return replace(draft, marks={value: names for value, names in draft.marks.items() if value not in blurred})
 
 
 class Narrow(Rewriter):
     def __init__(self, old: Draft, peaks: Peaks | None, keep_float32: Collection[Origin]) -> None:
-        super().__init__(old)
+        super().__init__(_without_blurred_marks(old))
         self._chosen = narrowable_layers(old, peaks, keep_float32)
         self._casts: dict[Value, Value] = {}
 

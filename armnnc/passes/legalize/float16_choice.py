@@ -1,7 +1,7 @@
 """Chooses the layers that can be stored and computed in Float16."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from math import prod
 
 import numpy as np
@@ -9,17 +9,16 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
-from armnnc.network import Layer, Network, Trait, Value
-from armnnc.network.decisions import leading_to_decisions
+from armnnc.network import Layer, Network, Trait
+from armnnc.network.decisions import leading_to_decisions, leading_to_phases
 from armnnc.network.graph import Origin, Readers
 from armnnc.network.partition import connected_groups
+from armnnc.passes.legalize.float16_ranges import HEADROOM, SMALLEST, Extents, counting, masked, vanishing
 from armnnc.reference.numbers import FLOAT16_MAX
 
-# The largest magnitude that each value took on sample inputs.
-Peaks = Callable[[Network], Mapping[Value, float]]
+# Measures each value on sample inputs.
+Peaks = Callable[[Network], Extents]
 
-_SMALLEST = float(np.finfo(np.float16).tiny)
-_HEADROOM = 4
 # Hardware with FP16 keeps a sum in 16 bits. Up to this many terms, that costs about half a percent.
 _LONGEST_SUM = 256
 # Along the last axis, it keeps this many sums side by side.
@@ -42,39 +41,37 @@ def _magnitudes(layer: Layer) -> list[float]:
     return numbers
 
 
-def _sums_little(layer: Layer, peaks: Mapping[Value, float]) -> bool:
+def _sums_little(layer: Layer, extents: Extents) -> bool:
     x = layer.inputs[0]
     match layer.descriptor:
         case nn.SoftmaxDescriptor(axis=axis):  # not LogSoftmax, whose results near 0 would vanish
             return x.shape[axis] <= _LONGEST_SUM * (_LANES if axis == x.rank - 1 else 1)
-        case nn.MeanDescriptor(axis=axes) if x in peaks:
+        case nn.MeanDescriptor(axis=axes) if x in extents:
             sizes = [x.shape[axis] for axis in axes]
-            return max(sizes) <= _LONGEST_SUM and prod(sizes) * peaks[x] <= FLOAT16_MAX
+            return max(sizes) <= _LONGEST_SUM and prod(sizes) * extents[x].peak <= FLOAT16_MAX
     return False
 
 
-def _is_safe(layer: Layer, peaks: Mapping[Value, float], *, is_whole_node: bool) -> bool:
+def _is_safe(layer: Layer, extents: Extents, *, is_whole_node: bool) -> bool:
     # The source rounds the operands and the result of such a node to float16 itself.
     is_as_in_the_source = is_whole_node and layer.in_float16 and layer.traits & (Trait.UNARY | Trait.BINARY)
     keeps_its_type = Trait.CHANGES_TYPE not in layer.traits or Trait.COMPARES in layer.traits
+    peaks = [extents[value].peak for value in layer.inputs + layer.outputs if value in extents]
     return bool(
-        (Trait.FLOAT16_SAFE in layer.traits or _sums_little(layer, peaks) or (is_as_in_the_source and keeps_its_type))
-        and all(number == 0 or _SMALLEST <= number <= FLOAT16_MAX for number in _magnitudes(layer))
-        and all(peaks.get(value, 0) * _HEADROOM <= FLOAT16_MAX for value in layer.inputs + layer.outputs)
+        (Trait.FLOAT16_SAFE in layer.traits or _sums_little(layer, extents) or (is_as_in_the_source and keeps_its_type))
+        and all(number == 0 or SMALLEST <= number <= FLOAT16_MAX for number in _magnitudes(layer))
+        and all(peak == 0 or SMALLEST * HEADROOM <= peak <= FLOAT16_MAX / HEADROOM for peak in peaks)
     )
 
 
-def _masked(network: Network) -> dict[Value, float]:
-    """The values that a number beyond float16 reaches element by element, whether or not a sample showed it."""
-    masked: dict[Value, float] = {}
-    for layer in network.layers:
-        if Trait.REDUCES in layer.traits or layer.outputs[0].data_type is not F32:
-            continue
-        is_clamp = layer.descriptor.choice is nn.ActivationFunction.BoundedReLu
-        has_large_number = not is_clamp and max(_magnitudes(layer), default=0) > FLOAT16_MAX
-        if has_large_number or not masked.keys().isdisjoint(layer.inputs):
-            masked |= dict.fromkeys(layer.outputs, np.inf)
-    return masked
+def _needing_float32(network: Network, extents: Extents) -> set[Layer]:
+    """A source that is float16 itself has the answers of its own rounding, and is not measured."""
+    found = masked(network) | leading_to_phases(network)
+    if extents:
+        # An ArgMax can only change between elements that float16 cannot tell apart.
+        found |= leading_to_decisions(network, ignoring=(nn.ArgMinMaxDescriptor,))
+        found |= counting(network, extents) | vanishing(network, extents)
+    return found
 
 
 def _gains(layer: Layer) -> bool:
@@ -117,15 +114,14 @@ def narrowable_layers(draft: Draft, measure: Peaks | None, keep_float32: Collect
     draft.note(
         "approximation", f"Arm NN writes {FLOAT16_MAX:.0f} to a Float16 tensor where the result is larger or infinite"
     )
-    peaks = {**(measure(network) if measure else {}), **_masked(network)}
-    # An ArgMax can only change between elements that float16 cannot tell apart.
-    exact = leading_to_decisions(network, ignoring=(nn.ArgMinMaxDescriptor,)) if measure else set()
+    extents = measure(network) if measure else {}
+    wide = _needing_float32(network, extents)
     chosen: set[Layer] = set()
     for origin, layers in by_origin.items():
         if any(layer.outputs[0].data_type is nn.DataType.QSymmS16 for layer in layers):
             continue  # float16 has only 11 of the result's 16 bits
-        candidates = [layer for layer in layers if layer not in exact and origin not in keep_float32]
-        safe = [layer for layer in candidates if _is_safe(layer, peaks, is_whole_node=len(layers) == 1)]
+        candidates = [layer for layer in layers if layer not in wide and origin not in keep_float32]
+        safe = [layer for layer in candidates if _is_safe(layer, extents, is_whole_node=len(layers) == 1)]
         is_whole = len(safe) == len(layers)
         chosen.update(layer for layer in safe if is_whole or Trait.WEIGHTED in layer.traits)
         is_quantized = any(value.quantization for layer in layers for value in layer.inputs + layer.outputs)
