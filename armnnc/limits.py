@@ -20,6 +20,9 @@ MAX_TOP_K = 1024
 # Up to here, float32 divides a position into coordinates without fail.
 MAX_SELECTED_FROM = 2**21
 MAX_SCATTER_PAIRS = 2**26
+# A node's position goes through float32, and each level of a tree takes ten layers.
+MAX_TREE_NODES = 2**23
+MAX_TREE_DEPTH = 512
 
 
 def check_folded_size(num_bytes: int) -> None:

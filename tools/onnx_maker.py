@@ -36,8 +36,13 @@ class OnnxMaker:
         self.graph.node.append(helper.make_node(kind, names, outputs, domain=domain, **attributes))
         return outputs[0] if len(outputs) == 1 else outputs
 
+    @staticmethod
+    def _version_of(node: onnx.NodeProto) -> int:
+        """Opset 5 of ai.onnx.ml has one operator for trees in place of two."""
+        return 1 if node.domain != "ai.onnx.ml" else 5 if node.op_type == "TreeEnsemble" else 4
+
     def model(self, *outputs: str) -> onnx.ModelProto:
-        versions = {node.domain: 1 for node in self.graph.node} | {"": self.opset}
+        versions = {node.domain: self._version_of(node) for node in self.graph.node} | {"": self.opset}
         opsets = [helper.make_opsetid(domain, version) for domain, version in sorted(versions.items())]
         model = helper.make_model(self.graph, opset_imports=opsets, ir_version=10)
         model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))

@@ -26,6 +26,7 @@ from armnnc.parsers.traits import Factors, OpProperties, OpTrait, Ranks
 Ints = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
+NOT_CONVERTED = "armnnc does not convert this operator"
 _MAX_LISTED = 1 << 16
 
 
@@ -54,7 +55,9 @@ def _fits(value: Any, annotation: Any) -> bool:
     if origin is Literal:
         return value in arguments
     if origin in (tuple, Sequence):
-        return isinstance(value, tuple) and all(_fits(item, arguments[0]) for item in value)
+        # A forest's lists have millions of entries, so one of each type stands for the others.
+        samples = {type(item): item for item in value}.values() if isinstance(value, tuple) else None
+        return samples is not None and all(_fits(item, arguments[0]) for item in samples)
     return annotation is Any or isinstance(value, (int, float) if annotation is float else annotation)
 
 
@@ -131,7 +134,7 @@ class Lowering:
         if len(fixed) < len(self._inputs):
             operands += [_operand(self._inputs[-1], value) for value in further]
         elif any(further):
-            raise UnsupportedModelError(f"takes at most {len(fixed)} inputs, not {len(inputs)}")
+            raise UnsupportedModelError(f"armnnc supports only its first {len(fixed)} inputs, and it has {len(inputs)}")
         for name, value in attributes.items():
             _check_attribute(self.attributes[name], value)
         attributes = attributes | ({"node": node} if "node" in self.attributes else {})

@@ -47,6 +47,8 @@ class OpTrait(Flag):
     # It gives the position of the largest element along an axis, or of the smallest.
     FINDS_LARGEST = auto()
     FINDS_SMALLEST = auto()
+    # It gives the label of each sample's best class, and then the scores of all classes.
+    CLASSIFIES = auto()
     # It gives the first k elements in order, and their positions.
     TOP_K = auto()
     # It is a non-maximum suppression, whose second input holds the scores.

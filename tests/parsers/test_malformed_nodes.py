@@ -101,6 +101,23 @@ def test_no_sound_node_is_called_malformed(tmp_path, monkeypatch):
     assert not objections, "\n".join(f"{node}: {reason}" for node, reason in objections.items())
 
 
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (
+            onnx_node("MaxRoiPool", (1, 1, 2, 2), [[0.0] * 5], pooled_shape=[1, 1]),
+            "armnnc does not convert this operator",
+        ),
+        (onnx_node("com.microsoft.Inverse", (2, 2)), "armnnc does not convert this operator"),
+        (tflite_node("BUCKETIZE", (3,)), "armnnc does not convert this operator"),
+        (onnx_node("own.Step", (3,)), "it is a custom operator"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_missing_lowering_is_blamed_on_neither_the_model_nor_arm_nn(content, reason, tmp_path):
+    assert reason in str(failure(tmp_path, content))
+
+
 def test_a_model_without_outputs_is_refused_and_can_be_inspected(tmp_path):
     m = Maker()
     m.op("ABS", m.input(Spec((3,))), out=Spec(name="y"))

@@ -52,4 +52,6 @@ def run_source(content, inputs):
         )
         for binding, array in zip(session.get_inputs(), inputs, strict=True)
     }
-    return session.run(None, feeds)
+    # A ZipMap gives a dictionary for each row.
+    results = session.run(None, feeds)
+    return [np.float32([[*row.values()] for row in each]) if isinstance(each, list) else each for each in results]

@@ -3,6 +3,7 @@
 from armnnc.files import InputFile
 from armnnc.parsers.onnx import (
     attention,
+    bitwise,
     block_weights,
     control,
     dynamic_quantization,
@@ -14,6 +15,7 @@ from armnnc.parsers.onnx import (
     matrices,
     movement,
     normalization,
+    preprocessing,
     quantized,
     recurrent,
     reduction,
@@ -24,12 +26,15 @@ from armnnc.parsers.onnx import (
     shapes,
     signal,
     spatial,
+    support_vectors,
+    tree_ensembles,
 )
 from armnnc.parsers.onnx.graph import OnnxGraph
 from armnnc.parsers.onnx.reader import Model
 
 __all__ = [
     "attention",
+    "bitwise",
     "block_weights",
     "control",
     "dynamic_quantization",
@@ -41,6 +46,7 @@ __all__ = [
     "matrices",
     "movement",
     "normalization",
+    "preprocessing",
     "quantized",
     "recurrent",
     "reduction",
@@ -51,6 +57,8 @@ __all__ = [
     "shapes",
     "signal",
     "spatial",
+    "support_vectors",
+    "tree_ensembles",
 ]
 
 

@@ -163,6 +163,9 @@ class DeclaredGraph(Graph):
     def data_files(self) -> list[str]:
         return self.model.data_files
 
+    def remarks(self) -> list[str]:
+        return self.model.remarks
+
     def is_given(self, key: str) -> bool:
         return key in self._initializers
 

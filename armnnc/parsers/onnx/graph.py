@@ -16,15 +16,23 @@ from armnnc.parsers.onnx.fallback import fold, function_body, has_function_body,
 from armnnc.parsers.onnx.nodes import attribute_value
 from armnnc.parsers.onnx.reader import domain_of
 from armnnc.parsers.operands import are_plain, empty_operand
+from armnnc.parsers.registry import NOT_CONVERTED
 from armnnc.parsers.scope import Lowerable, Scope
 from armnnc.parsers.source import Node
 from armnnc.parsers.traits import OpTrait
 
-_DATA_DEPENDENT = "the shape of its output depends on the data, and Arm NN needs static shapes"
 _WHY_NOT = {
-    "Unique": _DATA_DEPENDENT,
-    "ai.onnx.ml.ZipMap": "its output is a list of dictionaries; export the model with options={'zipmap': False}",
+    "Unique": "the shape of its output depends on the data, and Arm NN needs static shapes",
+    "ai.onnx.ml.ZipMap": "Arm NN has no dictionaries; export the model with options={'zipmap': False}",
 }
+
+
+def _why_not(node: Node) -> str:
+    """For an operator that exists, and has neither a lowering nor a function body."""
+    if node.operator in onnx_op.lowerings:
+        first = min(lowering.since for lowering in onnx_op.lowerings[node.operator])
+        return f"armnnc converts this operator only from opset {first} on"
+    return _WHY_NOT.get(node.operator, NOT_CONVERTED)
 
 
 class OnnxGraph(DeclaredGraph, Lowerable):
@@ -48,12 +56,10 @@ class OnnxGraph(DeclaredGraph, Lowerable):
         version = self._opset(node)
         if lowering := onnx_op.find(node.operator, version):
             lowering.check_attributes(list(self._attributes(node)))
-        elif (schema := schema_of(node.raw, version)) is None:
+        elif (schema := schema_of(node.raw, version)) is None and node.raw.domain != "com.microsoft":
             raise UnsupportedModelError("it is a custom operator, or one that this opset lacks")
-        elif not has_function_body(schema):
-            raise UnsupportedModelError(
-                _WHY_NOT.get(node.operator, "armnnc cannot express this operator in Arm NN's layers")
-            )
+        elif not (schema and has_function_body(schema)):
+            raise UnsupportedModelError(_why_not(node))
 
     def why_malformed(self, node: Node, inputs: list[Value | None]) -> str | None:
         if not are_plain(inputs):

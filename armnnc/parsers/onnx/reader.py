@@ -16,6 +16,7 @@ from armnnc.limits import MAX_SOURCE_RANK
 from armnnc.network import ConstTensor, DataType, TensorInfo, Value
 from armnnc.network.tensor import Array
 from armnnc.parsers.data_files import DataFiles
+from armnnc.parsers.onnx.plain_results import make_results_plain
 from armnnc.parsers.onnx.skeleton import strip_weights
 
 DATA_TYPES: dict[int, DataType] = {
@@ -82,6 +83,7 @@ class Model:
         self.opsets = {domain_of(entry.domain): entry.version for entry in self.proto.opset_import}
         if not (self.proto.HasField("graph") and self.opsets):
             raise InvalidModelError(f"{file.name} is a truncated or damaged ONNX model: it has no graph or no opset")
+        self.remarks = make_results_plain(self.proto.graph)
         self.functions = {(each.domain, each.name, each.overload): each for each in self.proto.functions}
         for tensor in self.external_tensors():
             self._locate(tensor)

@@ -2,6 +2,7 @@
 
 from armnnc.files import InputFile
 from armnnc.parsers.tflite import (
+    bitwise,
     control,
     detection,
     elementwise,
@@ -20,6 +21,7 @@ from armnnc.parsers.tflite.reader import Model
 from armnnc.samples.names import find_by_name
 
 __all__ = [
+    "bitwise",
     "control",
     "detection",
     "elementwise",

@@ -11,7 +11,7 @@ from armnnc.errors import InvalidModelError, UnsupportedModelError
 from armnnc.network import Quantization, TensorInfo, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.operands import are_plain, empty_operand
-from armnnc.parsers.registry import Lowering
+from armnnc.parsers.registry import NOT_CONVERTED, Lowering
 from armnnc.parsers.scope import Lowerable, Scope
 from armnnc.parsers.source import Node, Port, Precision
 from armnnc.parsers.tflite.checker import objection
@@ -121,7 +121,7 @@ class TfLiteGraph(Lowerable):
         if node.operator.startswith("STABLEHLO_"):
             raise UnsupportedModelError("LiteRT itself has no kernel for this StableHLO operator")
         if not node.raw.is_custom:
-            raise UnsupportedModelError("armnnc cannot express this operator in Arm NN's layers")
+            raise UnsupportedModelError(NOT_CONVERTED)
         reason = (
             _FLEX if node.operator.startswith("Flex") else "it is a custom operator, whose code is not in the model"
         )

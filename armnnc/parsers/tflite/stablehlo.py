@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from armnnc.builder import Builder, bits, reductions
+from armnnc.builder import Builder, reductions
 from armnnc.builder.emitter import BOOL
 from armnnc.builder.movement import Pads
 from armnnc.network import Value
@@ -33,16 +33,6 @@ _WINDOW_FUNCTIONS: dict[int, Callable[[Builder, Value, Value], Value]] = {
 @tflite_op(*_BINARY, traits=OpTrait.ELEMENTWISE | OpTrait.ON_INTEGERS)
 def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
     return _BINARY[node.node.operator](b, x, y)
-
-
-@tflite_op("STABLEHLO_AND", traits=OpTrait.ELEMENTWISE | OpTrait.ON_INTEGERS | OpTrait.BOOLEANS)
-def bitwise_and(b: Builder, x: Value, y: Value) -> Value:
-    return b.logical_and(x, y) if x.data_type is BOOL else bits.bitwise_and(b, x, y)
-
-
-@tflite_op("STABLEHLO_SHIFT_LEFT", traits=OpTrait.ELEMENTWISE | OpTrait.ON_INTEGERS)
-def shift_left(b: Builder, x: Value, places: Value) -> Value:
-    return bits.shift_left(b, x, places)
 
 
 def _padded(b: Builder, x: Value, value: Value, pads: Pads, spacings: Ints) -> Value:

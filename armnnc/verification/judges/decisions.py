@@ -59,6 +59,23 @@ def judge_position(decision: Decision) -> str:
     return "" if tied else f"{np.count_nonzero(got != want)} positions differ, and not only among ties"
 
 
+def judge_label(decision: Decision) -> str | None:
+    """The votes of a forest often tie, and then the order in which they are added decides."""
+    if len(decision.node.writes) != 2 or not decision.source.keys() >= set(decision.node.writes):
+        return None
+    key, scores_key = decision.node.writes
+    scores, attributes = decision.source[scores_key], decision.graph.attributes(decision.node)
+    labels = np.array(attributes.get("classlabels_int64s") or attributes.get("classlabels_ints") or ())
+    if key not in decision.got or labels.shape != scores.shape[1:]:
+        return None
+    if scores_key in decision.got and not np.allclose(decision.got[scores_key], scores, 0, decision.margin):
+        return "the scores differ"
+    got, want = decision.got[key], decision.source[key]
+    ours, theirs = (np.where(side[:, None] == labels, scores, -np.inf).max(1) for side in (got, want))
+    tied = (got == want) | np.isclose(ours, theirs, rtol=decision.margin, atol=0)
+    return "" if tied.all() else f"{np.count_nonzero(got != want)} labels differ, and not only among ties"
+
+
 def judge_comparison(decision: Decision) -> str:
     (left, right), key = decision.node.reads, decision.node.writes[0]
     differing = decision.got[key] != decision.source[key]

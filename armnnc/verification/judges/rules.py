@@ -4,7 +4,7 @@ import numpy as np
 
 from armnnc.parsers.source import Node
 from armnnc.parsers.traits import OpTrait
-from armnnc.verification.judges.decisions import Decision, judge_comparison, judge_position, judge_top_k
+from armnnc.verification.judges.decisions import Decision, judge_comparison, judge_label, judge_position, judge_top_k
 from armnnc.verification.judges.detections import candidates_of, judge_post_processing
 from armnnc.verification.judges.picks import judge_onnx_picks, judge_tflite_picks, rules_of
 
@@ -13,7 +13,7 @@ CHOOSES = FINDS_POSITION | OpTrait.TOP_K | OpTrait.SUPPRESSES
 
 
 def has_rule(node: Node) -> bool:
-    return bool(node.traits & (CHOOSES | OpTrait.COMPARES))
+    return bool(node.traits & (CHOOSES | OpTrait.COMPARES | OpTrait.CLASSIFIES))
 
 
 def _is_post_processing(decision: Decision) -> bool:
@@ -25,6 +25,8 @@ def judge_decision(decision: Decision) -> str | None:
     node = decision.node
     if OpTrait.COMPARES in node.traits:
         return judge_comparison(decision)
+    if OpTrait.CLASSIFIES in node.traits:
+        return judge_label(decision)
     if node.traits & FINDS_POSITION:
         return judge_position(decision)
     if OpTrait.TOP_K in node.traits:

@@ -12,11 +12,6 @@ from tools.tflite_maker import Spec
 for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"):
     case(f"STABLEHLO_{name}", F(2, 3), F(2, 3))
 case("STABLEHLO_ADD", N(5), N(5))
-case("STABLEHLO_AND", B(9), B(9))
-case("STABLEHLO_AND", N(40, dtype="int8"), N(40, dtype="int8"), steps=0)
-case("STABLEHLO_AND", N(6), N(6), values=([-1, -(2**31), 2**31 - 1, 12345678, -77, 5], [-9, -1, 2**30 + 1, -4, 99, 3]))
-case("STABLEHLO_SHIFT_LEFT", N(9), N(9), values=(None, (0, 20)))
-case("STABLEHLO_SHIFT_LEFT", N(8, dtype="int8"), np.arange(8, dtype=np.int8), steps=0)
 
 
 def edges(low, high, interior):
