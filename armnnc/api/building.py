@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from armnnc.api.input_limits import record_ranges, require_known_inputs
+from armnnc.api.survey import weight_files
 from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
@@ -91,7 +92,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         pixels=options.pixels or {},
         pixel_scale=options.verification,
         int8=options.int8,
-        source_bytes=report.source.bytes + sum(map(os.path.getsize, graph.data_files())),
+        source_bytes=report.source.bytes + sum(map(os.path.getsize, weight_files(graph, report.source.path))),
     )
     draft = lower(graph, options)
     record_ranges(draft.network, options)

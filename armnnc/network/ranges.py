@@ -11,6 +11,8 @@ import numpy as np
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, Trait, UnaryOperation, Value
 from armnnc.network.intervals import bounds
 
+# Beside this, float16 rounds a score to half a unit.
+LEAST_MASK = 1000
 _MAX_TRACED = 64
 _MAX_PROOF_DEPTH = 8
 _FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -59,6 +61,11 @@ def may_be_infinite(x: Value) -> bool:
     peaks = np.array([_peak(value) for value in values])
     takes_log = any(getattr(value.made_by, "operation", None) is UnaryOperation.Log for value in values)
     return bool(takes_log or not np.isfinite(peaks).all() or (peaks > _FLOAT_MAX / 2).sum() > 1)
+
+
+def is_masked(x: Value) -> bool:
+    """Whether the model puts numbers into it that are far larger than scores."""
+    return any(_peak(value) >= LEAST_MASK for value in _ancestry(x))
 
 
 def may_be_nan(x: Value) -> bool:

@@ -37,12 +37,14 @@ from armnnc.passes.tune.dense_weights import TransposeWeights, lighter_forms
 from armnnc.passes.tune.first_convolution import WidenConvolutions, narrow_convolutions
 from armnnc.passes.tune.int16_in_float import RoundInFloat, inner_int16
 from armnnc.passes.tune.long_rows import on_short_rows
+from armnnc.passes.tune.narrow_tables import narrow_tables
 from armnnc.passes.tune.narrow_weights import NarrowWeights, narrow_constants
 from armnnc.passes.tune.shared_shapes import ShareRowShapes, better_shapes
 from armnnc.passes.tune.slow_kernels import slow_kernels
 from armnnc.passes.tune.split_and_stack import SplitAndStack, many_pieces
 from armnnc.passes.workarounds.applying import ApplyWorkarounds, needed_workarounds, no_workaround_is_needed
 from armnnc.passes.workarounds.discarded_nan import quantized_nans
+from armnnc.passes.workarounds.fast_math import AddEightBitConstant, is_narrowed_by_fast_math, is_safe_from_fast_math
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +97,8 @@ def finishing(settings: Settings) -> list[Pass]:
         return bool(settings.float16_peaks) or any(layer.in_float16 for layer in draft.network.layers)
 
     return [
+        # After the quantiser, which has its own form for a table; before its new layers' types are settled.
+        Pass("narrow_tables", narrow_tables, ReplaceLayers),
         # Before the number types are settled, since those depend on which layers stay quantised.
         Pass("quantization", has(nn.QuantizeDescriptor, nn.DequantizeDescriptor, nn.GatherDescriptor), StayQuantized),
         # Once it is settled what is quantised from float, and while the masks are still Boolean.
@@ -132,6 +136,8 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("split_and_stack", many_pieces, SplitAndStack),
         # Once the types and ranks of the bindings are settled, and before 20.08 must be spared its Reshapes.
         Pass("long_vectors", long_vectors, BindAsRows, ensures=bindings_can_be_copied),
+        # After the passes that merge constants, and before the workarounds that its one layer may need.
+        Pass("fast_math", is_narrowed_by_fast_math, AddEightBitConstant, ensures=is_safe_from_fast_math),
         Pass("release_2008", is_for_2008, ExpressIn2008),
         # After every pass that changes which layers are neighbours, since that is what most faults depend on.
         Pass("workarounds", needed_workarounds, ApplyWorkarounds, ensures=no_workaround_is_needed),

@@ -8,7 +8,7 @@ from armnnc.errors import UnsupportedModelError, UsageError
 from armnnc.network import DataType, Descriptor, Layer, Network, TensorInfo
 from armnnc.platforms import DEFAULT_RELEASE, OLDEST_RELEASE, RELEASES
 from armnnc.target.accelerated import CPU_ACC, GPU_ACC
-from armnnc.target.cautions import float16_build, host_float16
+from armnnc.target.cautions import float16_build, host_float16, softmax_on_sme
 from armnnc.target.cpu_ref import CPU_REF
 from armnnc.target.fault import Fault, Workaround
 from armnnc.target.faults import faults_of
@@ -119,4 +119,5 @@ class Target:
 
     def cautions(self, network: Network, *, brief: bool = False) -> list[str]:
         """What the build or the host must mind. If `brief`, only what concerns every user of these back ends."""
-        return [*float16_build(network, self.backends), *(() if brief else host_float16(network))]
+        of_some_hosts = () if brief else (*host_float16(network), *softmax_on_sme(network, self.backends))
+        return [*float16_build(network, self.backends), *of_some_hosts]

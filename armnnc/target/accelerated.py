@@ -30,7 +30,7 @@ _TYPES_ON_BOTH: TypeTable = {
         nn.ReshapeDescriptor, nn.TransposeDescriptor, nn.PermuteDescriptor, nn.ConcatDescriptor, nn.StackDescriptor,
         nn.SplitterDescriptor, nn.SliceDescriptor, nn.StridedSliceDescriptor, nn.TileDescriptor,
         nn.ChannelShuffleDescriptor, nn.GatherDescriptor, nn.GatherNdDescriptor, nn.SpaceToDepthDescriptor,
-        nn.DepthToSpaceDescriptor, nn.SpaceToBatchNdDescriptor, nn.BatchToSpaceNdDescriptor, nn.ScatterNdDescriptor,
+        nn.DepthToSpaceDescriptor, nn.SpaceToBatchNdDescriptor, nn.BatchToSpaceNdDescriptor,
         nn.RankDescriptor, nn.CastDescriptor, nn.BinaryOperation.Add, nn.BinaryOperation.Sub, nn.BinaryOperation.Mul,
     ),
     FLOATS | ASYMMETRIC_8 | SYMMETRIC_8 | INT16 | INT32: (nn.PadDescriptor,),
@@ -68,6 +68,7 @@ _TYPES_ON_CPU: TypeTable = {
     FLOATS | ASYMMETRIC_8 | INT32 | BOOLEAN: (nn.ComparisonDescriptor,),
 }  # fmt: skip
 _TYPES_ON_GPU: TypeTable = {
+    EVERY_TYPE: (nn.ScatterNdDescriptor,),
     FLOATS | ASYMMETRIC_8 | INT16 | INT32 | BOOLEAN: (
         nn.BinaryOperation.Maximum, nn.BinaryOperation.Minimum, nn.BinaryOperation.SqDiff, nn.PreluDescriptor,
         nn.ComparisonDescriptor,

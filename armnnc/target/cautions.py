@@ -6,6 +6,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import DataType, Layer, Network
+from armnnc.network.ranges import is_masked
 
 _FLOAT16 = np.finfo(np.float16)
 _LARGEST_EXACT_INTEGER = 2048
@@ -23,6 +24,17 @@ def conditions(network: Network, backends: Collection[str]) -> dict[str, str]:
 def float16_build(network: Network, backends: Collection[str]) -> Iterator[str]:
     if conditions(network, backends):
         yield "the file has float16 layers, for which CpuAcc needs a build for Armv8.2 or later; Debian's is not one"
+
+
+def softmax_on_sme(network: Network, backends: Collection[str]) -> Iterator[str]:
+    """How large an input must be is not known, and so neither is a form that avoids the fault."""
+    softmaxes = (layer for layer in network.layers if isinstance(layer.descriptor, nn.SoftmaxDescriptor))
+    masked = (layer for layer in softmaxes if layer.output.data_type is DataType.Float32 and is_masked(*layer.inputs))
+    if "CpuAcc" in backends and (layer := next(masked, None)):
+        yield (
+            "on a core with SME, use Arm NN 25.11 or later: before it, a float32 Softmax of large inputs can be wrong, "
+            f"and a mask reaches that of {layer.origin.location}"
+        )
 
 
 def _breaks_in_float16(layer: Layer) -> bool:

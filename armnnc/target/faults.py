@@ -17,8 +17,9 @@ _BY_CLASS: defaultdict[type[Descriptor], list[Fault]] = defaultdict(list)
 for _fault in FAULTS:
     for _class in _fault.layers:
         _BY_CLASS[_class].append(_fault)
+_OF_ANY_LAYER = [fault for fault in FAULTS if not fault.layers]
 
 
 def faults_of(layer: Layer) -> list[Fault]:
     """Those that can strike a layer of its kind."""
-    return _BY_CLASS[type(current_form(layer.descriptor))]
+    return _BY_CLASS[type(current_form(layer.descriptor))] + _OF_ANY_LAYER

@@ -1,11 +1,15 @@
 """Faults of releases after 23.08, as read in their source. A file for any target may meet them."""
 
+import numpy as np
+
 from armnnc import network as nn
-from armnnc.network import BinaryOperation, Layer, Value
+from armnnc.network import BinaryOperation, DataType, Layer, Value
 from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import Readers
-from armnnc.platforms import EVERY_BACKEND
+from armnnc.network.narrow import WidenedTensor
+from armnnc.platforms import ACCELERATED, EVERY_BACKEND
 from armnnc.target.fault import Fault, Workaround
+from armnnc.target.rules import ALL_LAYERS
 
 
 def _bounded_value(layer: Layer | None, operation: BinaryOperation) -> Value | None:
@@ -44,7 +48,49 @@ def _fuses_past_a_reader(layer: Layer, readers: Readers) -> bool:
     return total > 2 or product > 1 or len(readers[layer.output]) > 1
 
 
+def _dequantized_type(value: Value, readers: Readers) -> DataType | None:
+    """If it is a constant that the file stores before a Dequantize."""
+    if isinstance(value.constant, WidenedTensor):
+        return value.constant.narrow.info.data_type
+    first = readers[value][0] if value.is_constant and readers[value] else None
+    return value.data_type if first and isinstance(first.descriptor, nn.DequantizeDescriptor) else None
+
+
+def widens_only_float16(readers: Readers) -> bool:
+    """Arm NN takes that for the mark of a float16 TfLite model."""
+    return {_dequantized_type(value, readers) for value in readers} - {None} == {DataType.Float16}
+
+
+def _turns_the_file_to_float16(layer: Layer, readers: Readers) -> bool:
+    """It is told once, of the first layer that reads such a constant."""
+    if all(_dequantized_type(value, readers) is not DataType.Float16 for value in layer.inputs):
+        return False
+    first = next(value for value in readers if _dequantized_type(value, readers) is not None)
+    return readers[first][0] is layer and widens_only_float16(readers)
+
+
+def _may_repeat_a_place(layer: Layer, readers: Readers) -> bool:
+    function = layer.descriptor_as(nn.ScatterNdDescriptor).function
+    indices = layer.inputs[1]
+    if function not in (nn.ScatterNdFunction.Add, nn.ScatterNdFunction.Update) or indices.rank < 2:
+        return False
+    count = indices.size // indices.shape[-1]
+    return len(np.unique(indices.data.reshape(count, -1), axis=0)) < count if indices.is_constant else count > 1
+
+
 LATER_FAULTS = (
+    Fault(
+        ALL_LAYERS,
+        ACCELERATED,
+        "from 25.02 on, fast math computes the whole file in float16 if all its dequantised constants are float16",
+        _turns_the_file_to_float16,
+    ),
+    Fault(
+        (nn.ScatterNdDescriptor,),
+        ("CpuRef",),
+        "where an index repeats, CpuRef's Add does not accumulate, and its Update throws",
+        _may_repeat_a_place,
+    ),
     Fault(
         (nn.ElementwiseBinaryDescriptor,),
         ("CpuAcc",),

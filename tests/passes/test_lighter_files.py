@@ -16,9 +16,10 @@ from armnnc.runner.measuring import Profiler
 from tests.passes.rewriting import convolved, numbers, rewritten
 from tests.passes.support import Sketch, after, variants
 from tests.support.converting import Converted
-from tests.support.faults import by_the_definitions, drawn
+from tests.support.faults import by_the_definitions, complaints, drawn
 from tests.support.oracle import run_real, runner
 from tools.onnx_maker import OnnxMaker
+from tools.tflite_maker import Maker, Spec, constant
 
 S8, S16, scaled = nn.DataType.QAsymmS8, nn.DataType.QSymmS16, nn.Quantization.per_tensor
 BACKENDS = ("CpuRef", "CpuAcc", "GpuAcc")
@@ -46,7 +47,7 @@ def dense(weights, rows=256, **target):
 @pytest.mark.parametrize(
     ("weights", "stored_as", "layers"),
     [
-        ((COUNTS * SCALES).astype("f2").astype("f4"), "Float16", 1),
+        ((COUNTS * SCALES).astype("f2").astype("f4"), "Float16", 2),
         (COUNTS * np.float32(0.013), "QAsymmS8", 1),
         ((COUNTS + 100) * np.float32(0.013), "QAsymmS8", 1),
         (COUNTS * SCALES * (np.arange(32) > 0)[:, None].astype("f4"), "QAsymmS8", 2),
@@ -90,7 +91,7 @@ def test_shared_narrow_weights_and_biases_of_convolutions_load(tmp_path):
     window = Window((1, 1), [(0, 0)] * 2, (1, 1))
     x, y = (convolution.convolve(b, b.input(1, 2, 2, 4), weights, bias, window) for _ in range(2))
     network = finished(b.giving(b.maximum(x, y)), tmp_path, source_bytes=0)
-    assert [type(value.constant) for value in network.constants()] == [WidenedTensor] * 2
+    assert [type(value.constant) for value in network.constants()] == [WidenedTensor] * 3
 
 
 @pytest.mark.parametrize(("release", "source_bytes"), [("20.08", 0), ("23.08", 40_000)])
@@ -108,6 +109,91 @@ def test_the_user_is_told_of_weights_that_had_to_widen(tmp_path):
 
     assert "times the whole source; --int8 would keep them small" in notes(RNG.integers(100, 150, 256))
     assert "whole source" not in notes(np.full(256, 128))
+
+
+def stored_types(network):
+    tensors = (value.constant for value in network.constants())
+    return sorted(tensor.narrow.info.data_type.name for tensor in tensors if isinstance(tensor, WidenedTensor))
+
+
+HALVES = (COUNTS * SCALES).astype("f2").astype("f4")
+
+
+@pytest.mark.parametrize(("epsilon", "added"), [(1e-5, 0), (np.linspace(1, 2, 32), 1)])
+def test_float16_weights_come_with_an_8_bit_constant_so_that_fast_math_narrows_nothing(epsilon, added, tmp_path):
+    b = Sketch()
+    draft = b.giving(b.maximum(products.dense(b, b.input(2, 256), b.constant(HALVES)), epsilon))
+    network = finished(draft, tmp_path, source_bytes=0)
+    assert stored_types(network) == ["Float16", "QAsymmS8"]
+    assert len(network.layers) == 2 + added
+    assert complaints(tmp_path / "m.armnn", "GpuAcc") == []
+
+
+def test_check_warns_once_of_a_file_that_fast_math_would_narrow(tmp_path):
+    b = Sketch()
+    x = b.input(2, 256)
+    ours = b.giving(*(products.dense(b, x, b.constant(HALVES * factor)) for factor in (1, 2)))
+    b = Sketch()
+    (weights,) = b.append(nn.DequantizeDescriptor(), [b.constant(HALVES.astype("f2"))], [nn.TensorInfo(HALVES.shape)])
+    theirs = b.giving(products.dense(b, b.input(2, 256), weights))
+    for draft in (after("narrow_weights", ours, source_bytes=0), theirs):
+        armnnc.save(draft.network, tmp_path / "m.armnn")
+        warnings = " ".join(complaints(tmp_path / "m.armnn", "GpuAcc"))
+        assert warnings.count("fast math computes the whole file in float16") == 1
+
+
+def test_a_source_with_float16_weights_keeps_its_size(tmp_path):
+    m = OnnxMaker()
+    model = Converted(tmp_path, m.pack(m.op("MatMul", m.input("x", (1, 32)), m.op("Cast", HALVES.astype("f2"), to=1))))
+    assert model.file.stat().st_size < 1.15 * model.source.stat().st_size
+
+
+def onnx_table(scale_shape, zero_type=None, **attributes):
+    m = OnnxMaker(21)
+    zeros = RNG.integers(0, 16, scale_shape).astype(zero_type) if zero_type else None
+    stored = RNG.integers(0, 16, (2100, 128)).astype(zero_type or "i1")
+    table = m.op("DequantizeLinear", stored, RNG.uniform(0.01, 1, scale_shape).astype("f4"), zeros, **attributes)
+    return m.pack(m.op("Gather", table, m.input("ids", (3,), "int32")))
+
+
+def tflite_table():
+    m = Maker()
+    scales = constant(RNG.uniform(0.01, 1, (2100, 4)).astype("f2"))
+    stored = RNG.integers(0, 256, 2100 * 64).astype("u1")
+    table = Spec((2100, 128), "int4", data=stored, blocks=(scales, 32))
+    m.output(m.op("EMBEDDING_LOOKUP", m.input(Spec((3,), "int32")), table, out=Spec((3, 128))))
+    return m.pack()
+
+
+TABLES = {
+    "blocks": lambda: onnx_table((2100, 4), block_size=32),
+    "uneven blocks": lambda: onnx_table((2100, 3), "u1", block_size=48),
+    "blocks of rows": lambda: onnx_table((66, 128), "u1", axis=0, block_size=32),
+    "rows": lambda: onnx_table((2100,), axis=0),
+    "rows with zero points": lambda: onnx_table((2100,), "u1", axis=0),
+    "columns": lambda: onnx_table((128,)),
+    "tflite": tflite_table,
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_with_several_scales_keeps_a_byte_for_each_number(name, tmp_path):
+    model = Converted(tmp_path, TABLES[name]())
+    assert model.file.stat().st_size < 1.2 * 2100 * 128
+    model.assert_gives_the_sources(np.int32([2099, 0, 77]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("block_size", "bytes_each"), [(512, 1), (32, 4)])
+def test_4_bit_weights_stay_narrow_if_a_block_is_a_whole_row(block_size, bytes_each, tmp_path):
+    m, blocks = OnnxMaker(), 512 // block_size
+    packed = RNG.integers(0, 256, (64, blocks, block_size // 2)).astype("u1")
+    scales = RNG.uniform(0.01, 0.1, 64 * blocks).astype("f4")
+    sizes = {"K": 512, "N": 64, "bits": 4, "block_size": block_size}
+    model = Converted(
+        tmp_path, m.pack(m.op("com.microsoft.MatMulNBits", m.input("x", (32, 512)), packed, scales, **sizes))
+    )
+    assert model.file.stat().st_size // (64 * 512) == bytes_each
+    assert ("as float32 in the file" in model.notes("note")) == (bytes_each == 4)
 
 
 def test_fp16_narrows_an_embedding_table():

@@ -96,9 +96,21 @@ def test_check_tells_of_the_fault_and_the_back_end_shows_it(build, backend, told
     assert not is_right(file, backend, inputs, by_the_definitions(network, inputs))
 
 
+def float16_constant_alone(b):
+    return b.add(b.input(2), unfolded(b, nn.DequantizeDescriptor(), b.constant([1, 2], nn.DataType.Float16)))
+
+
+def scatter_to_one_place(b):
+    return b.emit(nn.ScatterNdDescriptor(), b.input(3), b.constant([[1], [1]], nn.DataType.Signed32), b.input(2))
+
+
+# No release that has these faults can be run.
+ONLY_READ = [float16_constant_alone, scatter_to_one_place]
+
+
 def test_every_fault_has_a_test():
     builds = [build for build, _, _ in NEVER_WRITTEN] + [case.build for case in workarounds.CASES.values()]
-    builds += [*workarounds.SPOILED_BY_2008, workarounds.float16_convolution]
+    builds += [*workarounds.SPOILED_BY_2008, workarounds.float16_convolution, *ONLY_READ]
     met = set()
     for build in builds:
         b = Sketch()

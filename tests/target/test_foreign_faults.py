@@ -84,3 +84,22 @@ def test_verify_warns_of_a_file_that_is_right_only_on_cpuref(tmp_path):
     armnnc.save(model.network, old := tmp_path / "old.armnn")
     errors = command("verify", model.source, old, "--quiet").errors
     assert "may be computed wrongly: CpuAcc" in errors and "convert the source again" in errors
+
+
+@pytest.mark.parametrize(("places", "is_sound"), [([[0], [2]], True), ([[1], [1]], False), (None, False)])
+def test_check_knows_that_scatter_nd_has_no_cpu_acc_form_and_fails_on_repeats_on_cpu_ref(places, is_sound):
+    b = Sketch("24.05")
+    indices = b.constant(places, I32) if places else b.input(2, 1, data_type=I32)
+    network = b.giving(
+        b.emit(nn.ScatterNdDescriptor(nn.ScatterNdFunction.Add), b.input(3), indices, b.input(2))
+    ).network
+    assert [bool(b.target.on(backend).declined(network)) for backend in ("CpuAcc", "GpuAcc")] == [True, False]
+    assert (b.target.on("CpuRef").miscomputed(network) == []) == is_sound
+
+
+@pytest.mark.parametrize(("offset", "is_told"), [(-1e9, True), (-3.0, False)])
+def test_check_tells_of_a_masked_softmax_on_cores_with_sme(offset, is_told, tmp_path):
+    m = OnnxMaker()
+    scores = m.op("Add", m.input("x", (2, 4)), m.op("Where", m.input("hidden", (4,), "bool"), offset, 0.0))
+    report = armnnc.check(Converted(tmp_path, m.pack(m.op("Softmax", scores)), verify=False).file)
+    assert any("SME" in note.text for note in report.notes) == is_told

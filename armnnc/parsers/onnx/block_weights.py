@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, products
+from armnnc.builder import Builder, block_scales, gathering, products
 from armnnc.builder.emitter import F32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, TensorInfo, Value
@@ -29,7 +29,7 @@ def _unpacked(b: Builder, packed: Value, bits: int) -> Value:
     return b.derived(info, lambda: unpacked(packed.data, bits), packed)
 
 
-@onnx_op("com.microsoft.MatMulNBits", limits="constant weights, which are stored as float")
+@onnx_op("com.microsoft.MatMulNBits", limits="constant weights")
 def matmul_n_bits(
     b: Builder,
     x: Value,
@@ -68,10 +68,6 @@ def matmul_n_bits(
         weights *= factors.data.take(block_of, 1)
         return weights
 
-    b.draft.note(
-        "warning",
-        f"the model has {bits}-bit weights in blocks, which Arm NN lacks: they are stored as floats, so the file grows",
-    )
     require_shape(bias, "bias", N)
     return products.dense(b, x, b.derived(TensorInfo((N, K), F32), real, stored, factors, zeros), bias)
 
@@ -98,20 +94,12 @@ def gather_block_quantized(
     # The types int4 and uint4 have been unpacked by the reader.
     is_packed = table.data_type is DataType.QAsymmU8
     table = _unpacked(b, table, bits) if is_packed else table
-    block_of = np.arange(table.shape[quantize_axis]) // block_size
-    require_shape(scales, "scales", *with_size(table.shape, quantize_axis, -(-len(block_of) // block_size)))
+    count = -(-table.shape[quantize_axis] // block_size)
+    require_shape(scales, "scales", *with_size(table.shape, quantize_axis, count))
     if zero_points and is_packed:
         zero_points = b.slice(_unpacked(b, zero_points, bits), -1, 0, scales.shape[-1])
     require_shape(zero_points, "zero_points", *scales.shape)
     rows = gathering.wrapped(b, indices, table.shape[gather_axis])
-
-    def read(parameter: Value) -> Value:
-        """For each element of the result, its block's."""
-        if gather_axis == quantize_axis:
-            return b.cast(gathering.gather(b, parameter, b.floor_div(rows, block_size), gather_axis), F32)
-        axis = quantize_axis if quantize_axis < gather_axis else quantize_axis - table.rank
-        return b.take(b.cast(gathering.gather(b, parameter, rows, gather_axis), F32), block_of, axis)
-
-    stored = b.cast(gathering.gather(b, table, rows, gather_axis), F32)
-    default_zero = 2 ** (bits - 1) if is_packed else 0
-    return b.mul(b.sub(stored, read(zero_points) if zero_points else default_zero), read(scales))
+    zeros = zero_points or b.full((1,) * table.rank, 2 ** (bits - 1) if is_packed else 0)
+    blocks = block_scales.Blocks(table, scales, zeros, with_size((1,) * table.rank, quantize_axis, block_size))
+    return block_scales.gather(b, blocks, rows, gather_axis)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armnnc.builder import Builder
+from armnnc.builder import Builder, block_scales
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, Quantization, Value
@@ -55,6 +55,22 @@ def spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int) -
     )
 
 
+def _constant_blocks(
+    b: Builder, x: Value, scale: Value, zero: Value | None, axis: int, block_size: int
+) -> block_scales.Blocks | None:
+    """If all three are constant, and the parameters are one for each block or index along the axis."""
+    if scale.size == 1 or not all(each.is_constant for each in (x, scale, zero) if each):
+        return None
+    ones = (1,) * x.rank
+    axis = normalize_axis(axis, x.rank)
+    count = -(-x.shape[axis] // max(block_size, 1))
+    shape = with_size(x.shape if block_size else ones, axis, count)
+    if any(each.shape != (shape if block_size else (count,)) for each in (scale, zero) if each):
+        return None
+    zeros = b.reshape(zero, shape) if zero else b.full(ones, 0)
+    return block_scales.Blocks(x, b.reshape(scale, shape), zeros, with_size(ones, axis, max(block_size, 1)))
+
+
 def real_values(b: Builder, x: Value, scale: Value, zero: Value | None, axis: int = 1, block_size: int = 0) -> Value:
     storable = x.data_type.is_quantized or (x.data_type is I32 and x.is_constant)
     quantization = _quantization(x, scale, zero, axis) if storable and not block_size else None
@@ -69,6 +85,8 @@ def real_values(b: Builder, x: Value, scale: Value, zero: Value | None, axis: in
         )
     if quantization:
         return b.dequantize(b.restate(x, quantization))
+    if blocks := _constant_blocks(b, x, scale, zero, axis, block_size):
+        return block_scales.real_constant(b, blocks)
     counted = b.sub(b.cast(x, F32), spread(b, zero, x, axis, block_size)) if zero else b.cast(x, F32)
     return b.mul(counted, spread(b, scale, x, axis, block_size))
 

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from armnnc.builder import Builder
+from armnnc.builder import Builder, block_scales
 from armnnc.builder.emitter import F32
 from armnnc.errors import InvalidModelError, UnsupportedModelError
 from armnnc.network import DataType, Quantization, Value
@@ -87,10 +87,12 @@ def _from_blocks(b: Builder, tensor: SourceTensor, blocks: Blocks, tensors: Iter
             raise InvalidModelError(damage)
         return np.resize(numbers.astype(np.float32), counts)
 
-    stored, scales = b.constant(_stored_numbers(b, tensor)), for_each_block(blocks.scales)
-    zeros = np.zeros_like(scales) if blocks.zero_points is None else for_each_block(blocks.zero_points)
-    block_of = np.ix_(*(np.arange(length) // size for length, size in zip(tensor.shape, sizes)))
-    return b.derived(stored.info.with_type(F32), lambda: (stored.data - zeros[block_of]) * scales[block_of], stored)
+    stored = b.constant(_stored_numbers(b, tensor))
+    scales = b.constant(for_each_block(blocks.scales))
+    zeros = (
+        b.full((1,) * stored.rank, 0) if blocks.zero_points is None else b.constant(for_each_block(blocks.zero_points))
+    )
+    return block_scales.real_constant(b, block_scales.Blocks(stored, scales, zeros, tuple(sizes)))
 
 
 def constant_of(b: Builder, tensor: SourceTensor, tensors: Iterable[SourceTensor]) -> Value:
@@ -105,5 +107,6 @@ def constant_of(b: Builder, tensor: SourceTensor, tensors: Iterable[SourceTensor
     quantization = quantization_of(tensor)
     if quantization and quantization.axis is not None and tensor.zero_points.any():
         offsets = tensor.zero_points.reshape(with_size((1,) * data.ndim, quantization.axis, -1))
-        return b.constant((data - offsets) * quantization.broadcast_scales(data.ndim), F32)
+        parts = b.constant(data), b.constant(quantization.broadcast_scales(data.ndim)), b.constant(offsets, F32)
+        return block_scales.real_constant(b, block_scales.Blocks(*parts, (1,) * data.ndim))
     return b.constant(data, quantization=quantization)

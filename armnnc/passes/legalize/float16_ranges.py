@@ -12,15 +12,13 @@ from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent
 from armnnc.network.integer_ranges import IntegerRanges, input_ranges
 from armnnc.network.intervals import bounds
 from armnnc.network.phases import sums_products
-from armnnc.network.ranges import largest_number
+from armnnc.network.ranges import LEAST_MASK, largest_number
 from armnnc.reference.numbers import FLOAT16_MAX
 
 Extents = Mapping[Value, Extent]
 
 SMALLEST = float(np.finfo(np.float16).tiny)
 HEADROOM = 4
-# Beside this, float16 rounds a score to half a unit.
-_LEAST_MASK = 1000
 _LOGARITHMIC = (UnaryOperation.Log, UnaryOperation.Rsqrt, BinaryOperation.Power)
 
 
@@ -58,7 +56,7 @@ def masked(network: Network) -> set[Layer]:
         if operands and fed.issuperset(operands):
             fed.add(output)
         adds_input = layer.descriptor.choice is BinaryOperation.Add and output not in fed and fed & set(operands)
-        is_large = largest_number(layer) >= (_LEAST_MASK if output in scores else FLOAT16_MAX / HEADROOM)
+        is_large = largest_number(layer) >= (LEAST_MASK if output in scores else FLOAT16_MAX / HEADROOM)
         if layer in found or is_large or (adds_input and output in scores):
             found.add(layer)
             reached.update(layer.outputs)

@@ -27,7 +27,7 @@ _MIN_ELEMENTS = 128
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _GLANCE = 4096
 # A Mul is a launch, so it must save many bytes, and follow long sums. All together may add this share of instructions.
-_TIME_FOR_SCALES = 0.03
+TIME_FOR_SCALES = 0.03
 _MIN_TERMS, _MIN_SCALED_WEIGHTS = 256, 1 << 13
 _NOTABLE_GROWTH, _NOTABLE_BYTES = 1.3, 100_000
 
@@ -118,9 +118,13 @@ def _can_read_it_widened(layer: Layer, readers: Readers) -> bool:
     return _bears_the_constant_flag(layer.inputs[0], readers)
 
 
+def can_be_read_widened(value: Value, readers: Readers) -> bool:
+    return all(_can_read_it_widened(layer, readers) for layer in readers[value] if layer)
+
+
 def _narrowing(value: Value, all_readers: Readers) -> Narrowing | None:
     readers = all_readers[value]
-    if not all(_can_read_it_widened(layer, all_readers) for layer in readers if layer):
+    if not can_be_read_widened(value, all_readers):
         return None
     data = value.data
     weighted = [layer for layer in readers if layer and _is_weights_of(layer, value)]
@@ -142,7 +146,7 @@ def narrow_constants(draft: Draft, source_bytes: float) -> dict[Value, Narrowing
     readers = draft.network.readers()
     floats = (value for value in constants if value.data_type is F32 and value.size >= _MIN_ELEMENTS)
     found = {value: narrowing for value in floats if (narrowing := _narrowing(value, readers))}
-    spare = _TIME_FOR_SCALES * sum(map(costs.instructions, draft.network.layers))
+    spare = TIME_FOR_SCALES * sum(map(costs.instructions, draft.network.layers))
     scaled = [layer for value in found if found[value].scales is not None for layer in readers[value] if layer]
     for layer in sorted(scaled, key=lambda each: _cost_of_scaling(each) / each.inputs[1].size):
         spare -= _cost_of_scaling(layer)
