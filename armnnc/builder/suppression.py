@@ -112,18 +112,20 @@ class _Overlaps:
 
     def __init__(self, b: Builder, corners: Value, rule: Criteria, rounds: int, classes: int) -> None:
         self._b, self._rule = b, rule
-        corners = b.pad_axis(corners, 1, 1, 0)
-        self._batch, self._size = batch, size = corners.shape[:2]
-        low, high = b.split(corners, 2, 2)
+        self._batch, self._size = batch, size = corners.shape[0], corners.shape[1] + 1
+        # CpuAcc pays for each row, so the boxes run along the last axis. The copy keeps the passes from undoing that.
+        planes = b.copy(b.reshape(b.transpose(b.reshape(corners, (-1, 4)), (1, 0)), (4, batch, 1, -1)))
+        corners = b.pad_axis(planes, 3, 1, 0)
+        low, high = b.split(corners, 0, 2)
         # Never 0, so that two empty boxes have an IoU of 0 and not NaN.
-        area = b.maximum(_product(b, b.sub(high, low), 2), 1e-36)
-        self._columns = [b.expand_dims(b.move_axis(each, 1, 2), 1) for each in (low, high, area)]
+        area = b.maximum(_area(b, b.sub(high, low)), 1e-36)
+        self._all = low, high, area
         # The empty first box has a number that matches none, as it must survive being picked.
-        numbers = b.broadcast_to(b.constant(np.r_[-1, 1:size].reshape(1, size, 1), F32), (batch, size, 1))
-        self._rows = b.concat([corners, area, numbers], 2)
+        numbers = b.broadcast_to(b.constant(np.r_[-1, 1:size], F32), area.shape)
+        self._boxes = b.reshape(b.concat([corners, area, numbers], 0), (6, 1, -1, 1))
         pays = size <= max(rounds * classes, _BOXES_FOR_MANY_ROUNDS if rounds > _MANY_ROUNDS else _FEW_BOXES)
         tabulates = pays and batch * size**2 <= MAX_COMPARED_PAIRS // 2
-        self._tables = self._effects(self._rows) if tabulates else None
+        self._tables = self._effects(self._boxes) if tabulates else None
 
     def with_boxes(self, picked: Value) -> tuple[Value, Value | None]:
         """The penalties and the factors for the scores, given one box for each batch and class."""
@@ -133,14 +135,13 @@ class _Overlaps:
             penalty, decay = (each and gathering.gather(b, each, places, 0) for each in self._tables)
             assert penalty
             return penalty, decay
-        rows = gathering.gather(b, b.reshape(self._rows, (-1, 6)), places, 0)
-        return self._effects(b.reshape(rows, (self._batch, -1, 6)))
+        return self._effects(gathering.gather(b, self._boxes, places, 2))
 
-    def _effects(self, rows: Value) -> tuple[Value, Value | None]:
+    def _effects(self, boxes: Value) -> tuple[Value, Value | None]:
         b, rule = self._b, self._rule
-        low, high, area, number = b.split(b.expand_dims(rows, 3), 2, [2, 2, 1, 1])
-        lows, highs, areas = self._columns
-        shared = _product(b, b.relu(b.sub(b.minimum(high, highs), b.maximum(low, lows))), 2)
+        low, high, area, number = b.split(b.reshape(boxes, (6, self._batch, -1, 1)), 0, [2, 2, 1, 1])
+        lows, highs, areas = self._all
+        shared = _area(b, b.relu(b.sub(b.minimum(high, highs), b.maximum(low, lows))))
         iou = b.div(shared, b.sub(b.add(area, areas), shared))
         steep = 2.0**126
         if rule.overlap.is_constant:
@@ -155,5 +156,5 @@ class _Overlaps:
         return b.reshape(penalty, (-1, self._size)), decay and b.reshape(decay, (-1, self._size))
 
 
-def _product(b: Builder, x: Value, axis: int) -> Value:
-    return reductions.reduce(b, x, ReduceOperation.Prod, [axis])
+def _area(b: Builder, sides: Value) -> Value:
+    return reductions.reduce(b, sides, ReduceOperation.Prod, [0])
