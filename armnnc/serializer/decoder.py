@@ -83,6 +83,7 @@ class Decoder:
     def __init__(self, content: memoryview) -> None:
         self._content = content
         self._infos: dict[int, TensorInfo] = {}
+        self._tensors: dict[int, ConstTensor] = {}
 
     def read(self) -> Contents:
         root = _Cursor(self._content, int.from_bytes(self._content[:4], "little"))
@@ -117,7 +118,8 @@ class Decoder:
     def _tensor(self, cursor: _Cursor) -> ConstTensor:
         info = self._info(cursor.child(0))
         # 20.08 leaves the payload's tag at 0 for QAsymmS8, so the type decides.
-        return ConstTensor(info, cursor.child(2).vector(0, info.data_type.dtype))
+        tensor = ConstTensor(info, cursor.child(2).vector(0, info.data_type.dtype))
+        return self._tensors.setdefault(cursor.position, tensor)
 
     def _field(self, cursor: _Cursor, slot: int, field: Field) -> Any:
         match field.wire:

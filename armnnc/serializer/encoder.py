@@ -197,5 +197,9 @@ class Encoder:
         if parameters := tuple(getattr(layer, f.name) for f in fields_of(type(layer)) if f.place is Place.Descriptor):
             key = layer.tag, parameters
             slots.append(self._link(self._once(key, lambda: self._table(self._fields(layer, Place.Descriptor)))))
-        body = self._table([*slots, *self._fields(layer, Place.Layer)])
+        if isinstance(layer, ConstantDescriptor) and (tensor := layer.tensor):
+            slots.append(self._link(self._once(id(layer), lambda: self._tensor(tensor))))
+        else:
+            slots += self._fields(layer, Place.Layer)
+        body = self._table(slots)
         return self._table([(builder.PrependUint8, layer.tag), self._link(body)])

@@ -83,6 +83,9 @@ def _assemble(contents: Contents) -> Network:
     made: dict[int, tuple[Value, ...]] = {}
     inputs: dict[int, Binding] = {}
     outputs: dict[int, Binding] = {}
+    # By the identity of the stored tensor, which the writer may have given several layers.
+    constants: dict[int, Value] = {}
+    widened: dict[int, Value] = {}
     for index in _running_order(contents.records):
         record = contents.records[index]
         layer = record.descriptor
@@ -94,9 +97,9 @@ def _assemble(contents: Contents) -> Network:
             (outputs if is_output else inputs)[key] = Binding(record.name, record.binding_id, value)
         elif isinstance(layer, ConstantDescriptor) and layer.tensor:
             require(record.outputs[0].shape == layer.tensor.info.shape, "a constant has two shapes")
-            made[index] = (network.add_constant(layer.tensor),)
+            made[index] = (constants.setdefault(id(layer.tensor), network.add_constant(layer.tensor)),)
         elif narrow := _widened_by(record, operands):
-            made[index] = (network.add_constant(WidenedTensor(narrow)),)
+            made[index] = (widened.setdefault(id(narrow), network.add_constant(WidenedTensor(narrow))),)
         else:
             layer, weights = extract_weights(layer, schemes)
             if isinstance(layer, ConcatDescriptor) and record.overrides:

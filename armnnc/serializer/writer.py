@@ -1,5 +1,6 @@
 """A network to a file."""
 
+from collections import Counter
 from typing import BinaryIO
 
 from armnnc.network import (
@@ -25,6 +26,10 @@ from armnnc.serializer.records import WIDENING, Contents, OutputSlot, Record, Sc
 from armnnc.serializer.weight_schemes import embed_weights
 from armnnc.target import Target
 
+# Loading takes Arm NN the cube of a constant's readers, as in a recurrence. So each so many get a Constant layer of
+# their own. Those share their bytes in the file, but not in memory.
+_MAX_READERS, _MAX_REPEATED_BYTES = 64, 1 << 20
+
 
 def write_network(network: Network, stream: BinaryIO, release: str = DEFAULT_RELEASE) -> None:
     Encoder().write(_Flattener(network, Target(release)).contents(), stream)
@@ -41,6 +46,8 @@ class _Flattener:
         self._network, self._target = network, target
         self._records: list[Record] = []
         self._slots: dict[Value, OutputSlot] = {}
+        self._reads: Counter[Value] = Counter()
+        self._stored: dict[Value, ConstantDescriptor] = {}
         self._schemes = Schemes()
         if not target.takes_weights_as_inputs:
             has_depthwise = any(
@@ -76,19 +83,26 @@ class _Flattener:
         return OutputSlot(len(self._records) - 1, 0)
 
     def _connect(self, value: Value) -> OutputSlot:
-        if value not in self._slots:
-            require(value.constant, "a value is used that no earlier layer of this network makes")
-            assert value.constant
-            self._slots[value] = self._add_constant(value.constant)
+        if value.constant:
+            is_due = self._reads[value] % _MAX_READERS == 0 and value.info.num_bytes <= _MAX_REPEATED_BYTES
+            self._reads[value] += 1
+            if is_due or value not in self._slots:
+                self._slots[value] = self._add_constant(value, value.constant)
+        require(value in self._slots, "a value is used that no earlier layer of this network makes")
         return self._slots[value]
 
-    def _add_constant(self, tensor: ConstTensor) -> OutputSlot:
+    def _add_constant(self, value: Value, tensor: ConstTensor) -> OutputSlot:
         info = tensor.info
         if isinstance(tensor, WidenedTensor) and self._target.widens_constants:
-            return self._add(Record(DequantizeDescriptor(), WIDENING, (self._add_constant(tensor.narrow),), (info,)))
+            narrow = self._add_constant(value, tensor.narrow)
+            return self._add(Record(DequantizeDescriptor(), WIDENING, (narrow,), (info,)))
         if self._schemes.weights_layout:
-            return self._add(Record(ConstantDescriptor(tensor), "", (), (info,)))
+            return self._add_stored(value, tensor)
         # Under the old layout 23.08 permutes every constant like depthwise weights. One row survives that.
-        row = ConstTensor(info.with_shape((1, 1, 1, info.num_elements)), tensor.data.ravel())
-        stored = self._add(Record(ConstantDescriptor(row), "", (), (row.info,)))
-        return self._add(Record(ReshapeDescriptor(info.shape), "", (stored,), (info,)))
+        row = self._add_stored(value, ConstTensor(info.with_shape((1, 1, 1, info.num_elements)), tensor.data.ravel()))
+        return self._add(Record(ReshapeDescriptor(info.shape), "", (row,), (info,)))
+
+    def _add_stored(self, value: Value, tensor: ConstTensor) -> OutputSlot:
+        """Each time with the same descriptor, by which the encoder knows to share the bytes."""
+        descriptor = self._stored.setdefault(value, ConstantDescriptor(tensor))
+        return self._add(Record(descriptor, "", (), (tensor.info,)))

@@ -11,6 +11,8 @@ import pytest
 import armnnc
 from armnnc import network as nn
 from armnnc.network.descriptor import DESCRIPTORS_BY_TAG, Place, Wire, fields_of
+from armnnc.network.narrow import WidenedTensor
+from armnnc.serializer.decoder import Decoder
 from armnnc.serializer.reader import read_network
 from armnnc.serializer.writer import write_network
 from armnnc.target.releases import VALUES_SINCE
@@ -171,3 +173,23 @@ def test_files_stored_by_release_0_1_still_open():
     (report,) = armnnc.read_reports(DATA / "stored-0.1.json")
     assert_holds_all_of(json.loads(json.dumps(report.to_dict())), json.loads((DATA / "stored-0.1.json").read_text()))
     assert len(armnnc.verify(TFLITE_INT8, DATA / "stored-0.1.armnn").tensors) == len(report.tensors) > 1
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_a_constant_with_many_readers_has_several_layers_and_is_stored_once(narrow, tmp_path):
+    network = nn.Network()
+    info = nn.TensorInfo((4096,))
+    ones = nn.ConstTensor(
+        info.with_type(nn.DataType.Float16 if narrow else nn.DataType.Float32), np.ones(4096, "f2" if narrow else "f4")
+    )
+    step = network.add_constant(WidenedTensor(ones) if narrow else ones)
+    x = network.add_input("x", info)
+    for _ in range(130):
+        x = network.add_layer(nn.ElementwiseBinaryDescriptor(nn.BinaryOperation.Add), x, step).output
+    network.add_output("y", x)
+    armnnc.save(network, file := tmp_path / "m.armnn")
+    content = file.read_bytes()
+    assert sum(record.descriptor.kind == "Constant" for record in Decoder(memoryview(content)).read().records) == 3
+    assert content.count(ones.data.tobytes()) == 1
+    assert len(armnnc.load(file).constants()) == 1
+    assert (run_real(file, [np.zeros(4096, np.float32)])[0] == 130).all()
