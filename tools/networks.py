@@ -187,6 +187,42 @@ def bidirectional_lstm(steps: int, units: int) -> bytes:
     return m.pack(m.op("LSTM", x, *parameters, hidden_size=units, direction="bidirectional"))
 
 
+def stacked_lstm(steps: int, units: int, layers: int) -> bytes:
+    """ONNX, on 40 features a step, as PyTorch exports it."""
+    m, weights = OnnxMaker(), _Weights()
+    x = m.input("features", (steps, 1, 40))
+    for given in [40] + [units] * (layers - 1):
+        parameters = weights(1, 4 * units, given), weights(1, 4 * units, units), weights(1, 8 * units)
+        x = m.op("Squeeze", m.op("LSTM", x, *parameters, hidden_size=units), [1])
+    return m.pack(x)
+
+
+def lstm_as_a_loop(steps: int, units: int) -> bytes:
+    """ONNX, with the layers that Keras 3 writes for a step: each copies the whole output to put its own row in."""
+    m, weights = OnnxMaker(), _Weights()
+    x = m.input("features", (steps, 1, 16))
+    from_input, from_hidden, bias = (m.op("Identity", weights(*shape, 4 * units)) for shape in ([16], [units], []))
+    hidden = cell = np.zeros((1, units), np.float32)
+    outputs = np.zeros((steps, 1, units), np.float32)
+    for time in range(steps):
+        products = m.op("MatMul", m.op("Gather", x, time), from_input), m.op("MatMul", hidden, from_hidden)
+        totals = m.op("Add", m.op("Add", *products), bias)
+        admit, forget, candidate, output = m.op("Split", totals, out=4, axis=1, num_outputs=4)
+        admitted = m.op("Mul", m.op("Sigmoid", admit), m.op("Tanh", candidate))
+        cell = m.op("Add", m.op("Mul", m.op("Sigmoid", forget), cell), admitted)
+        hidden = m.op("Mul", m.op("Sigmoid", output), m.op("Tanh", cell))
+        before, after = m.op("Slice", outputs, [0], [time]), m.op("Slice", outputs, [time + 1], [steps])
+        outputs = m.op("Concat", before, m.op("Unsqueeze", hidden, [0]), after, axis=0)
+    return m.pack(outputs)
+
+
+def suppression(boxes: int, most: int) -> bytes:
+    """ONNX: a detector's last step, for one class."""
+    m = OnnxMaker()
+    given = m.input("boxes", (1, boxes, 4)), m.input("scores", (1, 1, boxes))
+    return m.pack(m.op("NonMaxSuppression", *given, [most], np.float32([0.5]), np.float32([0.25])))
+
+
 def dense_with_int8_weights(layers: int, width: int) -> bytes:
     """ONNX, in float32 on 16 rows, with a scale for each channel of its weights."""
     m, rng = OnnxMaker(), np.random.default_rng(0)

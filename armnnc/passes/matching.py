@@ -1,6 +1,7 @@
 """Questions that several passes ask about how a value is made."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,31 @@ def before_moves(value: Value) -> Value:
     while Trait.MOVES_DATA in value.made_by_traits:
         value = value.operands[0]
     return value
+
+
+class Cut(NamedTuple):
+    source: Value
+    axis: int
+    taken: range
+
+
+def sliced_ranges(value: Value) -> list[range] | None:
+    """If it is a slice of another value: the indices taken on each axis."""
+    match value.made_by:
+        case nn.SliceDescriptor(begin=begin, size=size) if not value.is_pinned:
+            return [range(start, start + count) for start, count in zip(begin, size)]
+        case nn.StridedSliceDescriptor(shrink_axis_mask=0) as strided if not value.is_pinned:
+            return strided.ranges(value.operands[0].shape)
+    return None
+
+
+def only_cut(value: Value) -> Cut | None:
+    """If it is a slice along a single axis."""
+    if not (ranges := sliced_ranges(value)):
+        return None
+    (source,) = value.operands
+    cuts = [Cut(source, axis, taken) for axis, taken in enumerate(ranges) if taken != range(source.shape[axis])]
+    return cuts[0] if len(cuts) == 1 else None
 
 
 def weighs_last_axis(layer: Layer) -> bool:

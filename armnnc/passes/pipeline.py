@@ -26,16 +26,20 @@ from armnnc.passes.simplify.affine import MergeAffine, has_affine_work
 from armnnc.passes.simplify.attention import MoveAttentionScale, has_scaled_scores
 from armnnc.passes.simplify.dynamic_quantization import DropDynamicQuantization, has_dynamic_quantization
 from armnnc.passes.simplify.fusion import FuseIntoWeights
+from armnnc.passes.simplify.gates import MergeGates, neighbouring_gates
 from armnnc.passes.simplify.gelu import RebuildGelu, spelled_out_gelus
 from armnnc.passes.simplify.layout import SinkLayoutChanges
 from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_normalizations
+from armnnc.passes.simplify.pieces import JoinOnce, rejoined_pieces
 from armnnc.passes.simplify.pixels import FoldPixels, TakePixels, frames, pixel_inputs
+from armnnc.passes.simplify.step_inputs import ProjectOnce, projected_steps
 from armnnc.passes.simplify.tied_weights import TieWeights, tied_weights
 from armnnc.passes.tune.cpu_forms import cpu_forms
 from armnnc.passes.tune.data_movement import MergeMoves, slow_chains
 from armnnc.passes.tune.dense_weights import TransposeWeights, lighter_forms
 from armnnc.passes.tune.first_convolution import WidenConvolutions, narrow_convolutions
 from armnnc.passes.tune.int16_in_float import RoundInFloat, inner_int16
+from armnnc.passes.tune.loading import CopyLate, late_reads, wide_joins
 from armnnc.passes.tune.long_rows import on_short_rows
 from armnnc.passes.tune.narrow_tables import narrow_tables
 from armnnc.passes.tune.narrow_weights import NarrowWeights, narrow_constants
@@ -74,6 +78,11 @@ def simplifying(settings: Settings) -> list[Pass]:
         Pass("dynamic_quantization", has_dynamic_quantization, DropDynamicQuantization),
         # Before any pass that changes weights which only one layer reads.
         Pass("tied_weights", tied_weights, TieWeights),
+        # These three give a source's own loop the form of a recurrent operator, before transposes sink into its steps.
+        Pass("gates", neighbouring_gates, MergeGates),
+        # After gates, which settles the columns that a step reads; before pieces, which would dissolve its sequence.
+        Pass("step_inputs", projected_steps, ProjectOnce),
+        Pass("pieces", rejoined_pieces, JoinOnce),
         # Early, so that no later pass has to look through the transposes around ONNX's convolutions.
         Pass("layout", has(nn.TransposeDescriptor, nn.ReshapeDescriptor), SinkLayoutChanges),
         # Before the passes that take its factors into their neighbours.
@@ -132,6 +141,9 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("dense_weights", lighter_forms, TransposeWeights),
         # After every pass that computes new weights, which would be wide again.
         Pass("narrow_weights", partial(narrow_constants, source_bytes=settings.source_bytes), NarrowWeights),
+        # Once the depth of the graph is settled, and no pass is left that would see through their copies.
+        Pass("late_copies", late_reads, CopyLate),
+        Pass("join_trees", wide_joins, ReplaceLayers),
         # Last of the rewrites for speed, because the others take each layer to have one output.
         Pass("split_and_stack", many_pieces, SplitAndStack),
         # Once the types and ranks of the bindings are settled, and before 20.08 must be spared its Reshapes.

@@ -1,10 +1,14 @@
-"""What a layer costs on CpuAcc, in Arm instructions on one Cortex-A76 core.
+"""What a layer costs on CpuAcc, to run and to load, in Arm instructions on one Cortex-A76 core.
 
-The figures were measured on networks of one layer. They are for choosing between forms, and are right to a third or so.
+The figures for running were measured on networks of one layer, and those for loading on whole models. They are for
+choosing between forms, and are right to a third or so.
 """
 
+from collections.abc import Mapping
+
 from armnnc import network as nn
-from armnnc.network import ActivationFunction, Layer, Trait
+from armnnc.network import ActivationFunction, Layer, Network, Trait, Value
+from armnnc.network.narrow import WidenedTensor
 from armnnc.network.work import multiply_accumulates
 
 PER_LAYER = 4000
@@ -18,6 +22,8 @@ PER_GATHERED_ELEMENT = 60
 PER_REARRANGED_WEIGHT = 0.86
 # To quantise or dequantise an element.
 PER_CONVERSION = 1.8
+# In loading, for one look at one input of a layer.
+PER_LOOK = 420
 
 # To collect one row of a kernel's window.
 _PER_KERNEL_ROW = 110
@@ -36,6 +42,12 @@ _PER_ELEMENT_OF_FUNCTION = {
     ActivationFunction.TanH: (21, 1),
 }
 _PER_ELEMENT_OF_SOFTMAX = 11
+_PER_COPIED_ELEMENT = 0.5
+# In loading: for the libraries, for any layer, and for one with weights besides.
+_TO_START, _PER_LOADED_LAYER, _PER_LOADED_PRODUCT_LAYER = 34_000_000, 140_000, 380_000
+# To rearrange a weight in the first run. A quantised convolution copies each by itself.
+_PER_LOADED_WEIGHT, _PER_WINOGRAD_WEIGHT, _PER_QUANTIZED_FILTER_WEIGHT = 6, 23, 88
+_PER_WIDENED_WEIGHT = 5
 
 
 def instructions(layer: Layer, *, in_8_bits: bool | None = None) -> float:
@@ -69,6 +81,11 @@ def conversion_instructions(elements: int) -> float:
     return PER_LAYER + elements * PER_CONVERSION
 
 
+def copying(elements: int) -> float:
+    """In one long row."""
+    return PER_LAYER + elements * _PER_COPIED_ELEMENT
+
+
 def convolution_per_pixel(filters: int, kernel_rows: int, terms: int, *, in_8_bits: bool) -> float:
     """For a kernel of more than one position, whose `terms` inputs are first collected into a row."""
     form = 1 if in_8_bits else 0
@@ -80,6 +97,51 @@ def matrix_transpose(rows: int, columns: int) -> float:
     return PER_LAYER + rows * columns * (2 if min(rows, columns) >= 4 else 8)
 
 
+def depths(network: Network) -> dict[Value, int]:
+    """The layers on the longest way to each computed value."""
+    found: dict[Value, int] = {}
+    for layer in network.layers:
+        found.update(dict.fromkeys(layer.outputs, 1 + max(found.get(value, 0) for value in layer.inputs)))
+    return found
+
+
+def waiting(layer: Layer, depths: Mapping[Value, int]) -> float:
+    """What a layer adds to loading by having inputs of unequal depth.
+
+    Arm NN walks the graph with a queue. A layer enters it once for each input that is done, a constant at the very
+    start, and goes round until the last is. Each time round, all its inputs are looked at.
+    """
+    arrivals = [depths.get(value, 0) for value in layer.inputs]
+    rounds = max(arrivals) * len(arrivals) - sum(arrivals)
+    return rounds * len(arrivals) * PER_LOOK
+
+
+def loading(network: Network) -> float:
+    """All that the first answer takes beyond a later one."""
+    found = depths(network)
+    return _TO_START + sum(_of_preparing(layer) + waiting(layer, found) for layer in network.layers)
+
+
+def _of_preparing(layer: Layer) -> float:
+    if Trait.WEIGHTED not in layer.traits:
+        return _PER_LOADED_LAYER
+    weights = layer.inputs[1]
+    per_weight = _PER_LOADED_WEIGHT
+    if type(layer.descriptor) is nn.Convolution2dDescriptor and weights.quantization:
+        per_weight = _PER_QUANTIZED_FILTER_WEIGHT
+    elif _suits_winograd(layer):
+        per_weight = _PER_WINOGRAD_WEIGHT
+    if isinstance(weights.constant, WidenedTensor):
+        per_weight += _PER_WIDENED_WEIGHT
+    return _PER_LOADED_LAYER + _PER_LOADED_PRODUCT_LAYER + weights.size * per_weight
+
+
+def _suits_winograd(layer: Layer) -> bool:
+    conv = layer.descriptor
+    is_plain = type(conv) is nn.Convolution2dDescriptor and max(*conv.strides, *conv.dilations) == 1
+    return is_plain and layer.inputs[1].shape[1:3] == (3, 3)
+
+
 def _of_products(layer: Layer, form: int) -> float:
     descriptor = layer.descriptor
     output = layer.outputs[0]
@@ -88,7 +150,7 @@ def _of_products(layer: Layer, form: int) -> float:
         return 3 * PER_LAYER + products * _PER_DEPTHWISE_PRODUCT[form]
     total = products * _PER_PRODUCT[form] + output.size * _PER_SUM[form]
     if isinstance(descriptor, nn.Convolution2dDescriptor) and (kernel := layer.inputs[1].shape[1:3]) != (1, 1):
-        if not form and kernel == (3, 3) and max(*descriptor.strides, *descriptor.dilations) == 1:
+        if not form and _suits_winograd(layer):
             total *= 1 - _WINOGRAD_SAVING
         else:
             total += output.size / output.shape[-1] * kernel[0] * _PER_KERNEL_ROW

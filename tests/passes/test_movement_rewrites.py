@@ -8,7 +8,7 @@ from armnnc import network as nn
 from armnnc.builder import products, reductions
 from armnnc.passes import optimize
 from tests.passes.rewriting import convolved, numbers, rewritten
-from tests.passes.support import Sketch, after
+from tests.passes.support import Sketch, after, variants
 from tests.support.oracle import run_real
 
 
@@ -153,16 +153,24 @@ def test_a_constant_that_varies_with_the_rows_keeps_their_shape():
 
 
 @pytest.mark.parametrize(
-    ("shape", "used", "is_marked", "splits"),
-    [((1, 12), 3, False, True), ((1, 12), 2, False, False), ((2, 12), 3, False, False), ((1, 12), 3, True, False)],
-    ids=["whole", "a piece unused", "gaps", "a source tensor"],
+    ("shape", "used", "splits"),
+    [((1, 12), 3, True), ((1, 12), 2, False), ((2, 12), 3, False)],
+    ids=["whole", "a piece unused", "gaps"],
 )
-def test_slices_become_a_splitter(shape, used, is_marked, splits):
+def test_slices_become_a_splitter(shape, used, splits):
     b = Sketch()
     pieces = b.split(b.tanh(b.input(*shape)), 1, 3)[:used]
-    if is_marked:
-        b.draft.mark(pieces[1], "second")
     assert ("Splitter" in rewritten("split_and_stack", b.giving(*map(b.relu, pieces)))) == splits
+
+
+@pytest.mark.parametrize(("reader", "marks"), [("relu", []), ("floor", [["first"]])])
+def test_a_slice_keeps_its_mark_only_for_a_decision(reader, marks):
+    b = Sketch()
+    pieces = b.split(b.tanh(b.input(1, 12)), 1, 3)
+    b.draft.mark(pieces[0], "first")
+    draft = after("split_and_stack", b.giving(*map(getattr(b, reader), pieces)))
+    assert list(map(list, draft.marks.values())) == marks
+    assert ("Splitter" in variants(draft)) == (not marks)
 
 
 def test_the_steps_of_a_sequence_are_stacked():

@@ -49,7 +49,8 @@ class Direction(NamedTuple):
     # The inputs times their weights, for all steps: [time, batch, gates * units].
     projected: Value
     weights: Value
-    bias: Value
+    # Only where it cannot be part of `projected`: each operand of a step makes loading slower.
+    bias: Value | None
     peepholes: Value | None
     state: Sequence[Value]
     # The other direction, if it runs as the second half of the batch.
@@ -60,7 +61,7 @@ def _recalled(b: Builder, side: Direction, hidden: Value, start: int = 0, stop: 
     """The hidden state times those rows of its weights."""
     sides = [side, side.other] if side.other else [side]
     halves = [
-        products.pointwise(b, half, b.slice(each.weights, 0, start, stop), b.slice(each.bias, 0, start, stop))
+        products.pointwise(b, half, b.slice(each.weights, 0, start, stop), each.bias)
         for half, each in zip(b.split(hidden, 2, len(sides)), sides)
     ]
     return b.concat(halves, 2)
@@ -138,7 +139,7 @@ def _side_by_side(b: Builder, forward: Direction, backward: Direction) -> Direct
     return Direction(
         interleaved(forward.projected, b.reverse(backward.projected, [0])),
         b.reshape(weights, (-1, 2 * units)),
-        interleaved(forward.bias, backward.bias),
+        forward.bias and backward.bias and interleaved(forward.bias, backward.bias),
         forward.peepholes and backward.peepholes and interleaved(forward.peepholes, backward.peepholes),
         [b.concat(pair, 1) for pair in zip(forward.state, backward.state)],
     )
@@ -190,10 +191,13 @@ def recurrent(
     def prepared(side: int) -> Direction:
         input_bias, hidden_bias = b.split(b.pick(biases, 0, side) if biases else b.full([2 * rows], 0), 0, 2)
         given = [initial_hidden, initial_cell][: 1 + (node.operator == "LSTM")]
+        is_reset = bool(biases and linear_before_reset)
         return Direction(
-            products.dense(b, x, b.pick(from_input, 0, side), input_bias),
+            products.dense(
+                b, x, b.pick(from_input, 0, side), input_bias if is_reset else b.add(input_bias, hidden_bias)
+            ),
             b.pick(from_hidden, 0, side),
-            hidden_bias,
+            hidden_bias if is_reset else None,
             peepholes and b.pick(peepholes, 0, side),
             [b.pick(state, layout, side) if state else b.full((batch, units), 0) for state in given],
         )

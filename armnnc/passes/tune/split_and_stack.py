@@ -12,8 +12,10 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Trait, Value
+from armnnc.network.decisions import leading_to_decisions
 from armnnc.network.descriptors.movement import Origins
 from armnnc.network.graph import Readers
+from armnnc.passes.matching import before_reshape, is_reshape
 from armnnc.passes.rewriter import Rewriter
 
 _ELEMENTWISE = Trait.UNARY | Trait.BINARY
@@ -51,38 +53,45 @@ def _as_splitter(x: Value, readers: Readers) -> tuple[nn.SplitterDescriptor, lis
 
 
 def _splitters(draft: Draft) -> dict[Value, tuple[nn.SplitterDescriptor, list[Layer]]]:
-    """No view of a view. And slices that are source tensors stay, since a layer's name can mark only one."""
+    """No view of a view. A Splitter's name marks no source tensor, so a slice stays if a decision depends on it."""
     readers = draft.network.readers()
     sliced = (layer.inputs[0] for layer in draft.network.layers if isinstance(layer.descriptor, nn.SliceDescriptor))
     found = {x: splitter for x in dict.fromkeys(sliced) if (splitter := _as_splitter(x, readers))}
     pieces = {layer.output for _, slices in found.values() for layer in slices}
-    return {
-        x: (splitter, slices)
-        for x, (splitter, slices) in found.items()
-        if x not in pieces and not any(draft.marks.get(layer.output) for layer in slices)
-    }
+    marked = pieces & draft.marks.keys()
+    deciding = {value for layer in leading_to_decisions(draft.network) for value in layer.inputs} if marked else set()
+    needed = {value.operands[0] for value in marked & deciding}
+    return {x: splitter for x, splitter in found.items() if x not in pieces and x not in needed}
 
 
-def _is_stack(layer: Layer) -> bool:
+def _stacked(layer: Layer) -> list[Value]:
+    """The parts, if a Stack can join them. It has no need of Reshapes before it."""
     concat = layer.descriptor
-    first = layer.inputs[0]
-    if not isinstance(concat, nn.ConcatDescriptor) or len(layer.inputs) < _MIN_STACKED or first.rank != 4:
-        return False
-    alike = all(value.info == first.info and value.producer for value in layer.inputs)
+    if not isinstance(concat, nn.ConcatDescriptor) or len(layer.inputs) < _MIN_STACKED or layer.pinned:
+        return []
+    are_reshaped = all(is_reshape(value.producer) for value in layer.inputs)
+    parts = [before_reshape(value) if are_reshaped else value for value in layer.inputs]
+    first = parts[0]
+    alike = all(value.info == first.info and value.producer for value in parts)
     is_real = first.data_type is F32 or (first.quantization and first.quantization == layer.output.quantization)
-    return alike and bool(is_real) and concat.concat_axis == 2 and first.shape[:2] == (1, 1)
+    has_gaps = prod(layer.output.shape[: concat.concat_axis]) > 1
+    # On another axis, the layers before a Concat may write straight into it.
+    is_copied = are_reshaped or (first.rank == 4 and concat.concat_axis == 2)
+    return parts if alike and is_real and is_copied and not has_gaps and first.rank <= 4 else []
 
 
 class Pieces(NamedTuple):
     splitters: dict[Value, tuple[nn.SplitterDescriptor, list[Layer]]]
-    stacks: set[Layer]
+    stacks: dict[Layer, list[Value]]
 
 
 def many_pieces(draft: Draft) -> Pieces | None:
     """A Stack needs a Reshape after it."""
     if not draft.target.removes_reshapes:
         return None
-    stacks = set(filter(_is_stack, draft.network.layers)) if draft.target.counts_instructions else set()
+    stacks = {layer: parts for layer in draft.network.layers if (parts := _stacked(layer))}
+    if not draft.target.counts_instructions:
+        stacks = {layer: parts for layer, parts in stacks.items() if parts != list(layer.inputs)}
     found = Pieces(_splitters(draft), stacks)
     return found if any(found) else None
 
@@ -94,11 +103,18 @@ class SplitAndStack(Rewriter):
         super().__init__(old, work)
         self._pieces: dict[Layer, Value] = {}
 
+    def run(self) -> Draft:
+        draft = super().run()
+        for piece in self._pieces.values():
+            draft.marks.pop(piece, None)
+        return draft
+
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
         b = self.b
         x = inputs[0]
         if layer in self.work.stacks:
-            stacked = b.emit(nn.StackDescriptor(0, len(inputs), x.shape), *inputs)
+            parts = [self.new[value] for value in self.work.stacks[layer]]
+            stacked = b.emit(nn.StackDescriptor(0, len(parts), parts[0].shape), *parts)
             return b.reshape(stacked, layer.output.shape)
         if layer.inputs[0] not in self.work.splitters:
             return self.keep(layer, inputs)

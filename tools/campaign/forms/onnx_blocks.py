@@ -171,15 +171,3 @@ def upsampling(d):
     after = (kernel - before) % stride
     parameters = d.parameters(x, [3, 4, kernel, kernel], 1, 3 * kernel)
     d.op("ConvTranspose", x, *parameters, strides=[stride] * 2, pads=[before, before, after, after])
-
-
-@form(0.5)
-def long_recurrence(d):
-    d.require(not d.quantized)
-    operator, gates = d.choose(("LSTM", 4), ("GRU", 3), ("RNN", 1))
-    x, units, sides = sized(d, 5, d.choose(1, 1, 2), 4), d.choose(4, 17), d.between(1, 2)
-    weights = [d.floats([sides, gates * units, size], size**-0.5) for size in (4, units)]
-    biases = d.floats([sides, 2 * gates * units], 0.3) if d.chance(0.7) else None
-    options = {"linear_before_reset": d.between(0, 1)} if operator == "GRU" else {}
-    direction = "bidirectional" if sides == 2 else d.choose("forward", "reverse")
-    d.op(operator, x, *weights, biases, hidden_size=units, direction=direction, count=2, **options)
