@@ -10,6 +10,8 @@ from armnnc.network.tensor import Shape
 
 def _transposed(view: View, shape: Shape, order: Shape) -> View | None:
     """The view of a value of that shape after a further transpose, if one view can say it."""
+    if not view.is_whole:
+        return None
     if not view.order:
         return View(shape, order)
     if permuted(view.shape, view.order) != shape:

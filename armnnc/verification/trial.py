@@ -100,6 +100,8 @@ class Trial:
         source.clear()
 
     def _lay_out(self, pair: Pair, tensor: Array) -> None:
+        if not pair.view.is_whole and pair.node and has_rule(pair.node):
+            return  # a rule judges a whole result
         pairing, value, want = self.pairing, pair.value, pair.part_of(tensor)
         quantized = pairing.departures.record.int8
         if not _has_the_shape(pair, want):

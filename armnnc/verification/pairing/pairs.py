@@ -51,7 +51,7 @@ class Pair:
     def part_of(self, tensor: Array) -> Array:
         if self.fit:
             return self.fit(tensor)
-        return tensor if self.moment is None else tensor.take(self.moment[1], self.moment[0])
+        return self.view.elements_of(tensor) if self.moment is None else tensor.take(self.moment[1], self.moment[0])
 
     def in_source_layout(self, held: Array, shape: Shape) -> Array:
         if order := self.view.order:
