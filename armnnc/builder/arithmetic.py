@@ -46,6 +46,14 @@ def _single_number(x: Value) -> np.float32 | None:
     return first if (x.data == first).all() else None
 
 
+def _before_broadcast(x: Value) -> Value:
+    if isinstance(x.made_by, nn.TileDescriptor):
+        (source,) = x.operands
+        if all(1 in pair for pair in zip(source.shape, x.made_by.multiples)):
+            return source
+    return x
+
+
 class Builder(Movement):
     """Emits layers, moves data and does elementwise arithmetic."""
 
@@ -236,6 +244,9 @@ class Builder(Movement):
                 )
             if condition.data.all() or not condition.data.any():
                 return self.broadcast_to(x if condition.data.all() else y, shape)
+        return self.broadcast_to(self._selected(_before_broadcast(condition), x, y), shape)
+
+    def _selected(self, condition: Value, x: Value, y: Value) -> Value:
         if x.data_type is BOOL:
             return self.logical_or(self.logical_and(condition, x), self.logical_and(self.logical_not(condition), y))
         if x.data_type.is_quantized:
@@ -243,8 +254,7 @@ class Builder(Movement):
         mask = self.cast(condition, x.data_type)
         if not x.data_type.is_float:
             return self.add(self.mul(mask, x), self.mul(self.sub(1, mask), y))
-        form = self._blended if is_finite(x) and is_finite(y) else self._switched
-        return self.broadcast_to(form(mask, x, y), shape)
+        return self._blended(mask, x, y) if is_finite(x) and is_finite(y) else self._switched(mask, x, y)
 
     def _blended(self, mask: Value, x: Value, y: Value) -> Value:
         """Selects between finite floats, by products with the mask."""

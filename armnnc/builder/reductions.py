@@ -75,14 +75,6 @@ def softmax(b: Builder, x: Value, axis: int = -1, beta: float = 1.0) -> Value:
     return b.emit(nn.SoftmaxDescriptor(beta, normalize_axis(axis, x.rank)), x)
 
 
-def softmax_or_zero(b: Builder, x: Value, axis: int = -1) -> Value:
-    """A softmax whose rows of nothing but -inf give 0 instead of NaN."""
-    if not may_be_infinite(x):
-        return softmax(b, x, axis)
-    open_row = _exceeds_minus_infinity(b, x, (normalize_axis(axis, x.rank),))
-    return b.mul(softmax(b, b.maximum(x, -FLOAT_MAX), axis), open_row)
-
-
 def log_softmax(b: Builder, x: Value, axis: int = -1) -> Value:
     return b.emit(nn.LogSoftmaxDescriptor(1.0, normalize_axis(axis, x.rank)), x)
 

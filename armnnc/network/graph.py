@@ -267,3 +267,9 @@ def ancestors(values: Iterable[Value]) -> set[Value]:
         found |= new
         waiting += new
     return found
+
+
+def before_moves(value: Value) -> Value:
+    while Trait.MOVES_DATA in value.made_by_traits:
+        value = value.operands[0]
+    return value

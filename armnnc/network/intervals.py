@@ -8,6 +8,8 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Trait, UnaryOperation, Value
+from armnnc.network.descriptors.superseded import current_form
+from armnnc.network.work import is_outer_product
 
 _LARGEST_EXPONENT = 700
 _MAX_DEPTH = 12
@@ -190,15 +192,18 @@ def _of_reduction(layer: Layer, operation: nn.ReduceOperation, x: Interval) -> I
 
 def _of_products(layer: Layer, of: Lookup) -> Interval:
     x, weights, *bias = layer.inputs
-    if x.data_type.is_float:
+    if not x.data_type.is_float:
+        total = of(x).times(of(weights)).scaled(x.shape[-1])
+    elif is_outer_product(layer):
+        total = Interval.around([*of(x).times(of(weights)), 0.0])  # padding gives 0
+    else:
         return NOT_NEGATIVE if all(of(value).low >= 0 for value in layer.inputs) else Interval()
-    total = of(x).times(of(weights)).scaled(x.shape[-1])
     return total.plus(of(bias[0])) if bias else total
 
 
 def _of_layer(layer: Layer, of: Lookup) -> Interval:
     x, output = layer.inputs[0], layer.outputs[0]
-    match descriptor := layer.descriptor:
+    match descriptor := current_form(layer.descriptor):
         case nn.ElementwiseBinaryDescriptor():
             return _of_binary(output, descriptor.operation, of)
         case nn.ActivationDescriptor():

@@ -9,19 +9,16 @@ import numpy as np
 
 from armnnc.network import BinaryOperation, Layer, Trait, UnaryOperation, Value
 from armnnc.network.intervals import bounds
-from armnnc.network.work import multiply_accumulates
+from armnnc.network.work import is_outer_product
 
 # Up to here, the spacing of the floats is under 1e-5.
 SHORT_PHASE = 128
-_MIN_TERMS = 4
 _MAX_DEPTH = 64
 
 
 def sums_products(layer: Layer) -> bool:
-    """Whether it adds up enough of them for the order to show. An outer product does not."""
-    if Trait.MULTIPLIES not in layer.traits:
-        return False
-    return multiply_accumulates(layer) >= _MIN_TERMS * layer.output.size
+    """An outer product does not, and so is rounded alike everywhere."""
+    return Trait.MULTIPLIES in layer.traits and not is_outer_product(layer)
 
 
 def _is_blurred(x: Value) -> bool:

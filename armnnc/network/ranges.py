@@ -8,7 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armnnc.network import ActivationFunction, BinaryOperation, Layer, Trait, UnaryOperation, Value
+from armnnc.network import (
+    ActivationFunction,
+    BatchMatMulDescriptor,
+    BinaryOperation,
+    Layer,
+    Trait,
+    UnaryOperation,
+    Value,
+)
 from armnnc.network.intervals import bounds
 
 # Beside this, float16 rounds a score to half a unit.
@@ -53,19 +61,30 @@ def _peak(value: Value) -> float:
     return 0.0 if Trait.MULTIPLIES in value.made_by_traits else largest_number(value.producer)
 
 
+def _has_pole(value: Value) -> bool:
+    choice = value.made_by and value.made_by.choice
+    if choice is BinaryOperation.Div:
+        return not value.operands[1].is_constant and bounds(value.operands[1]).has_zero
+    return choice is UnaryOperation.Log
+
+
 def may_be_infinite(x: Value) -> bool:
-    """For masks and logarithms. Two masks of the lowest float add up to an infinity."""
+    """For masks, logarithms and quotients. Two masks of the lowest float add up to an infinity."""
     if x.is_constant:
         return not is_finite(x)
     values = list(_ancestry(x))
     peaks = np.array([_peak(value) for value in values])
-    takes_log = any(getattr(value.made_by, "operation", None) is UnaryOperation.Log for value in values)
-    return bool(takes_log or not np.isfinite(peaks).all() or (peaks > _FLOAT_MAX / 2).sum() > 1)
+    return bool(any(map(_has_pole, values)) or not np.isfinite(peaks).all() or (peaks > _FLOAT_MAX / 2).sum() > 1)
 
 
 def is_masked(x: Value) -> bool:
     """Whether the model puts numbers into it that are far larger than scores."""
     return any(_peak(value) >= LEAST_MASK for value in _ancestry(x))
+
+
+def follows_attention(x: Value) -> bool:
+    """Whether it comes from a product of two computed tensors, as scores do."""
+    return any(isinstance(value.made_by, BatchMatMulDescriptor) for value in _ancestry(x))
 
 
 def may_be_nan(x: Value) -> bool:

@@ -56,3 +56,9 @@ def multiply_accumulates(layer: Layer) -> int:
         infos = [tensor.info for tensor in embedded_weights(descriptor).values()]
         return prod(x.shape[:-1]) * sum(info.num_elements for info in infos if info.num_dimensions == 2)
     return 0
+
+
+def is_outer_product(layer: Layer) -> bool:
+    """Of a layer that multiplies: whether each result has only one term."""
+    is_spread = isinstance(layer.descriptor, nn.TransposeConvolution2dDescriptor)
+    return not is_spread and multiply_accumulates(layer) == layer.output.size

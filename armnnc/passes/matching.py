@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder.emitter import F32
-from armnnc.network import ActivationFunction, BinaryOperation, Layer, Trait, Value
+from armnnc.network import ActivationFunction, BinaryOperation, Layer, Value
 
 
 def stored_form(value: Value) -> Value | None:
@@ -40,12 +40,6 @@ def is_reshape(layer: Layer | None) -> bool:
 
 def before_reshape(value: Value) -> Value:
     return value.operands[0] if is_reshape(value.producer) else value
-
-
-def before_moves(value: Value) -> Value:
-    while Trait.MOVES_DATA in value.made_by_traits:
-        value = value.operands[0]
-    return value
 
 
 class Cut(NamedTuple):

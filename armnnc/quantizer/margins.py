@@ -8,8 +8,8 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.network import Binding, Network, Value
 from armnnc.network.answers import Answer, answer_in, have_winners, row_length
+from armnnc.network.graph import before_moves
 from armnnc.network.tensor import Array
-from armnnc.passes.matching import before_moves
 
 # The share of rows in which the runner-up may overtake the best. Others may too, and verification fails at 15%.
 _OVERTAKEN = 0.06

@@ -10,8 +10,8 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Quantization, TensorInfo, Trait, Value
 from armnnc.network.decisions import leading_to_phases
+from armnnc.network.graph import before_moves
 from armnnc.network.partition import Partition
-from armnnc.passes.matching import before_moves
 from armnnc.target.fixed_scales import fixed_quantization
 
 INT8 = DataType.QAsymmS8

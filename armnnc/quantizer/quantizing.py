@@ -12,8 +12,7 @@ from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Quantization, Trait, Value
 from armnnc.network.conversion import ConversionRecord, Int8Record, amend_record
-from armnnc.network.graph import Origin
-from armnnc.passes.matching import before_moves
+from armnnc.network.graph import Origin, before_moves
 from armnnc.passes.running import Pass, run_passes
 from armnnc.progress import Progress
 from armnnc.quantizer.calibration import Calibration

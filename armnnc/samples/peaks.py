@@ -7,12 +7,15 @@ import numpy as np
 
 from armnnc.errors import NetworkError
 from armnnc.network import DataType, Network, Value
-from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent
-from armnnc.network.integer_ranges import IntegerRanges, input_ranges
+from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters
+from armnnc.network.integer_ranges import EXACT_IN_FLOAT, IntegerRanges, input_ranges
+from armnnc.network.intervals import Interval
 from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
 from armnnc.samples.arrays import Sample
 from armnnc.samples.feeding import Feed
+
+_FLOAT_COUNTS = Interval(0, EXACT_IN_FLOAT)
 
 
 def _magnitude(array: Array) -> float:
@@ -31,14 +34,15 @@ def _quieter(sample: Sample) -> Sample:
 
 
 def _far_on(network: Network, sample: Sample) -> Iterator[Sample]:
-    """With each integer input at the far end of its range, and then all, as late in a long stream."""
-    integers = [binding for binding in network.inputs if binding.value.data_type.is_wide_integer]
-    if not integers:
+    """With each integer input or counter at the far end of its range, and then all, as late in a long stream."""
+    counters = float_counters(network)
+    counts = [each for each in network.inputs if each.value.data_type.is_wide_integer or each.value in counters]
+    if not counts:
         return
     ranges = IntegerRanges(network, input_ranges(network))
     ends: Sample = {}
-    for name, _, value in integers:
-        low, high = ranges.ordinary(value)
+    for name, _, value in counts:
+        low, high = ranges.ordinary(value).clipped(_FLOAT_COUNTS) if value in counters else ranges.ordinary(value)
         # The range of an index includes the size of its table.
         end = low if -low > high else max(high - 1, low)
         if abs(end) > LARGEST_COUNT:

@@ -34,8 +34,10 @@ class Period(NamedTuple):
         return float(np.float32(self.length - 2 * pi * self.turns))
 
 
-# From 355/113 and 22/7. Together they reduce any phase up to 2^33.
+# From 355/113 and 22/7.
 PERIODS = (Period(710 * 256, 113 * 256), Period(88, 14))
+# Up to here, the multiples of the first fit 24 bits.
+LONGEST_PHASE = 2.0**33
 
 
 def _is_linear(value: Value) -> bool:
@@ -44,12 +46,12 @@ def _is_linear(value: Value) -> bool:
 
 def _may_floor_beyond_int32(layer: Layer, readers: Readers) -> bool:
     x = layer.inputs[0]
+    if bounds(x).magnitude > 2**30:
+        return x.data_type is nn.DataType.Float32 or may_be_nan(x)
     while Trait.MOVES_DATA in x.made_by_traits or _is_linear(x):
         x = x.operands[0]
-    clamp = x.made_by
-    if isinstance(clamp, nn.ActivationDescriptor) and clamp.function is ActivationFunction.BoundedReLu:
-        return max(clamp.a, -clamp.b) > 2**30
-    return may_be_nan(x)
+    is_clamped = x.made_by is not None and x.made_by.choice is ActivationFunction.BoundedReLu
+    return not is_clamped and may_be_nan(x)
 
 
 def _may_meet_zero(layer: Layer, readers: Readers) -> bool:

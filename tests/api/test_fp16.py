@@ -144,6 +144,17 @@ def test_fp16_counts_beyond_its_own_integers(uses, tmp_path):
         assert_near_the_source(model, W(8, 8), start + np.arange(8).reshape(8, 1))
 
 
+def test_fp16_keeps_a_float_counter_counting(tmp_path):
+    m = OnnxMaker()
+    x, n = m.op("MatMul", m.input("x", (1, 8)), W(8, 8)), m.input("n", (1, 1))
+    np.savez(tmp_path / "start.npz", x=W(1, 8), n=np.float32([[3]]))
+    content = m.pack(m.op("MatMul", running_mean(m, x, n), W(8, 8)), m.op("Add", n, 1.0))
+    model = Converted(tmp_path, content, fp16=True, verification=armnnc.VerifyOptions(data=[tmp_path / "start.npz"]))
+    assert narrow_products(model) == [True, True]
+    assert_near_the_source(model, W(1, 8), np.float32([[400_000]]))
+    assert model(W(1, 8), 4096)[1] == 4097
+
+
 @pytest.mark.parametrize("fill", [-65504, -1e4, None])
 def test_a_float16_source_keeps_the_scores_of_rows_that_are_masked_whole(fill, tmp_path):
     m, hidden = OnnxMaker(), np.arange(6).reshape(6, 1) >= 4 * np.ones(6)

@@ -51,3 +51,14 @@ def test_a_long_phase_is_rounded_as_in_the_source(tmp_path):
     phase = m.op("Add", m.op("Div", m.op("Mul", angles, 2 * np.pi), 7.0), 0.4)
     model = Converted(tmp_path, m.pack(m.op("Sin", phase)))
     model.assert_gives_the_sources(spread(1, 1e7).reshape(SIZE, 1), rtol=0, atol=3e-5)
+
+
+def test_a_phase_beyond_all_reduction_is_left_to_the_back_end(tmp_path):
+    m = OnnxMaker()
+    model = Converted(tmp_path, m.pack(m.op("Sin", m.input("x", (SIZE,)))))
+    model.assert_gives_the_sources(spread(1e9, 1e38), backends=("CpuRef", "GpuAcc"), rtol=0, atol=1e-4)
+
+
+def test_the_inverse_hyperbolic_sine_takes_any_size(tmp_path):
+    m = OnnxMaker()
+    Converted(tmp_path, m.pack(m.op("Asinh", m.input("x", (SIZE,))))).assert_gives_the_sources(spread(1e-40, 1e38))

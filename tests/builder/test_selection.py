@@ -55,6 +55,24 @@ def test_rows_that_see_no_key_are_masked_out(tmp_path):
     assert "Gather" not in model.kinds
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_guard_after_a_softmax_catches_every_nan(axis, tmp_path):
+    m = OnnxMaker()
+    shares = m.op("Softmax", m.op("Add", m.op("MatMul", m.input("x", (9, 2)), W(2, 9)), W(9, 9)), axis=axis)
+    x = W(9, 2)
+    x[3:5] = [[np.nan, 0], [np.inf, 0]]
+    model = Converted(tmp_path, m.pack(m.op("Where", m.op("IsNaN", shares), 0.0, shares)))
+    model.assert_gives_the_sources(x)
+    assert "Tile" not in model.kinds
+
+
+def test_the_log_sum_exp_of_a_masked_row_is_minus_infinity(tmp_path):
+    m = OnnxMaker()
+    scores = m.op("Where", m.input("seen", (3, 4), "bool"), m.input("x", (3, 4)), -np.inf)
+    model = Converted(tmp_path, m.pack(m.op("ReduceLogSumExp", scores, [1])))
+    model.assert_gives_the_sources(np.tri(3, 4, -1, dtype=bool), W(3, 4))
+
+
 def test_a_threshold_gives_zero_for_nan(tmp_path):
     m = OnnxMaker()
     model = Converted(tmp_path, m.pack(m.op("ThresholdedRelu", m.input("x", (7,)), alpha=-3.0)))

@@ -85,6 +85,17 @@ def floor_of_large_numbers(b):
     return b.floor(b.input(8))
 
 
+@case("CpuAcc", "by way of int32", inputs=(np.float32([[3e9, -1e20, -0.3, 7.5]]),))
+def floor_of_a_large_product(b):
+    return b.floor(products.dense(b, b.input(1, 4), b.constant(np.eye(4))))
+
+
+@case("CpuRef", "SqDiff is infinite", inputs=(np.float32([[1, 2]]), np.float32([[0, 1]])))
+def squared_difference_of_a_quotient(b):
+    sums, counts = (products.dense(b, b.input(1, 2), b.constant(np.eye(2))) for _ in range(2))
+    return b.squared_difference(b.div(sums, counts), 1.0)
+
+
 @case("GpuAcc", "parameters must be finite")
 def infinite_padding(b):
     return b.pad(b.input(3, 4), [(1, 0), (2, 1)], value=-np.inf)
@@ -408,10 +419,15 @@ def test_a_phase_is_reduced_only_as_far_as_it_can_be_long():
     def snake(b, x):
         return b.mul(products.dense(b, x, b.constant(np.ones((8, 8)))), np.arange(8.0))
 
+    def rotary(b, x):
+        positions = b.cast(b.input(1, 5, data_type=I32), nn.DataType.Float32)
+        return products.matmul(b, b.constant([[1.0], [0.1]]), positions)
+
     assert added_layers(lambda b, x: b.linear(b.tanh(x), 30)) == 0
     assert added_layers(snake) == 0
     assert added_layers(lambda b, x: b.linear(b.tanh(x), 5000)) == 6
-    assert added_layers(lambda b, x: b.add(snake(b, x), x)) == 12
+    assert added_layers(lambda b, x: b.add(snake(b, x), x)) == 17
+    assert added_layers(rotary) == 12
 
 
 def float16_convolution(b, kernel=(3, 3)):

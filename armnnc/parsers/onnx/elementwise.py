@@ -9,12 +9,12 @@ import numpy as np
 from onnx import TensorProto
 
 from armnnc import network as nn
-from armnnc.builder import Builder, functions, reductions
+from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import BOOL
 from armnnc.builder.remainders import remainder
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
-from armnnc.network.ranges import may_be_infinite
+from armnnc.network.ranges import follows_attention, may_be_nan
 from armnnc.network.shapes import require
 from armnnc.parsers.doubles import as_double, as_single
 from armnnc.parsers.onnx.context import Context, onnx_op
@@ -28,8 +28,11 @@ def _asin(b: Builder, x: Value) -> Value:
 
 
 def _asinh(b: Builder, x: Value) -> Value:
-    size, square = b.abs(x), b.square(x)
-    return b.mul(b.sign(x), functions.log1p(b, b.add(size, b.div(square, b.add(b.sqrt(b.add(square, 1.0)), 1.0)))))
+    """Through the reciprocal, since the square overflows from 2e19 on."""
+    size = b.abs(x)
+    inverse = b.div(1.0, size)
+    share = b.div(size, b.add(b.sqrt(b.add(b.square(inverse), 1.0)), inverse))
+    return b.mul(b.sign(x), functions.log1p(b, b.add(size, share)))
 
 
 def softsign(b: Builder, x: Value) -> Value:
@@ -37,9 +40,15 @@ def softsign(b: Builder, x: Value) -> Value:
 
 
 def _is_nan(b: Builder, x: Value) -> Value:
-    if isinstance(x.made_by, nn.SoftmaxDescriptor) and not may_be_infinite(x.operands[0]):
+    """PyTorch asks it after each attention's Softmax, whose rows are NaN whole or not at all."""
+    if not isinstance(x.made_by, nn.SoftmaxDescriptor):
+        return b.not_equal(x, x)
+    (scores,) = x.operands
+    # Only a NaN among the queries or keys could spoil these, and it would reach the result by other ways too.
+    if follows_attention(scores) and not may_be_nan(scores):
         return b.full(x.shape, False, BOOL)
-    return b.not_equal(x, x)
+    first = b.slice(x, x.made_by.axis, 0, 1)
+    return b.broadcast_to(b.not_equal(first, first), x.shape)
 
 
 _UNARY: dict[str, Callable[[Builder, Value], Value]] = {
@@ -194,12 +203,6 @@ def clip(b: Builder, x: Value, low: Value | None = None, high: Value | None = No
 
 @onnx_op("Where", traits=OpTrait.ELEMENTWISE)
 def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
-    # PyTorch's guard against attention rows that are masked throughout.
-    tests_nan = condition.made_by == nn.ComparisonDescriptor(
-        nn.ComparisonOperation.NotEqual
-    ) and condition.operands == (y, y)
-    if tests_nan and isinstance(y.made_by, nn.SoftmaxDescriptor) and x.is_constant and not x.data.any():
-        return b.broadcast_to(reductions.softmax_or_zero(b, y.operands[0], y.made_by.axis), x.shape)
     return b.select(condition, x, y)
 
 

@@ -11,10 +11,12 @@ from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.operands import size_along
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.traits import OpTrait
+from armnnc.reference.numbers import FLOAT_MAX
 
 
 def _log_sum_exp(b: Builder, x: Value, axes: Ints) -> Value:
-    peak = reductions.reduce(b, x, ReduceOperation.Max, axes)
+    """The peak is kept finite, so that a row which is masked whole gives minus infinity and not NaN."""
+    peak = b.clamp(reductions.reduce(b, x, ReduceOperation.Max, axes), -FLOAT_MAX, FLOAT_MAX)
     return b.add(b.log(reductions.sum_over(b, b.exp(b.sub(x, peak)), axes)), peak)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, Network, Trait, UnaryOperation, Value
-from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent
+from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters, running_totals
 from armnnc.network.integer_ranges import IntegerRanges, input_ranges
 from armnnc.network.intervals import bounds
 from armnnc.network.phases import sums_products
@@ -63,18 +63,20 @@ def masked(network: Network) -> set[Layer]:
     return found
 
 
-def counting(network: Network, extents: Extents) -> set[Layer]:
-    """Those that compute with an integer, such as a position or a count of frames, while it is still large."""
-    casts = [
-        layer
-        for layer in network.layers
-        if isinstance(layer.descriptor, nn.CastDescriptor) and layer.inputs[0].data_type.is_wide_integer
-    ]
+def _large_integers(network: Network) -> list[Value]:
+    """As floats."""
+    casts = [layer for layer in network.layers if isinstance(layer.descriptor, nn.CastDescriptor)]
+    casts = [layer for layer in casts if layer.inputs[0].data_type.is_wide_integer]
     if not casts:
-        return set()
+        return []
     ranges = IntegerRanges(network, input_ranges(network))
-    large = {layer.output for layer in casts if ranges.possible(layer.inputs[0]).magnitude > LARGEST_COUNT}
-    found: set[Layer] = set()
+    return [layer.output for layer in casts if ranges.possible(layer.inputs[0]).magnitude > LARGEST_COUNT]
+
+
+def counting(network: Network, extents: Extents) -> set[Layer]:
+    """Those that compute with a position or a count while it is still large, or add to a running total."""
+    large = {*_large_integers(network), *float_counters(network)}
+    found = set(running_totals(network).values())
     for layer in network.layers:
         if not large.isdisjoint(layer.inputs) and not sums_products(layer):
             found.add(layer)

@@ -6,8 +6,8 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Network, Trait, Value
-from armnnc.network.graph import Origin
-from armnnc.passes.matching import before_moves, clamp_bounds, stored_form
+from armnnc.network.graph import Origin, before_moves
+from armnnc.passes.matching import clamp_bounds, stored_form
 
 
 def _comes_quantized(value: Value) -> bool:

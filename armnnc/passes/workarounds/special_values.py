@@ -8,7 +8,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
 from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
-from armnnc.target.float_faults import PERIODS, before_halving, has_floor
+from armnnc.target.float_faults import LONGEST_PHASE, PERIODS, before_halving, has_floor
 
 _SMALLEST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
 # Times the root of any finite float, or its inverse, this vanishes beside the logarithm.
@@ -72,10 +72,13 @@ def sine_of_reduced_phase(b: Builder, layer: Layer, inputs: list[Value]) -> Valu
     """By Cody and Waite's reduction. The sine and the cosine of one angle share it."""
     (x,) = inputs
     rest = angle = before_halving(x)
+    longest = bounds(angle).magnitude
+    # An angle that it cannot reduce is left alone, since the other back ends' Sin is right for it.
+    can_be_reduced = b.clamp(b.linear(b.abs(angle), -1, LONGEST_PHASE), 0, 1) if longest > LONGEST_PHASE else 1
     corrections = []
     for period in PERIODS:
-        if period is PERIODS[-1] or bounds(angle).magnitude > period.length:
-            count = b.nearest_multiple(rest, 1, 1 / period.length)
+        if period is PERIODS[-1] or longest > period.length:
+            count = b.mul(b.nearest_multiple(rest, 1, 1 / period.length), can_be_reduced)
             rest = b.sub(rest, b.linear(count, period.length))
             corrections.append(b.linear(count, period.excess))
     reduced = b.total([rest, *corrections])
