@@ -25,7 +25,7 @@ def wrong_rank(inputs: Sequence[Value | None], ranks: Ranks) -> str | None:
 
 def empty_operand(lowering: Lowering | None, inputs: Sequence[Value | None]) -> str | None:
     """Empty tensors are often moved, in shape arithmetic and as a first cache, but not computed with."""
-    if lowering is None or lowering.traits & (OpTrait.STORED | OpTrait.VERBATIM):
+    if lowering is None or lowering.traits & (OpTrait.STORED | OpTrait.VERBATIM | OpTrait.TAKES_EMPTY):
         return None
     for position, value in enumerate(inputs):
         if value and not value.size and lowering.takes_data_at(position):

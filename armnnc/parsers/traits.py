@@ -27,6 +27,8 @@ class OpTrait(Flag):
     STORED = auto()
     # Its inputs and results are not converted at all.
     VERBATIM = auto()
+    # It takes inputs without elements, such as a first cache. All that are STORED or VERBATIM do.
+    TAKES_EMPTY = auto()
     # It runs even if no output depends on it.
     SIDE_EFFECTS = auto()
     # It takes tensors of open length, and shapes with such lengths in them, as they are.

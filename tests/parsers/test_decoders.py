@@ -9,6 +9,7 @@ import armnnc
 from tests.support.command import command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import ROOT, runner
+from tests.support.sources import run_source
 from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, logits_of_the_source
 from tools.onnx_maker import OnnxMaker
 
@@ -132,3 +133,20 @@ def test_a_decoder_that_counts_unfilled_positions_is_refused(tmp_path):
 
 def test_a_cache_of_fixed_length_starts_from_zeros_in_the_source_too(tmp_path):
     assert Converted(tmp_path, one_head(past=6), kv_cache=True).report.verified
+
+
+@pytest.mark.parametrize("capacity", [3, 5])
+def test_a_sliding_cache_streams_as_a_whole_one_does(capacity, tmp_path):
+    def layer(room, **attributes):
+        m = OnnxMaker()
+        x, caches = m.input("x", (1, 1, 16)), [m.input(name, (1, 1, room, 16)) for name in "kv"]
+        operands = x, x, x, *caches, m.input("last", (1,), "int32"), np.int32(12)
+        heads = {"num_heads": 1, "kv_num_heads": 1, "local_window_size": 3}
+        return m.pack(*m.op("com.microsoft.GroupQueryAttention", *operands, **heads, **attributes, out=3))
+
+    sliding, whole = Converted(tmp_path, layer(capacity, sliding_window_cache=1), verify=False), layer(12)
+    ours, theirs = ([np.zeros((1, 1, room, 16), np.float32)] * 2 for room in (capacity, 12))
+    for position, x in enumerate(np.random.default_rng(0).normal(size=(12, 1, 1, 16)).astype(np.float32)):
+        got, *ours = sliding(x, *ours, position)
+        want, *theirs = run_source(whole, [x, *theirs, np.int32([position])])
+        np.testing.assert_allclose(got, want, atol=1e-5)

@@ -18,9 +18,10 @@ from tools.onnx_maker import OnnxMaker
 
 def test_every_operator_has_a_case():
     nodes = [node for case in CASES for node in onnx.load_from_string(case.make()).graph.node]
-    # ONNX Runtime does not have these two yet; they are tested against NumPy below.
+    # ONNX Runtime does not have the first three yet; they are tested below, and in test_packed_weights.
     # Random operators become inputs, and are in test_fixed_inputs.
     assert operator_tables()["onnx"].keys() - {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes} == {
+        "DequantizePacked",
         "Expm1",
         "Log1p",
         *(f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")),

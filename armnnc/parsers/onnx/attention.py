@@ -4,14 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, products, reductions
-from armnnc.builder.emitter import F32, I32
-from armnnc.errors import NetworkError
+from armnnc.builder import Builder, products, reductions
 from armnnc.network import Value
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
-from armnnc.parsers.onnx.masks import causal_mask, padding_mask, window_mask
-from armnnc.parsers.onnx.rotary import rotated
+from armnnc.parsers.onnx.masks import causal_mask, padding_mask
 from armnnc.parsers.onnx.scales import real_values
 from armnnc.parsers.operands import require_shape
 from armnnc.parsers.registry import Ints
@@ -20,20 +17,20 @@ from armnnc.parsers.traits import Factors, OpTrait
 _NO_SHARED_BUFFER = "past and present in separate buffers"
 
 
-def _heads(b: Builder, x: Value, name: str, count: int) -> Value:
+def heads_of(b: Builder, x: Value, name: str, count: int) -> Value:
     """From [batch, positions, heads * features]."""
     require_shape(x, name, None, None, None)
     require(count > 0 and x.size and x.shape[2] % count == 0, f"{name} {list(x.shape)} does not make {count} heads")
     return b.transpose(b.reshape(x, (*x.shape[:2], count, -1)), (0, 2, 1, 3))
 
 
-def _scaled_heads(b: Builder, query: Value, count: int, scale: float) -> Value:
+def scaled_heads(b: Builder, query: Value, count: int, scale: float) -> Value:
     """The queries are scaled rather than the scores, since the projection's weights can take that over."""
-    features = _heads(b, query, "query", count).shape[3]
-    return _heads(b, b.linear(query, scale or features**-0.5), "query", count)
+    features = heads_of(b, query, "query", count).shape[3]
+    return heads_of(b, b.linear(query, scale or features**-0.5), "query", count)
 
 
-def _attend(
+def attend(
     b: Builder,
     queries: Value,
     keys: Value,
@@ -110,13 +107,13 @@ def attention(
     matrices = b.split(b.transpose(weights, (1, 0)), 0, qkv_hidden_sizes or 3)
     biases = b.split(bias, 0, qkv_hidden_sizes or 3) if bias else [None] * 3
     query, key, value = (products.dense(b, x, matrix, shift) for matrix, shift in zip(matrices, biases))
-    queries = _scaled_heads(b, query, num_heads, scale)
-    keys, values = _heads(b, key, "key", num_heads), _heads(b, value, "value", num_heads)
+    queries = scaled_heads(b, query, num_heads, scale)
+    keys, values = heads_of(b, key, "key", num_heads), heads_of(b, value, "value", num_heads)
     if past:
         keys, values = b.concat([b.pick(past, 0, 0), keys], 2), b.concat([b.pick(past, 0, 1), values], 2)
     earlier = keys.shape[2] - x.shape[1] if unidirectional else None
     offsets = [attention_bias, _mask(b, mask, queries, keys, earlier, mask_filter_value)]
-    result = _attend(b, queries, keys, values, offsets)[0]
+    result = attend(b, queries, keys, values, offsets)[0]
     return [result, b.stack([keys, values], 0)] if keys.shape == values.shape else [result]
 
 
@@ -194,117 +191,13 @@ def multi_head_attention(
         query = b.add(query, b.slice(bias, 0, 0, width))
         if not are_cached:
             key, value = b.add(key, b.slice(bias, 0, width, 2 * width)), b.add(value, b.slice(bias, 0, 2 * width))
-    queries = _scaled_heads(b, query, num_heads, scale)
+    queries = scaled_heads(b, query, num_heads, scale)
     if not are_cached:
-        key, value = _heads(b, key, "key", num_heads), _heads(b, value, "value", num_heads)
+        key, value = heads_of(b, key, "key", num_heads), heads_of(b, value, "value", num_heads)
     keys = b.concat([past_key, key], 2) if past_key else key
     values = b.concat([past_value, value], 2) if past_value else value
     require_shape(keys, "the keys", None, num_heads, None, None)
     earlier = keys.shape[2] - key.shape[2] if unidirectional else None
     offsets = [attention_bias, _mask(b, mask, queries, keys, earlier, mask_filter_value)]
-    result, scores = _attend(b, queries, keys, values, offsets)
+    result, scores = attend(b, queries, keys, values, offsets)
     return result, keys, values, scores
-
-
-def _written(b: Builder, cache: Value, new: Value, starts: Value, capacity: int) -> Value:
-    """Each sequence's cache up to its start, then the new positions, then zeros."""
-    batch, groups, length, features = new.shape
-    places = b.constant(np.arange(capacity), I32)
-    distance = b.sub(places, b.reshape(starts, (batch, 1)))
-    is_new = b.clamp(b.add(distance, 1), 0, 1)
-    in_new = b.add(b.minimum(distance, length), cache.shape[2])
-    sources = b.add(places, b.mul(is_new, b.sub(in_new, places)))
-    rows = b.concat([cache, new, b.full((batch, groups, 1, features), 0)], 2)
-    return gathering.gather(b, rows, sources, 2, batch_dims=1)
-
-
-@onnx_op("com.microsoft.GroupQueryAttention", limits="a cache of floats that holds the whole sequence")
-def group_query_attention(
-    b: Builder,
-    query: Value,
-    key: Value | None,
-    value: Value | None,
-    past_key: Value | None,
-    past_value: Value | None,
-    last_positions: Value,
-    total_sequence_length: int,
-    cos: Value | None = None,
-    sin: Value | None = None,
-    position_ids: Value | None = None,
-    attention_bias: Value | None = None,
-    head_sink: Value | None = None,
-    *,
-    num_heads: int,
-    kv_num_heads: int,
-    causal: int = 1,
-    do_rotary: int = 0,
-    k_quant_type: Literal["NONE"] = "NONE",
-    k_norm_epsilon: float = 0.0,
-    kv_cache_bit_width: int = 0,
-    local_window_size: int = -1,
-    q_norm_epsilon: float = 0.0,
-    qk_norm_epsilon: float = 1e-6,
-    qk_output: Literal[0] = 0,
-    rotary_interleaved: int = 0,
-    scale: float = 0.0,
-    sliding_window_cache: Literal[0] = 0,
-    smooth_softmax: int = 0,
-    softcap: float = 0.0,
-    v_quant_type: Literal["NONE"] = "NONE",
-) -> tuple[Value, Value, Value]:
-    """A cache is filled from its start. `last_positions` says where each sequence ends once the new keys are in.
-
-    The bit width and the epsilons go with further inputs, and mean nothing without them.
-    """
-    require(min(num_heads, kv_num_heads) > 0, "the numbers of heads must be positive")
-    require_shape(query, "query", None, None, None)
-    if not (key and value):
-        each = query.shape[2] // (num_heads + 2 * kv_num_heads)
-        query, key, value = b.split(query, 2, [num_heads * each, kv_num_heads * each, kv_num_heads * each])
-    queries = _scaled_heads(b, query, num_heads, scale)
-    keys, values = _heads(b, key, "key", kv_num_heads), _heads(b, value, "value", kv_num_heads)
-    batch, _, length, features = queries.shape
-    stored = past_key.shape[2] if past_key and past_key.rank == 4 else 0
-    for name, given, count in (
-        ("key", keys, length),
-        ("value", values, length),
-        ("past_key", past_key, stored),
-        ("past_value", past_value, stored),
-    ):
-        require_shape(given, name, batch, kv_num_heads, count, features)
-    require(total_sequence_length >= length, f"{length} new positions exceed the total of {total_sequence_length}")
-    capacity = max(total_sequence_length, stored)
-    b.charge(8 * capacity * length)
-
-    ends = b.reshape(b.add(b.cast(last_positions, I32), 1), (batch, 1))
-    is_prompt = total_sequence_length == length or not stored
-    starts = b.full((1, 1), 0, I32) if is_prompt else b.clamp(b.sub(ends, length), 0, min(stored, capacity - length))
-    positions = b.add(starts, np.arange(length))
-    if do_rotary:
-        if not (cos and sin):
-            raise NetworkError("do_rotary needs cos_cache and sin_cache")
-        if position_ids is None:
-            angles, cos, sin = positions, b.slice(cos, 0, 0, capacity), b.slice(sin, 0, 0, capacity)
-        elif is_prompt:  # only the first one counts
-            angles = b.add(b.cast(b.slice(b.reshape(position_ids, [-1]), 0, 0, 1), I32), positions)
-        else:
-            angles = b.reshape(position_ids, (batch, length))
-        queries, keys = (
-            rotated(b, x, angles, cos, sin, 2, interleaved=bool(rotary_interleaved)) for x in (queries, keys)
-        )
-
-    if past_key and past_value and not is_prompt:
-        keys, values = _written(b, past_key, keys, starts, capacity), _written(b, past_value, values, starts, capacity)
-    seen = keys.shape[2]
-    visible_ends = b.minimum(b.add(positions, 1), ends) if causal else ends
-    visible_starts = b.sub(positions, local_window_size - 1) if 0 <= local_window_size < seen else None
-    offsets: list[Value | None] = [window_mask(b, visible_starts, visible_ends, seen)]
-    if attention_bias:
-        require_shape(attention_bias, "attention_bias", None, None, length, None)
-        offsets.append(b.pad_axis(attention_bias, 3, 0, seen - attention_bias.shape[3]))
-    # A sink is a further score that no value belongs to.
-    sinks = head_sink or (b.full([num_heads], 0) if smooth_softmax == 1 else None)
-    result = _attend(b, queries, keys, values, offsets, softcap=softcap, sinks=sinks)[0]
-    if visible_starts and is_prompt:  # a padding position whose window holds only padding gives zeros
-        result = b.mul(result, b.expand_dims(b.clamp(b.cast(b.sub(ends, visible_starts), F32), 0, 1), -1))
-    return result, b.pad_axis(keys, 2, 0, capacity - seen), b.pad_axis(values, 2, 0, capacity - seen)

@@ -133,7 +133,7 @@ def pad(
     return b.pad(x, pairs, mode, (fill - x.quantization.offset) * x.quantization.scale if x.quantization else fill)
 
 
-@onnx_op("Trilu", ranks=(at_least(2),))
+@onnx_op("Trilu", "com.microsoft.Trilu", ranks=(at_least(2),))
 def trilu(b: Builder, x: Value, k: int = 0, *, upper: int = 1) -> Value:
     rows, columns = x.shape[-2:]
     b.charge(rows * columns)

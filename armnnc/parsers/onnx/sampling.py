@@ -34,7 +34,7 @@ def _grid_taps(b: Builder, unit: Value, size: int, mode: str, padding: str, corn
     )
 
 
-@onnx_op("GridSample")
+@onnx_op("GridSample", "com.microsoft.GridSample")
 def grid_sample(
     b: Builder, x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:

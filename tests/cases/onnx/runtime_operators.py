@@ -72,15 +72,18 @@ ANGLES = np.outer(np.arange(12), 0.7 ** np.arange(8))
 COS, SIN = f32(np.cos(ANGLES)), f32(np.sin(ANGLES))
 
 
-def grouped(ends, length, past, total, *more, packed=False, features=16, values=(), **attributes):
+def grouped(
+    ends, length, past, total, *more, packed=False, features=16, shared=False, values=(), bounded=False, **attributes
+):
     """Sequences that end at `ends` after `length` new positions, with 4 heads of queries and 2 of keys."""
     batch = len(ends)
     new = [F(batch, length, heads * features) for heads in ((8,) if packed else (4, 2, 2))]
     cache = [F(batch, 2, past, features)] * 2 if past else []
+    new = new[:1] if shared else new
     case(
         MS + "GroupQueryAttention",
         *new,
-        *[None] * (3 - len(new)),
+        *[np.zeros((batch, 0, 2 * features), f32) if shared else None] * (3 - len(new)),
         *(cache or [None, None]),
         N(batch),
         i32(total),
@@ -89,6 +92,7 @@ def grouped(ends, length, past, total, *more, packed=False, features=16, values=
         kv_num_heads=2,
         out=3,
         values=(*[(-1, 1)] * len(new + cache), [end - 1 for end in ends], *values),
+        ranges=(*[(-1, 1)] * len(new + cache), (min(ends) - 1, max(ends) - 1)) if bounded else (),
         **attributes,
     )
 
@@ -104,6 +108,15 @@ grouped([5], 1, 4, 5, None, None, None, None, W(4))
 grouped([3], 3, 0, 3, smooth_softmax=1)
 grouped([3, 2], 3, 0, 3, causal=0)
 grouped([3], 3, 0, 3, qk_norm_epsilon=1e-6)
+grouped([6, 3], 1, 6, 6, COS, SIN, do_rotary=1, local_window_size=4, shared=True)
+grouped([5], 3, 6, 6, shared=True, bounded=True)
+grouped([3, 2], 3, 3, 3, COS, SIN, do_rotary=1, shared=True)
+# Each of these ends with a full cache, since ONNX Runtime leaves anything in the rows beyond.
+SLIDING = {"sliding_window_cache": 1, "local_window_size": 4, "bounded": True}
+grouped([4, 5, 11], 1, 4, 11, COS, SIN, do_rotary=1, **SLIDING)
+grouped([12, 12], 1, 6, 12, None, None, None, F(1, 4, 1, 12), **SLIDING)
+grouped([9], 3, 6, 9, COS, SIN, None, F(1, 1, 3, 9), do_rotary=1, **SLIDING)
+grouped([7], 7, 4, 7, COS, SIN, do_rotary=1, **SLIDING)
 
 for interleaved in (0, 1):
     ROTARY = {"interleaved": interleaved, "values": (None, (0, 8))}
@@ -142,6 +155,9 @@ case(MS + "FusedGemm", F(2, 5), W(5, 4), activation="Selu", activation_alpha=1.5
 case(MS + "FusedGemm", F(2, 5), W(5, 4), activation="ScaledTanh", activation_alpha=1.5, activation_beta=0.3)
 case(MS + "FusedMatMul", F(2, 4, 3), F(2, 5, 4), transA=1, transB=1, alpha=0.25)
 case(MS + "FusedMatMul", F(3, 2, 2, 4), F(5, 2, 2, 4), transBatchA=1, transBatchB=1, transB=1)
+case(MS + "Trilu", F(2, 3, 4), 1, upper=0)
+case(MS + "GridSample", F(1, 2, 4, 5), F(1, 3, 3, 2), values=(None, (-1.2, 1.2)))
+case(MS + "GridSample", F(1, 2, 4, 5), F(1, 3, 3, 2), mode="bicubic", padding_mode="border", align_corners=1)
 case(MS + "TransposeMatMul", F(4, 3), W(4, 2), transA=1)
 
 
@@ -159,6 +175,9 @@ SIZES = {"K": 32, "N": 4, "bits": 4, "block_size": 16}
 case(NBITS, F(1, 32), random_bytes(4, 2, 8), W(8), W(8) + 8, **SIZES)
 case(NBITS, F(1, 32), random_bytes(4, 2, 8), W(8), None, i32([1, 0] * 16), **SIZES)
 case(NBITS, H(1, 32), random_bytes(4, 2, 8), W(8).astype("f2"), **SIZES)
+
+for kind in (0, 1):
+    case(MS + "MatMulBnb4", F(2, 3, 25), random_bytes(38), W(5), K=25, N=3, block_size=16, quant_type=kind)
 
 GATHER = MS + "GatherBlockQuantized"
 ROWS = {"block_size": 16, "values": ((-6, 5),)}
