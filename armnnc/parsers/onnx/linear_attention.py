@@ -118,8 +118,6 @@ def linear_attention(
     retention = b.exp(by_head(decay, "decay", heads)) if decay and "gated" in update_rule else None
     rates = by_head(beta, "beta", beta.shape[-1]) if beta and "delta" in update_rule else None
 
-    # The copy keeps this one transposition from becoming a slow Reshape in each step.
-    columns = b.copy(b.move_axis(keys, 2, 3)) if length > 1 and not keys.is_constant else b.move_axis(keys, 2, 3)
     results, states = [], []
     for step in range(length):
         row, written = (b.slice(x, 2, step, step + 1) for x in (keys, values))
@@ -127,7 +125,7 @@ def linear_attention(
             state = b.mul(state, b.expand_dims(b.pick(retention, 2, step), -1))
         if rates:
             written = b.mul(b.sub(written, products.matmul(b, row, state)), b.slice(rates, 2, step, step + 1))
-        state = b.add(state, b.mul(b.slice(columns, 3, step, step + 1), written))
+        state = b.add(state, b.mul(b.move_axis(row, 2, 3), written))
         # The queries that share a state are the rows of one product.
         read = products.matmul(b, b.reshape(b.pick(queries, 2, step), (batch, heads, -1, width)), state)
         results.append(b.reshape(read, (batch, 1, -1)))

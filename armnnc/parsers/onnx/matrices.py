@@ -1,14 +1,21 @@
-"""Matrix products and Einsum."""
+"""Matrix products, determinants, distances and Einsum."""
 
+from itertools import combinations
 from math import prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from armnnc.builder import Builder, products, reductions
+from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
+from armnnc.parsers.operands import require_shape
+from armnnc.parsers.traits import at_least
+
+# Beyond this, minors lose more digits than elimination does.
+_LARGEST_DETERMINANT = 4
 
 
 @onnx_op("MatMul")
@@ -35,6 +42,33 @@ def gemm(
         return products.dense(b, x, weights, bias)
     scaled = b.mul(products.dense(b, x, weights), alpha)
     return b.add(scaled, bias) if bias else scaled
+
+
+@onnx_op("Det", limits=f"up to {_LARGEST_DETERMINANT} rows", ranks=(at_least(2),))
+def determinant(b: Builder, x: Value) -> Value:
+    """Row by row, it expands the minors of all sets of columns."""
+    size = x.shape[-1]
+    require(x.shape[-2] == size, f"the matrices of {x.info} are not square")
+    if size > _LARGEST_DETERMINANT:
+        raise UnsupportedModelError(f"its matrices have {size} rows, and the limit is {_LARGEST_DETERMINANT}")
+    entries = b.transpose(b.reshape(x, (-1, size * size)), (1, 0))
+    minors = b.slice(entries, 0, 0, size)
+    for row in range(1, size):
+        earlier, sets = (list(combinations(range(size), count)) for count in (row, row + 1))
+        without = [[earlier.index(columns[:at] + columns[at + 1 :]) for at in range(row + 1)] for columns in sets]
+        terms = b.mul(b.take(entries, row * size + np.array(sets), 0), b.take(minors, np.array(without), 0))
+        signs = (-1) ** (row + np.arange(row + 1))
+        minors = b.pick(reductions.sum_over(b, b.mul(terms, signs[:, None]), [1]), 1, 0)
+    return b.reshape(minors, x.shape[:-2])
+
+
+@onnx_op("com.microsoft.CDist", ranks=(2, 2))
+def distances(b: Builder, x: Value, y: Value, *, metric: Literal["euclidean", "sqeuclidean"] = "sqeuclidean") -> Value:
+    """From each row of `x` to each row of `y`."""
+    require_shape(y, "B", None, x.shape[1])
+    squares = b.squared_difference(b.expand_dims(x, 2), b.transpose(y, (1, 0)))
+    sums = b.pick(reductions.sum_over(b, squares, [1]), 1, 0)
+    return b.sqrt(sums) if metric == "euclidean" else sums
 
 
 class _Term(NamedTuple):

@@ -28,7 +28,7 @@ _IQ4 = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69
 _MXFP4 = np.outer([1, -1], [0, 1, 2, 3, 4, 6, 8, 12]).ravel()
 
 
-@onnx_op("com.microsoft.MatMulBnb4", limits="constant weights, which are stored as float")
+@onnx_op("com.microsoft.MatMulBnb4", limits="constant weights")
 def matmul_bnb4(
     b: Builder,
     x: Value,
@@ -56,10 +56,6 @@ def matmul_bnb4(
         weights *= np.repeat(peaks.data.ravel()[:blocks], min(block_size, K * N))[: K * N]
         return weights.reshape(N, K)
 
-    b.draft.note(
-        "warning",
-        "the model has 4-bit weights in blocks, which Arm NN lacks: they are stored as floats, so the file grows",
-    )
     weights = b.derived(TensorInfo((N, K), F32), real, packed, peaks)
     return products.dense(b, x, weights)
 

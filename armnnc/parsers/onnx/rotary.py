@@ -1,13 +1,16 @@
 """ONNX Runtime's rotary position embedding."""
 
+from typing import Literal
+
 import numpy as np
 
-from armnnc.builder import Builder, gathering
+from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.emitter import I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
 from armnnc.parsers.operands import require_shape
+from armnnc.parsers.registry import Ints
 
 
 def rotated(
@@ -62,3 +65,40 @@ def rotary_embedding(
     if positions.rank < 2:  # the first position, from which the others count on
         positions = b.add(b.reshape(b.cast(positions, I32), (1, 1)), np.arange(heads.shape[time_axis]))
     return b.reshape(rotated(b, heads, positions, cos, sin, time_axis, interleaved=bool(interleaved)), x.shape)
+
+
+@onnx_op("com.microsoft.MRotaryEmbedding", ranks=((3, 4), 3, 2, 2))
+def multimodal_rotary_embedding(
+    b: Builder,
+    x: Value,
+    positions: Value,
+    cos: Value,
+    sin: Value,
+    *,
+    mrope_section: Ints,
+    interleaved: int = 0,
+    is_packed_batching: int = 0,
+    mrope_layout: Literal[0, 1] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: Literal[1] = 1,
+) -> Value:
+    """A token has a position in time, in height and in width, and each angle goes by one of the three."""
+    require_shape(positions, "position_ids", 3, None, None)
+    require_shape(sin, "sin_cache", *cos.shape)
+    count = rotary_embedding_dim // 2 or cos.shape[1]
+    fits = len(mrope_section) == 3 and min(mrope_section) >= 0 and sum(mrope_section) == count == cos.shape[1]
+    require(fits, f"the sections {list(mrope_section)} do not make up the {cos.shape[1]} angles of the caches")
+    axes = np.repeat(range(3), mrope_section)
+    if mrope_layout:
+        turns, axes = np.divmod(np.arange(count), 3)
+        axes = np.where(turns < np.take(mrope_section, axes), axes, 0)
+    is_own = (np.arange(3)[:, None] == axes).reshape(3, 1, count)
+
+    def for_each_token(table: Value) -> Value:
+        rows = gathering.gather(b, table, b.reshape(positions, (3, -1)), 0)
+        return b.pick(reductions.sum_over(b, b.mul(rows, is_own), [0]), 0, 0)
+
+    tokens = b.positions(positions.shape[1:])
+    attributes = {"interleaved": interleaved, "num_heads": num_heads, "rotary_embedding_dim": rotary_embedding_dim}
+    return rotary_embedding(b, x, tokens, for_each_token(cos), for_each_token(sin), **attributes)

@@ -5,6 +5,7 @@ import onnx
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import F32, I64
+from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
@@ -61,3 +62,15 @@ def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> V
     rows, columns = x.shape
     b.charge(8 * x.size)
     return b.constant(np.eye(rows, columns, k), x.data_type if dtype is None else carrier_type(dtype))
+
+
+@onnx_op("Optional", "OptionalGetElement", traits=OpTrait.VERBATIM, limits="of a tensor that is there")
+def optional_tensor(b: Builder, x: Value | None = None, *, type: onnx.TypeProto | None = None) -> Value:
+    if x is None:
+        raise UnsupportedModelError("an optional value without a tensor is not supported")
+    return x
+
+
+@onnx_op("OptionalHasElement", traits=OpTrait.VERBATIM)
+def has_element(b: Builder, x: Value | None = None) -> Value:
+    return b.constant(x is not None)

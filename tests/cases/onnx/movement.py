@@ -89,3 +89,10 @@ def _(m):
 @graph("microsoft-range")
 def _(m):
     return m.op("Add", m.input("x", (3,), "int64"), m.op("com.microsoft.Range", 1, 7, 2))
+
+
+@graph("Optional")
+def _(m):
+    x = m.input("x", (2, 3))
+    wrapped = m.op("Optional", x)
+    return m.op("Where", m.op("OptionalHasElement", wrapped), m.op("Neg", m.op("OptionalGetElement", wrapped)), x)

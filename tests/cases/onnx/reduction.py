@@ -31,3 +31,5 @@ case("MeanVarianceNormalization", F(2, 3, 2, 2))
 for p in (1, 2):
     case("LpNormalization", F(2, 3), p=p, axis=0)
 case("LRN", F(1, 7, 2, 2), size=3, alpha=0.5)
+for shape in ((2, 1, 1), (2, 2), (5, 3, 3), (2, 3, 4, 4)):
+    case("Det", F(*shape))

@@ -124,6 +124,10 @@ for interleaved in (0, 1):
     case(MS + "RotaryEmbedding", F(2, 2, 3, 16), L(1), COS, SIN, **ROTARY)
     case(MS + "RotaryEmbedding", F(1, 3, 40), L(1, 3), COS, SIN, num_heads=2, rotary_embedding_dim=16, **ROTARY)
     case(MS + "RotaryEmbedding", F(1, 3, 32), L(1, 3), COS, SIN, num_heads=2, rotary_embedding_dim=8, **ROTARY)
+for layout in (0, 1):
+    SECTIONS = {"mrope_section": [4, 3, 1], "mrope_layout": layout, "values": (None, (0, 8))}
+    case(MS + "MRotaryEmbedding", F(2, 2, 3, 16), L(3, 2, 3), COS, SIN, **SECTIONS, interleaved=layout)
+    case(MS + "MRotaryEmbedding", F(1, 3, 40), L(3, 1, 3), COS, SIN, **SECTIONS, num_heads=2, rotary_embedding_dim=16)
 
 case(MS + "SkipLayerNormalization", F(2, 3, 8), F(2, 3, 8), W(8), W(8), W(8), epsilon=1e-5)
 case(MS + "SkipLayerNormalization", F(2, 3, 8), F(3, 8), W(8))
@@ -155,6 +159,8 @@ case(MS + "FusedGemm", F(2, 5), W(5, 4), activation="Selu", activation_alpha=1.5
 case(MS + "FusedGemm", F(2, 5), W(5, 4), activation="ScaledTanh", activation_alpha=1.5, activation_beta=0.3)
 case(MS + "FusedMatMul", F(2, 4, 3), F(2, 5, 4), transA=1, transB=1, alpha=0.25)
 case(MS + "FusedMatMul", F(3, 2, 2, 4), F(5, 2, 2, 4), transBatchA=1, transBatchB=1, transB=1)
+for metric in ("euclidean", "sqeuclidean"):
+    case(MS + "CDist", F(3, 4), W(5, 4), metric=metric)
 case(MS + "Trilu", F(2, 3, 4), 1, upper=0)
 case(MS + "GridSample", F(1, 2, 4, 5), F(1, 3, 3, 2), values=(None, (-1.2, 1.2)))
 case(MS + "GridSample", F(1, 2, 4, 5), F(1, 3, 3, 2), mode="bicubic", padding_mode="border", align_corners=1)
