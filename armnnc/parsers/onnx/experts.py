@@ -193,6 +193,7 @@ def _quantized(b: Builder, packed: Value, scales: Value, bias: Value | None, zer
     middle = np.uint8(0 if zeros else 2 ** (bits - 1))
     weights = b.derived(info, lambda: (unpacked(packed.data, bits) - middle).view(info.data_type.dtype), packed)
     if zeros:
+        require(zeros.data_type is DataType.QAsymmU8 and zeros.rank in (2, 3), f"{zeros.info} are no zero points")
         # Each row of them is filled up to whole bytes: one for each unit's blocks, or else one for all units.
         listed = unpacked(known(zeros, "the zero points"), bits)[..., : scales.shape[zeros.rank - 1]]
         require(listed.size == scales.size, "the zero points do not fit the scales")
