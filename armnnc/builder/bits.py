@@ -159,7 +159,7 @@ def reinterpret(b: Builder, x: Value, data_type: DataType) -> Value:
             nn.TensorInfo(shape, data_type), lambda: x.data.ravel().view(data_type.dtype).reshape(shape), x
         )
     if x.data_type.is_float or data_type.is_float:
-        raise UnsupportedModelError("Arm NN's layers see a float's value, and not its bits")
+        raise UnsupportedModelError("armnnc reinterprets floats only if they are constant")
     if I64 in (x.data_type, data_type):
         raise UnsupportedModelError("it needs all 64 bits, and Arm NN's widest integer is int32")
     if given == wanted or BOOL in (x.data_type, data_type):

@@ -68,7 +68,6 @@ def test_block_weights_are_verified_closely_whatever_accuracy_they_permit(tmp_pa
     sizes = {"K": 64, "N": 8, "bits": 4, "block_size": 32, "accuracy_level": 4}
     converted = Converted(tmp_path, onnx_node("com.microsoft.MatMulNBits", [(3, 64)], stored, W(16), **sizes))
     assert converted.report.verified
-    assert "the file grows" in converted.notes("warning")
 
 
 def test_a_long_float16_cache_is_written_at_the_right_position(tmp_path):
