@@ -11,7 +11,7 @@ import numpy as np
 import armnnc
 from armnnc.runner import RejectedError, Runner, RunnerError, RunnerOptions
 from armnnc.runner.building import debian_runner
-from armnnc.samples.streams import Stream
+from armnnc.streams.stream import Stream
 
 Tensors = Mapping[str, np.ndarray]
 

@@ -129,7 +129,7 @@ def test_a_session_exchanges_bytes_unchanged_and_leaves_its_file_free(run):
         """
 import sys
 requests, answers = sys.stdin.buffer, sys.stdout.buffer
-answers.write(b"armnn-run protocol 1 33.0.0 native nanoseconds CpuRef\\n")
+answers.write(b"armnn-run protocol 2 33.0.0 native nanoseconds CpuRef\\n")
 answers.flush()
 for line in requests:
     parts = [requests.read(int(size)) for size in line.split()[1:]]

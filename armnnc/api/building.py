@@ -4,31 +4,31 @@ import os
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from armnnc.api.input_limits import record_ranges, require_known_inputs
 from armnnc.api.survey import weight_files
 from armnnc.builder.draft import Draft
+from armnnc.contract.establish import establish
+from armnnc.contract.limits import with_guards_hidden
+from armnnc.contract.narrow_inputs import require_known_inputs, with_float16_room, with_picture_scale
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
 from armnnc.network.extents import Extent
-from armnnc.network.graph import Origin
+from armnnc.network.graph import Origin, without_guards
 from armnnc.options.conversion import Options
-from armnnc.parsers.lowering import lower
 from armnnc.parsers.scope import Lowerable
 from armnnc.passes import Settings, finish, simplify
-from armnnc.passes.legalize.double_inputs import refuse_rounded_inputs
-from armnnc.passes.legalize.overflow import refuse_overflow
+from armnnc.passes.marks import name_layers
 from armnnc.passes.tune.narrow_weights import note_widened_weights
+from armnnc.passes.workarounds.applying import ApplyWorkarounds, needed_workarounds
 from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
+from armnnc.streams.feed import Feed
+from armnnc.streams.peaks import measure_peaks
 from armnnc.target.swallowing import swallowing_outputs
 
 
 def _peaks(network: Network, options: Options) -> dict[Value, Extent]:
-    from armnnc.samples.feeding import Feed
-    from armnnc.samples.peaks import measure_peaks
-
     return measure_peaks(network, Feed.of(network, options.verification))
 
 
@@ -57,7 +57,6 @@ def _quantized(
     draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress
 ) -> Draft:
     from armnnc.quantizer.quantizing import Int8Options, quantize, refuse_if_quantized
-    from armnnc.samples.feeding import Feed
 
     refuse_if_quantized(draft)
     feed = Feed.of(draft.network, options.verification)
@@ -71,7 +70,6 @@ def _quantized(
 
 def _narrowed(draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress) -> Draft:
     from armnnc.quantizer.half_precision import narrow
-    from armnnc.samples.feeding import Feed
 
     def finish_keeping(each: Draft, nodes: frozenset[Origin]) -> Draft:
         return finish(each, replace(settings, keep_float32=nodes))
@@ -82,7 +80,20 @@ def _narrowed(draft: Draft, settings: Settings, options: Options, kept: frozense
         )
 
 
-def build(graph: Lowerable, options: Options, report: Report, progress: Progress) -> Draft:
+def _as_hosts_get_it(draft: Draft) -> Network:
+    """A plain host must not meet the guards, so the graph that has them becomes a variant."""
+    if not draft.network.contract.guards:
+        return draft.network
+    plain = Draft(draft.target, without_guards(draft.network))
+    # Without a guard to read a tensor, Arm NN may join the layers on either side of it.
+    if work := needed_workarounds(plain):
+        plain = ApplyWorkarounds(plain, work).run()
+        name_layers(plain)
+    return with_guards_hidden(draft.network, plain.network)
+
+
+def build(graph: Lowerable, options: Options, report: Report, progress: Progress, *, to_write: bool) -> Network:
+    """A network that is not `to_write` needs no knowledge of its inputs."""
     progress("converting", 0, 0)
     _check_combination(options)
     peaks = (lambda network: _peaks(network, options)) if options.fp16 else None
@@ -94,19 +105,20 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         int8=options.int8,
         source_bytes=report.source.bytes + sum(map(os.path.getsize, weight_files(graph, report.source.path))),
     )
-    draft = lower(graph, options)
-    record_ranges(draft.network, options)
-    refuse_overflow(draft)
-    refuse_rounded_inputs(draft)
-    draft = simplify(draft, settings)
-    if (options.int8 or options.fp16) and report.command == "convert":
+    draft = simplify(establish(graph, options), settings)
+    graph = graph.with_branches(draft.network.record.conditions)
+    if (options.int8 or options.fp16) and to_write:
         require_known_inputs(draft.network, options)
+        draft.network.record = with_picture_scale(draft.network, options)
     if options.int8:
         draft = _quantized(draft, settings, options, _kept_in_float(graph, options), progress)
     elif options.fp16:
         draft = _narrowed(draft, settings, options, _kept_in_float(graph, options), progress)
     else:
         draft = finish(draft, settings)
+    if options.fp16 and options.verification.data:
+        draft.network.contract = with_float16_room(draft.network, Feed.of(draft.network, options.verification))
+    draft.network.record = draft.network.record.but(min_snr=options.min_snr)
     if len(draft.network.layers) > MAX_LAYERS:
         raise UnsupportedModelError(
             f"the model needs {len(draft.network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"
@@ -115,5 +127,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     for warning in swallowing_outputs(draft.network):
         draft.note("warning", warning)
     report.notes += [Remark(*note) for note in draft.notes]
-    Interpreter(draft.network)  # refuses what CpuRef would reject, with or without verification
-    return draft
+    network = _as_hosts_get_it(draft)
+    for each in (network, *network.variants):
+        Interpreter(each)  # refuses what CpuRef would reject, with or without verification
+    return network

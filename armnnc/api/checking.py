@@ -22,7 +22,7 @@ def check_file(path: PathLike, options: Options) -> Report:
                 network = network_in(file)
                 Interpreter(network)
             else:
-                network = build(read_graph(file, report, options), options, report, no_progress).network
+                network = build(read_graph(file, report, options), options, report, no_progress, to_write=False)
             record_network(report, network, asked)
             report.summary = summarize(network)
     except UnsupportedModelError:

@@ -10,7 +10,6 @@ from armnnc.api.recording import record_network, recording, refuse_declined
 from armnnc.api.verifying import check_runner, started_runtime, verify_network
 from armnnc.errors import VerificationError
 from armnnc.files import PathLike, StagedFile, map_file, refuse_to_overwrite, writing
-from armnnc.network.conversion import amend_record
 from armnnc.options.conversion import Options
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
@@ -38,9 +37,7 @@ def convert_file(
         refuse_to_overwrite(destination, (each for path in options.data_paths for each in data_files(path)))
         refuse_to_replace_model(destination)
         staged = stack.enter_context(StagedFile(destination, temporary_name))
-        network = build(graph, options, report, progress).network
-        if options.min_snr is not None:
-            amend_record(network, min_snr=options.min_snr)
+        network = build(graph, options, report, progress, to_write=True)
         record_network(report, network, ACCELERATED)
         if options.backend in ACCELERATED:
             refuse_declined(report, options.backend)

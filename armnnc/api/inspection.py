@@ -11,6 +11,7 @@ from armnnc.api.loading import network_in
 from armnnc.errors import NetworkError, UnsupportedModelError
 from armnnc.files import InputFile, PathLike
 from armnnc.network import ConstTensor, TensorInfo, Value
+from armnnc.network.contract_text import other_terms
 from armnnc.network.descriptor import Table
 from armnnc.network.narrow import as_stored
 from armnnc.network.work import multiply_accumulates, weights_digest, weights_of
@@ -39,6 +40,7 @@ def _inspect_network(file: InputFile) -> dict[str, Any]:
         "format": "armnn",
         "inputs": list(map(asdict, describe_bindings(network, "inputs"))),
         "outputs": list(map(asdict, describe_bindings(network, "outputs"))),
+        "terms": other_terms(network),
         "layers": [
             {
                 "name": layer.name,

@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from armnnc.api.loading import network_in
-from armnnc.api.streaming import Feeder, in_reference_pass
 from armnnc.files import PathLike, StagedFile, opened, writing
 from armnnc.network import Network
 from armnnc.network.tensor import Array
 from armnnc.options.running import StreamOptions
 from armnnc.platforms import DEFAULT_RELEASE
-from armnnc.reports.report import describe_bindings
 from armnnc.samples.arrays import ArraySamples
-from armnnc.samples.streams import Stream
+from armnnc.samples.checks import without_fixed
+from armnnc.samples.names import signature_aliases
 from armnnc.serializer.writer import write_network
+from armnnc.streams.feeder import Feeder, as_hosted, in_reference_pass
+from armnnc.streams.stream import Stream
 from armnnc.target import Target
 
 
@@ -32,17 +33,21 @@ def save(network: Network, destination: PathLike, *, target: str = DEFAULT_RELEA
         staged.commit()
 
 
-def run(model: Network | PathLike, inputs: Mapping[Any, Any]) -> dict[str, Array]:
+def run(
+    model: Network | PathLike, inputs: Mapping[Any, Any], *, truncate: bool = False, check: bool = True
+) -> dict[str, Array]:
     """Runs the CPU reference pass. Inputs go by name or position; quantised outputs are the stored integers.
 
     State and caches that are not given start afresh, and are carried from one of the samples to the next.
     """
-    network = model if isinstance(model, Network) else load(model)
-    stream = Stream(network, carries=len(inputs) < len(network.inputs))
-    feeder = Feeder(network, stream, StreamOptions(), trims=False)
+    options = StreamOptions(truncate=truncate, check=check)
+    _, network = as_hosted(model if isinstance(model, Network) else load(model), options)
+    names = [each.name for each in network.inputs]
+    inputs = without_fixed(network.contract, inputs, names)
+    stream = Stream(network, carries=len(inputs) < len(names))
+    feeder = Feeder(network, stream, options, trims=False)
     if stream.carried:
         return feeder.run(feeder.samples_of(inputs), in_reference_pass(network, stream))
-    names = {each.name for each in network.inputs}
-    aliases = {each.signature_name: each.name for each in describe_bindings(network, "inputs")}
-    arrays = {key if key in names else aliases.get(key, key): array for key, array in inputs.items()}
-    return feeder.run(ArraySamples(network.inputs, arrays), in_reference_pass(network, stream))
+    aliases = signature_aliases(network)
+    arrays = {aliases.get(key, key): array for key, array in inputs.items()}
+    return feeder.run(ArraySamples(network.inputs, arrays, network.contract), in_reference_pass(network, stream))

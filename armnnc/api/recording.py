@@ -10,6 +10,7 @@ import numpy as np
 from armnnc.errors import ArmnncError, Blocker, InternalError, NetworkError, UnsupportedModelError, VerificationError
 from armnnc.files import PathLike
 from armnnc.network import Layer, Network
+from armnnc.network.contract_text import other_terms
 from armnnc.options.conversion import Options
 from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe_bindings
 from armnnc.runner.command import program_of
@@ -45,6 +46,7 @@ def _recorded_options(options: Options) -> dict[str, Any]:
         "max_rows": options.max_rows,
         "max_candidates": options.max_candidates,
         "kv_cache": options.kv_cache,
+        "roles": options.roles,
         "signature_names": options.signature_names,
         "signature": options.signature,
         "fp16": options.fp16,
@@ -114,6 +116,7 @@ def _location(layer: Layer) -> str:
 
 def record_bindings(report: Report, network: Network) -> None:
     report.inputs, report.outputs = describe_bindings(network, "inputs"), describe_bindings(network, "outputs")
+    report.terms = other_terms(network)
 
 
 def warn_of_faults(report: Report, network: Network, target: Target, *, is_stored: bool) -> None:

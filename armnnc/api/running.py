@@ -5,11 +5,11 @@ import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from armnnc.api.loading import network_in, refuse_to_replace_model
-from armnnc.api.streaming import Feeder, in_reference_pass
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, opened, refuse_to_overwrite, write_file
 from armnnc.network import Network
@@ -20,7 +20,8 @@ from armnnc.runner import Runner, RunnerOptions, check_command
 from armnnc.samples.arrays import ArraySamples, Samples
 from armnnc.samples.choice import samples_for
 from armnnc.samples.folders import data_files
-from armnnc.samples.streams import Stream
+from armnnc.streams.feeder import Feeder, as_hosted, in_reference_pass
+from armnnc.streams.stream import Stream
 
 
 def _samples(network: Network, stream: Stream, given: DataOptions) -> Samples:
@@ -64,14 +65,15 @@ def run_file(model: PathLike, given: DataOptions, options: RunOptions, destinati
     if options.runner is not None:
         check_command(options.runner, settings.backends)
     with opened(model) as file:
-        network = network_in(file)
+        graph, network = as_hosted(network_in(file), options)
         stream, samples = _stream_and_samples(network, given)
         feeder = Feeder(network, stream, options, trims=options.runner is not None)
         if options.runner is None:
             outputs = feeder.run(samples, in_reference_pass(network, stream))
         else:
             with Runner(options.runner, settings) as runner:
-                runner.load(file.content, network, stream.carried)
-                outputs = feeder.run(samples, runner.run)
+                runner.load_graph(file.content, graph, network, stream.carried)
+                runner.set_inputs([each.input for each in stream.carried], [each.initial for each in stream.carried])
+                outputs = feeder.run(samples, partial(runner.run_graph, graph))
     write_file(destination, _archived(outputs))
     return outputs

@@ -1,15 +1,17 @@
 """A .armnn file that stays loaded on a real Arm NN."""
 
+import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from armnnc.api.loading import network_in
-from armnnc.api.streaming import Feeder
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Binding
@@ -20,7 +22,8 @@ from armnnc.reference.numbers import decode
 from armnnc.reports.report import BindingRecord, describe_bindings
 from armnnc.runner import Runner, RunnerError, RunnerOptions, check_command
 from armnnc.samples.arrays import as_stored
-from armnnc.samples.streams import Stream
+from armnnc.streams.feeder import Feeder, as_hosted
+from armnnc.streams.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ def _stored_state(state: SessionState, binding: Binding) -> Array:
     return as_stored(binding, state.tensors[binding.name])
 
 
+def _close(runner: Runner, owner: int) -> None:
+    """A forked process must not end its parent's runner."""
+    if os.getpid() == owner:
+        runner.close()
+
+
 class Session:
     """Loads a file once on a real Arm NN, on this machine or over ssh, and runs it.
 
@@ -64,6 +73,8 @@ class Session:
         runner: PathLike = "auto",
         dequantize: bool = False,
         sliding_window: bool = False,
+        truncate: bool = False,
+        check: bool = True,
         threads: int | None = None,
         kernel_folder: PathLike | None = None,
         tune: bool = False,
@@ -80,17 +91,18 @@ class Session:
             kernel_folder=kernel_folder,
             tune=tune,
         )
-        streaming = StreamOptions(dequantize=dequantize, sliding_window=sliding_window)
+        streaming = StreamOptions(dequantize=dequantize, sliding_window=sliding_window, truncate=truncate, check=check)
         check_command(runner, options.backends)
-        self._lock = threading.Lock()
+        self._lock, self._owner = threading.Lock(), os.getpid()
         self._runner = Runner(runner, options)
-        self._finalizer = weakref.finalize(self, self._runner.close)
+        self._finalizer = weakref.finalize(self, _close, self._runner, self._owner)
         with opened(file) as model:
-            network = network_in(model)
+            self._graph, network = as_hosted(network_in(model), streaming)
             self._stream = Stream(network)
             self._feeder = Feeder(network, self._stream, streaming, trims=True)
             try:
-                self._runner.load(model.content, network, self._stream.carried)
+                self._runner.load_graph(model.content, self._graph, network, self._stream.carried)
+                self._restore([each.initial for each in self._stream.carried])
             except BaseException:
                 self.close()
                 raise
@@ -106,8 +118,9 @@ class Session:
 
     def close(self) -> None:
         """Ends the runner, which frees the file's memory."""
-        with self._lock:
-            self._finalizer()
+        if os.getpid() == self._owner:
+            with self._lock:
+                self._finalizer()
 
     @property
     def position(self) -> int:
@@ -125,21 +138,19 @@ class Session:
         Floats for a quantised input are real values, and integers are the stored ones. Several samples along a
         first axis are run in turn, and their outputs are stacked.
         """
-        with self._lock:
-            self._require_open()
-            return self._feeder.run(self._feeder.samples_of(inputs), self._runner.run)
+        with self._turn():
+            return self._feeder.run(self._feeder.samples_of(inputs), partial(self._runner.run_graph, self._graph))
 
     def reset(self) -> None:
         """Starts again from the initial state, or from empty caches."""
-        with self._lock:
-            self._require_open()
-            self._runner.restore()
+        with self._turn():
+            self._restore([each.initial for each in self._stream.carried])
             self._feeder.position = 0
 
     def get_state(self) -> SessionState:
-        with self._lock:
-            self._require_open()
-            stored = zip((each.input for each in self._stream.carried), self._runner.state())
+        with self._turn():
+            inputs = [each.input for each in self._stream.carried]
+            stored = zip(inputs, self._runner.get_inputs(inputs))
             tensors = {each.name: decode(each.info, array) if each.info.is_scaled else array for each, array in stored}
             return SessionState(tensors, self.position)
 
@@ -147,13 +158,21 @@ class Session:
         """The state may come from the session of another file, if that has the same carried inputs."""
         if state.position < 0:
             raise UsageError("the position of a state must not be negative")
-        with self._lock:
-            self._require_open()
-            self._runner.restore([_stored_state(state, each.input) for each in self._stream.carried])
+        with self._turn():
+            self._restore([_stored_state(state, each.input) for each in self._stream.carried])
             self._feeder.position = state.position
 
-    def _require_open(self) -> None:
-        if not self._finalizer.alive:
-            raise UsageError("the session is closed")
-        if not self._runner.is_loaded:
-            raise RunnerError(f"{self._runner.name} has ended, and any state is lost; open a new session")
+    def _restore(self, state: Sequence[Array]) -> None:
+        self._runner.set_inputs([each.input for each in self._stream.carried], state)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        # Before the lock, which a fork may have copied while it was held.
+        if os.getpid() != self._owner:
+            raise UsageError("the session belongs to the process that opened it; open one in each process")
+        with self._lock:
+            if not self._finalizer.alive:
+                raise UsageError("the session is closed")
+            if not self._runner.is_running:
+                raise RunnerError(f"{self._runner.name} has ended, and any state is lost; open a new session")
+            yield

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from armnnc.network import Network, Value
+from armnnc.network.contract import Limits
 from armnnc.network.names import View, read_name
 from armnnc.target import Target
 
@@ -16,6 +17,13 @@ class Note(NamedTuple):
     text: str
 
 
+class Demand(NamedTuple):
+    """The file is right only while the value stays within the limits."""
+
+    value: Value
+    limits: Limits
+
+
 @dataclass
 class Draft:
     target: Target = field(default_factory=Target)
@@ -25,10 +33,12 @@ class Draft:
     marks: dict[Value, dict[str, View]] = field(default_factory=dict)
     # For what the source casts to double, or back to float. The first pass is the last to need it.
     is_double: dict[Value, bool] = field(default_factory=dict)
+    # Those of the lowerings, until they have gone into the contract.
+    demands: list[Demand] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         """A loaded network brings its marks along, in its layers' names."""
-        for layer in self.network.layers:
+        for layer in () if self.marks else self.network.layers:
             if (named := read_name(layer)) and named[1] is not None:
                 self.mark(layer.outputs[0], named[0], named[1])
 

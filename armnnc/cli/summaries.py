@@ -25,7 +25,17 @@ _NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 3
 def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
     has_signature = any(binding.get("signature_name") not in (None, binding["name"]) for binding in (*inputs, *outputs))
     out.table(
-        ("", "position", "name", *(["signature"] if has_signature else []), "id", "type", "shape", "quantisation"),
+        (
+            "",
+            "position",
+            "name",
+            *(["signature"] if has_signature else []),
+            "id",
+            "type",
+            "shape",
+            "quantisation",
+            "contract",
+        ),
         (
             (
                 role,
@@ -36,6 +46,7 @@ def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: S
                 binding["type"],
                 shape_text(binding.get("declared_shape", binding["shape"])),
                 binding_scale_text(binding["quantization"], binding.get("pixels")),
+                binding.get("terms", ""),
             )
             for role, bindings in (("input", inputs), ("output", outputs))
             for binding in bindings
@@ -52,6 +63,12 @@ def _show_closing_table(out: Terminal, report: "Report", verbosity: int) -> None
     show_bindings(out, inputs, outputs)
     if folded:
         out.line(f"{len(folded)} more outputs, each fed to one more input; --verbose lists them", "carried", "dim")
+    _show_terms(out, report.terms)
+
+
+def _show_terms(out: Terminal, terms: Sequence[str]) -> None:
+    for text in terms:
+        out.line(text, "contract", "dim")
 
 
 def show_verdict(out: Terminal, report: "Report") -> None:
@@ -158,6 +175,7 @@ def show_inspection(out: Terminal, found: Mapping[str, Any]) -> None:
         return "unknown" if number is None else f"{number:,}"
 
     show_bindings(out, found["inputs"], found["outputs"])
+    _show_terms(out, found.get("terms", ()))
     out.line("")
     out.table(
         ("#", "operator", "name", "type", "shape", "quantisation", "MACs", "weights"),

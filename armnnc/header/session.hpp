@@ -1,10 +1,11 @@
-// Typed bindings and carried state, for the classes that `armnnc header` writes.
+// Typed bindings, carried state and the checks of the contract, for the classes that `armnnc header` writes.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 #include <map>
+#include <optional>
 #include <type_traits>
 
 namespace armnnc {
@@ -31,113 +32,187 @@ struct Half {
 };
 
 // The stored values of an input or output, in C order. A real value is (stored - offset) * scale.
-template <typename T, unsigned... Sizes>
-class Tensor {
+template <typename T>
+class Values {
 public:
     using value_type = T;
-    static constexpr std::array<unsigned, sizeof...(Sizes)> shape{Sizes...};
     const float scale;
     const int offset;
 
-    Tensor(Binding& binding, float itsScale = 1, int itsOffset = 0)
-        : scale(itsScale), offset(itsOffset), m_Values(reinterpret_cast<T*>(binding.bytes.data())) {}
+    Values(Bytes& bytes, float itsScale = 1, int itsOffset = 0) : scale(itsScale), offset(itsOffset), m_Bytes(&bytes) {}
 
-    static constexpr std::size_t size() { return (std::size_t{1} * ... * Sizes); }
-    T* data() const { return m_Values; }
-    T* begin() const { return m_Values; }
-    T* end() const { return m_Values + size(); }
-    T& operator[](std::size_t index) const { return m_Values[index]; }
+    std::size_t size() const { return m_Bytes->size() / sizeof(T); }
+    T* data() const { return reinterpret_cast<T*>(m_Bytes->data()); }
+    T* begin() const { return data(); }
+    T* end() const { return data() + size(); }
+    T& operator[](std::size_t index) const { return data()[index]; }
 
     double Real(std::size_t index) const {
-        return (static_cast<double>(m_Values[index]) - offset) * static_cast<double>(scale);
+        return (static_cast<double>(data()[index]) - offset) * static_cast<double>(scale);
     }
 
     // A quantised value is rounded as Arm NN does it, and saturates.
     void SetReal(std::size_t index, double real) const {
         if constexpr (std::is_same_v<T, Half>) {
-            m_Values[index] = Half::Of(real);
+            data()[index] = Half::Of(real);
         } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
             if (std::isnan(real)) throw std::invalid_argument("an integer input cannot hold NaN");
             const double steps = sizeof(T) > 2 ? real / static_cast<double>(scale)
                                                : static_cast<double>(static_cast<float>(real) / scale);
             const double stored = std::round(steps) + offset;
             constexpr T lowest = std::numeric_limits<T>::min(), highest = std::numeric_limits<T>::max();
-            m_Values[index] = stored <= static_cast<double>(lowest)    ? lowest
-                              : stored >= static_cast<double>(highest) ? highest
-                                                                       : static_cast<T>(stored);
+            data()[index] = stored <= static_cast<double>(lowest)    ? lowest
+                            : stored >= static_cast<double>(highest) ? highest
+                                                                     : static_cast<T>(stored);
         } else {
-            m_Values[index] = static_cast<T>(real);
+            data()[index] = static_cast<T>(real);
         }
     }
 
 private:
-    T* m_Values;
+    Bytes* m_Bytes;
 };
 
-// A decoder has read as many tokens as its caches hold.
-struct CacheFull : std::runtime_error {
+template <typename T, unsigned... Sizes>
+struct Tensor : Values<T> {
+    using Values<T>::Values;
+    static constexpr std::array<unsigned, sizeof...(Sizes)> shape{Sizes...};
+    static constexpr std::size_t size() { return (std::size_t{1} * ... * Sizes); }
+};
+
+// An input is not one that the file was made for, or a length has outgrown its room.
+struct OutsideContract : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// The mask and the positions that a decoder takes beside its tokens.
-struct Decoding {
-    std::size_t capacity, tokensPerRun;
-    bool shifts;  // whether the caches have the newest position last; otherwise they are filled from the front
+// A decoder has read as many tokens as its caches hold.
+struct CacheFull : OutsideContract {
+    using OutsideContract::OutsideContract;
+};
 
-    void CheckRoom(std::size_t position) const {
-        if (position + tokensPerRun > capacity)
-            throw CacheFull("the cache is full: the file sees " + std::to_string(capacity) + " tokens");
+// Of stored values. The message has {} for the value that lies outside.
+struct Limits {
+    double low, high;
+    bool isRoom;
+    std::string message;
+};
+
+// What the session writes into an input before each run.
+struct Supply {
+    enum Kind { Nothing, Positions, MaskAtEnd, MaskAtFront } kind = Nothing;
+    double seen = 0, hidden = 0;
+    std::size_t rows = 1;  // of a mask, which may have one for each new token
+};
+
+// What the generated class knows of a binding.
+struct Port {
+    Binding binding;
+    std::string type;
+    std::vector<unsigned> shape;
+    float scale = 0;  // 0 if it is not quantised
+    int offset = 0;
+    std::vector<Limits> limits{};
+    Supply supply{};
+    Bytes initial{};  // for a carried input: repeated to fill it for the first run
+
+    // Gives the bytes to `work` as Values of their type.
+    template <typename Work>
+    void Visit(Bytes& bytes, Work work) const {
+        const float step = scale == 0 ? 1 : scale;
+        if (type == "Float32") work(Values<float>(bytes));
+        else if (type == "Float16") work(Values<Half>(bytes));
+        else if (type == "Signed32") work(Values<std::int32_t>(bytes, step, offset));
+        else if (type == "Signed64") work(Values<std::int64_t>(bytes));
+        else if (type == "QSymm16") work(Values<std::int16_t>(bytes, step, offset));
+        else if (type == "QAsymmU8" || type == "Boolean") work(Values<std::uint8_t>(bytes, step, offset));
+        else work(Values<std::int8_t>(bytes, step, offset));
     }
 
-    // `rows` is 1, unless the mask has a row for each new token, which must not see the later ones.
-    template <typename Mask>
-    void SetMask(const Mask& mask, std::size_t position, std::size_t rows, double seen, double hidden) const {
-        const std::size_t columns = Mask::shape.back(), read = position + tokensPerRun;
-        const std::size_t oldest = shifts && read < capacity ? capacity - read : 0;
-        const std::size_t end = shifts ? capacity : read;
-        for (std::size_t at = 0; at < mask.size(); ++at) {
-            const std::size_t column = at % columns, laterTokens = rows - 1 - at / columns % rows;
-            mask.SetReal(at, oldest <= column && column + laterTokens < end ? seen : hidden);
-        }
+    std::size_t ElementBytes() const {
+        std::size_t found = 0;
+        Bytes none;
+        Visit(none, [&](const auto& values) { found = sizeof *values.data(); });
+        return found;
     }
 
-    template <typename Positions>
-    void SetPositions(const Positions& positions, std::size_t position) const {
-        for (std::size_t at = 0; at < positions.size(); ++at)
-            positions.SetReal(at, static_cast<double>(position + at % tokensPerRun));
+    std::size_t Size() const {
+        std::size_t size = ElementBytes();
+        for (const unsigned each : shape) size *= each;
+        return size;
+    }
+
+    bool Fits(const armnn::TensorInfo& info) const {
+        std::vector<unsigned> found;
+        for (unsigned axis = 0; axis < info.GetNumDimensions(); ++axis) found.push_back(info.GetShape()[axis]);
+        const bool scalesAlike =
+            scale == 0 || (info.GetQuantizationScale() == scale && info.GetQuantizationOffset() == offset);
+        return scalesAlike && found == shape && armnn::GetDataTypeName(info.GetDataType()) == type;
+    }
+
+    // NaN has no size, and the source passes it on.
+    void Check(Bytes& bytes, bool truncates) const {
+        for (const Limits& each : limits)
+            if (!(truncates && each.isRoom)) Visit(bytes, [&](const auto& values) {
+                const auto isOutside = [&](auto value) {
+                    return static_cast<double>(value) < each.low || static_cast<double>(value) > each.high;
+                };
+                const auto found = std::find_if(values.begin(), values.end(), isOutside);
+                if (found == values.end()) return;
+                std::ostringstream number;
+                number.precision(10);
+                number << values.Real(static_cast<std::size_t>(found - values.begin()));
+                throw OutsideContract(std::string(each.message).replace(each.message.find("{}"), 2, number.str()));
+            });
+    }
+
+    // For a run that reads so many `tokens`, after `position` earlier ones.
+    void Fill(Bytes& bytes, std::size_t position, std::size_t tokens) const {
+        if (supply.kind == Supply::Nothing) return;
+        const std::size_t columns = shape.back(), cached = std::min(position, columns - tokens);
+        const std::size_t first = supply.kind == Supply::MaskAtEnd ? columns - tokens - cached : 0;
+        Visit(bytes, [&](const auto& values) {
+            for (std::size_t at = 0; at < values.size(); ++at) {
+                const std::size_t column = at % columns, later = supply.rows - 1 - at / columns % supply.rows;
+                const bool isSeen = first <= column && column + later < first + cached + tokens;
+                if (supply.kind == Supply::Positions) values.SetReal(at, static_cast<double>(position + column));
+                else values.SetReal(at, isSeen ? supply.seen : supply.hidden);
+            }
+        });
     }
 };
 
 // All that a session remembers.
 struct State {
+    struct Kept {
+        Port port;
+        Bytes bytes;
+    };
     std::size_t position = 0;
-    std::map<std::string, Binding> tensors{};
+    std::map<std::string, Kept> tensors{};
 };
 
 // What the generated class knows of its file.
 struct Description {
-    struct Expected {
-        Binding binding;
-        std::string type;
-        std::vector<unsigned> shape;
-        float scale = 0;  // 0 if it is not quantised
-        int offset = 0;
-    };
-    struct Release {
-        int majorVersion, minorVersion;  // of libarmnn
-        std::string name;
-    };
-    std::vector<Expected> inputs, outputs;
+    std::size_t graph;
+    std::vector<Port> inputs, outputs;
     std::vector<Carried> carried;
-    std::vector<Release> tooOld;
-    std::size_t tokensPerRun;
+    std::size_t tokensPerRun, capacity;  // no capacity is 0
+    // The versions of libarmnn that are known to misread the file, that surely reads it, and the --target for older ones.
+    std::array<int, 2> tooOld, newEnough;
+    std::string olderTarget;
 };
 
 class Session {
 public:
+    // Clear it to run any input, without a look at the contract.
+    bool check = true;
+    // Set it to get the shortened result when a length outgrows its room. Otherwise Run throws OutsideContract.
+    bool truncate = false;
+
     // Starts again from the initial state, or from empty caches.
     void Reset() {
-        m_Model.Reset();
+        for (const Port& port : m_File.inputs)
+            if (!port.initial.empty()) Fill(BytesOf(port), port.initial);
         m_Position = 0;
     }
 
@@ -146,76 +221,80 @@ public:
 
     State GetState() const {
         State state{m_Position};
-        for (const Carried& pair : m_Model.carried)
-            state.tensors[m_Model.inputs[pair.input].name] = m_Model.inputs[pair.input];
+        for (const Port& port : m_File.inputs)
+            if (!port.initial.empty()) state.tensors.insert({port.binding.name, {port, BytesOf(port)}});
         return state;
     }
 
     // The state may come from another file, if that has the same carried inputs.
     void SetState(const State& state) {
-        for (const Carried& pair : m_Model.carried) {
-            const Binding& input = m_Model.inputs[pair.input];
-            const auto found = state.tensors.find(input.name);
-            if (found == state.tensors.end() || found->second.info != input.info ||
-                found->second.bytes.size() != input.bytes.size())
-                throw std::invalid_argument("the state has nothing of the shape, type and scale of " + input.name);
+        const auto form = [](const Port& port) { return std::tie(port.type, port.shape, port.scale, port.offset); };
+        for (const auto& [name, own] : GetState().tensors) {
+            const auto found = state.tensors.find(name);
+            if (found == state.tensors.end() || form(found->second.port) != form(own.port) ||
+                found->second.bytes.size() != own.bytes.size())
+                throw std::invalid_argument("the state has nothing of the shape, type and scale of " + name);
         }
-        for (const Carried& pair : m_Model.carried)
-            m_Model.inputs[pair.input].bytes = state.tensors.at(m_Model.inputs[pair.input].name).bytes;
+        for (const Port& port : m_File.inputs)
+            if (!port.initial.empty()) BytesOf(port) = state.tensors.at(port.binding.name).bytes;
         m_Position = state.position;
     }
 
 protected:
-    Session(const std::string& path, const Options& options, const Description& file)
-        : m_Model(Content(path, file), options, Bindings(file.inputs), Bindings(file.outputs)),
-          m_TokensPerRun(file.tokensPerRun) {
-        Check(path, m_Model.inputs, file.inputs);
-        Check(path, m_Model.outputs, file.outputs);
-        for (const Carried& pair : file.carried) m_Model.Carry(pair);
+    Session(const std::string& path, const Options& options, Description file) : m_File(std::move(file)) {
+        const std::array<int, 2> library{ARMNN_MAJOR_VERSION, ARMNN_MINOR_VERSION};
+        const std::runtime_error tooNew(path + " is too new for this Arm NN; convert the source with --target " +
+                                        m_File.olderTarget);
+        if (library <= m_File.tooOld) throw tooNew;
+        Bytes content = Read(path);
+        SelectGraph(content, m_File.graph);
+        try {
+            m_Model.emplace(std::move(content), options, Bindings(m_File.inputs), Bindings(m_File.outputs), m_Tensors);
+        } catch (const armnn::Exception&) {
+            if (library < m_File.newEnough) throw tooNew;
+            throw;
+        }
+        Compare(path, m_Model->inputs, m_File.inputs);
+        Compare(path, m_Model->outputs, m_File.outputs);
+        for (const Carried& each : m_File.carried) m_Model->Carry(each);
+        Reset();
     }
 
-    Binding& Input(std::size_t position) { return m_Model.inputs[position]; }
-    Binding& Output(std::size_t position) { return m_Model.outputs[position]; }
+    Bytes& Input(std::size_t position) { return *m_Model->inputs[position].bytes; }
+    Bytes& Output(std::size_t position) { return *m_Model->outputs[position].bytes; }
 
-    void Advance() {
-        m_Model.Run();
-        m_Position += m_TokensPerRun;
+    void Advance(bool slides) {
+        if (m_File.capacity && !slides && m_Position + m_File.tokensPerRun > m_File.capacity)
+            throw CacheFull("the cache is full: the file sees " + std::to_string(m_File.capacity) + " tokens");
+        for (const Port& port : m_File.inputs) {
+            port.Fill(BytesOf(port), m_Position, m_File.tokensPerRun);
+            if (check) port.Check(BytesOf(port), truncate);
+        }
+        m_Model->Run(m_Position);
+        m_Position += m_File.tokensPerRun;
+        for (std::size_t at = 0; check && at < m_File.outputs.size(); ++at) m_File.outputs[at].Check(Output(at), truncate);
     }
 
 private:
-    using Expected = Description::Expected;
+    Bytes& BytesOf(const Port& input) const { return m_Tensors.Input(input.binding.Key(), input.Size()); }
 
-    static Bytes Content(const std::string& path, const Description& file) {
-        for (const Description::Release& release : file.tooOld)
-            if (release.majorVersion == ARMNN_MAJOR_VERSION && release.minorVersion == ARMNN_MINOR_VERSION)
-                throw std::runtime_error(path + " is too new for Arm NN " + release.name +
-                                         "; convert the source with --target " + release.name);
-        return Read(path);
-    }
-
-    static std::vector<Binding> Bindings(const std::vector<Expected>& expected) {
+    static std::vector<Binding> Bindings(const std::vector<Port>& ports) {
         std::vector<Binding> bindings;
-        for (const Expected& each : expected) bindings.push_back(each.binding);
+        for (const Port& each : ports) bindings.push_back(each.binding);
         return bindings;
     }
 
-    static bool Fits(const armnn::TensorInfo& info, const Expected& expected) {
-        std::vector<unsigned> shape;
-        for (unsigned axis = 0; axis < info.GetNumDimensions(); ++axis) shape.push_back(info.GetShape()[axis]);
-        const bool scalesAlike = expected.scale == 0 || (info.GetQuantizationScale() == expected.scale &&
-                                                         info.GetQuantizationOffset() == expected.offset);
-        return scalesAlike && shape == expected.shape && armnn::GetDataTypeName(info.GetDataType()) == expected.type;
-    }
-
-    static void Check(const std::string& path, const std::vector<Binding>& found, const std::vector<Expected>& wanted) {
+    static void Compare(const std::string& path, const std::vector<Binding>& found, const std::vector<Port>& wanted) {
         for (std::size_t at = 0; at < found.size(); ++at)
-            if (!Fits(found[at].info, wanted[at]))
+            if (!wanted[at].Fits(found[at].info))
                 throw std::runtime_error(found[at].name + " has another shape, type or scale in " + path +
                                          "; write this header again, with `armnnc header`");
     }
 
-    Model m_Model;
-    std::size_t m_TokensPerRun, m_Position = 0;
+    const Description m_File;
+    mutable Tensors m_Tensors;
+    std::optional<Model> m_Model;
+    std::size_t m_Position = 0;
 };
 
 }  // namespace armnnc

@@ -21,7 +21,7 @@ _LOWER_CASE_MACROS = "errno i386 linux math_errhandling st_atime st_ctime st_mti
 # What the class itself has, and the namespaces that it uses.
 _MEMBERS = """
     Advance Described GetState Input Inputs Output Outputs Position Reset Run SetState
-    armnn armnnc decoding inputs main outputs slidingWindow std
+    armnn armnnc check inputs main outputs slidingWindow std truncate
 """
 _RESERVED = frozenset(f"{_KEYWORDS} {_LOWER_CASE_MACROS}".split())
 _NO_CLASS_NAMES = _RESERVED | set(_MEMBERS.split())
@@ -32,6 +32,15 @@ def literal(text: str) -> str:
     encoded = text.encode(errors="surrogateescape")
     spelled = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in encoded)
     return f'"{"".join(spelled)}"'
+
+
+def remark(text: str) -> str:
+    """For a comment of one line, which no backslash may continue."""
+    return "".join(each if " " <= each <= "~" and each not in "\\?" else literal(each)[1:-1] for each in text)
+
+
+def braces(*parts: object) -> str:
+    return f"{{{', '.join(map(str, parts))}}}"
 
 
 def float_literal(number: float) -> str:

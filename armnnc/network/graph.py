@@ -3,11 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import to_builtins
+
 from armnnc.errors import NetworkError
+from armnnc.network.contract import Cache, Contract
 from armnnc.network.descriptor import Descriptor
 from armnnc.network.descriptors.special import StatesItsOutputs
+from armnnc.network.record import Record
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array, ConstTensor, DataType, Quantization, Shape, TensorInfo
 from armnnc.network.traits import Trait
@@ -191,8 +196,37 @@ class Network:
         self.inputs: list[Binding] = []
         self.layers: list[Layer] = []
         self.outputs: list[Binding] = []
-        # A ConversionRecord, as JSON values. The file keeps it where Arm NN does not look.
-        self.conversion: dict[str, Any] = {}
+        # The file keeps these two where Arm NN does not look. The variants are the graphs that a Session and the
+        # header run in place of this one.
+        self.record = Record()
+        self.variants: list[Network] = []
+
+    @property
+    def contract(self) -> Contract:
+        return self.record.contract
+
+    @contract.setter
+    def contract(self, contract: Contract) -> None:
+        self.record = self.record.but(contract=contract)
+
+    @property
+    def conversion(self) -> dict[str, Any]:
+        """For a host of the user's own: the record as JSON values, with the input for each output in `kv_cache`."""
+        caches = {cache.output: name for name, cache in self.contract.roles(Cache).items()}
+        return {**to_builtins(self.record), "kv_cache": caches}
+
+    def with_contract(self, contract: Contract) -> "Network":
+        other = copy(self)
+        other.contract = contract
+        return other
+
+    def ending_at(self, outputs: Iterable[Binding]) -> "Network":
+        """The layers that lead to these outputs, with the same inputs."""
+        part = copy(self)
+        part.outputs = list(outputs)
+        part.layers = part.live_layers()
+        part.variants = []
+        return part
 
     def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> Value:
         self.inputs.append(Binding(name, len(self.inputs) if binding_id is None else binding_id, Value(info)))
@@ -273,3 +307,23 @@ def before_moves(value: Value) -> Value:
     while Trait.MOVES_DATA in value.made_by_traits:
         value = value.operands[0]
     return value
+
+
+def only_passes_through(network: Network, given: Value, made: Value) -> bool:
+    """As an encoder's keys do in a decoder: no other input adds anything to them."""
+    others = {each.value for each in network.inputs} - {given}
+    return others.isdisjoint(ancestors([made]))
+
+
+def hosted_graphs(network: Network) -> list[tuple[int, Network]]:
+    """Those that a Session and the header run, each with its number in the file."""
+    return list(enumerate(network.variants, 1)) or [(0, network)]
+
+
+def without_guards(network: Network) -> Network:
+    """As any host gets it, since Arm NN fails a run that leaves an output out."""
+    if not (guards := network.contract.guards):
+        return network
+    plain = network.ending_at(each for each in network.outputs if each.name not in guards)
+    plain.contract = network.contract.but(guards={})
+    return plain

@@ -4,13 +4,11 @@ They follow forwards from the constants and the inputs. An index must lie inside
 computed from too.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from math import inf
 
 from armnnc import network as nn
 from armnnc.network import BinaryOperation, DataType, Layer, Network, Trait, Value
-from armnnc.network.conversion import ConversionRecord
 from armnnc.network.intervals import Interval, as_remainder, interval_of, of_type
 
 EXACT_IN_FLOAT = 2**24
@@ -18,14 +16,12 @@ INT32 = of_type(DataType.Signed32)
 
 # Ordinary numbers leave room to add a year of seconds. Those in int64 are ids and timestamps, so seldom negative.
 ORDINARY_MAGNITUDE = 2**31 - 2**25
-_ORDINARY = {
+ORDINARY = {
     DataType.Signed32: Interval(-ORDINARY_MAGNITUDE, ORDINARY_MAGNITUDE),
     DataType.Signed64: Interval(-(2**24), ORDINARY_MAGNITUDE),
 }
 # Floats that become integers are coordinates, counts and the like.
-_ORDINARY_FROM_FLOAT = Interval(-(2**15), 2**15)
-_MASK, _LONGEST = Interval(-255, 255), 2**20
-_LENGTH_WORDS = {"pos", "position", "positions", "len", "lens", "length", "lengths", "seqlen", "seqlens"}
+ORDINARY_FROM_FLOAT = Interval(-(2**15), 2**15)
 _KEEPS_EVERY_ELEMENT = (
     nn.ReshapeDescriptor,
     nn.TransposeDescriptor,
@@ -35,42 +31,40 @@ _KEEPS_EVERY_ELEMENT = (
 )
 
 
-def _ranges_by_name(network: Network) -> dict[Value, Interval]:
-    """For the integer inputs that are called masks, positions or lengths."""
-    longest = max([_LONGEST, *(binding.value.size for binding in network.inputs)])
-    found = {}
-    for name, _, value in network.inputs:
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
-        if value.data_type.is_wide_integer and words & {"mask", "masks"}:
-            found[value] = _MASK
-        elif value.data_type.is_wide_integer and words & _LENGTH_WORDS:
-            found[value] = Interval(-longest, longest)
-    return found
-
-
 def input_ranges(network: Network) -> dict[Value, Interval]:
-    """As the user has stated them, or else as the inputs' names suggest."""
-    stated = ConversionRecord.of(network).ranges
-    found = {value: Interval(*stated[name]) for name, _, value in network.inputs if name in stated}
-    return _ranges_by_name(network) | found
+    """Of the inputs that the contract has limits for."""
+    stated = ((value, network.contract.input(name)) for name, _, value in network.inputs)
+    return {value: Interval(*each.range) for value, each in stated if each.limits}
 
 
-def _is_cast_from_float(value: Value) -> bool:
+def is_cast_from_float(value: Value) -> bool:
     is_cast = isinstance(value.made_by, nn.CastDescriptor)
     return is_cast and value.data_type.is_wide_integer and value.operands[0].data_type.is_float
 
 
 class IntegerRanges:
-    """`given` has the ranges of some inputs. With `everywhere`, the floats that follow integers get ranges too."""
+    """`given` has the ranges of some inputs. With `everywhere`, the floats that follow integers get ranges too.
 
-    def __init__(self, network: Network, given: Mapping[Value, Interval], *, everywhere: bool = False) -> None:
+    If they are `indexed`, indices are taken to lie in their tables. `from_float` is ordinary for a cast from a float.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        given: Mapping[Value, Interval],
+        *,
+        everywhere: bool = False,
+        indexed: bool = True,
+        from_float: Interval = ORDINARY_FROM_FLOAT,
+    ) -> None:
         self._network, self._given = network, given
         self._layers = network.layers if everywhere else self._layers_behind_integers()
         self._limits: dict[Value, float] = {}
         self._possible = self._followed(lambda value: INT32, INT32)
-        self._limit_indices()
-        self._possible = self._followed(lambda value: INT32, INT32)
-        self._ordinary = self._followed(lambda value: _ORDINARY[value.data_type], _ORDINARY_FROM_FLOAT)
+        if indexed:
+            self._limit_indices()
+            self._possible = self._followed(lambda value: INT32, INT32)
+        self._ordinary = self._followed(lambda value: ORDINARY[value.data_type], from_float)
         self._from_floats = self._copies_of_floats()
 
     def possible(self, value: Value) -> Interval:
@@ -86,10 +80,6 @@ class IntegerRanges:
     def overflows(self, value: Value) -> bool:
         """Whether ordinary inputs can take it beyond int32."""
         return value.data_type.is_wide_integer and not self.ordinary(value).is_within(INT32)
-
-    def is_free(self, value: Value) -> bool:
-        """Whether it is an integer input that may hold any number."""
-        return value.data_type.is_wide_integer and self.possible(value) == INT32
 
     def _layers_behind_integers(self) -> list[Layer]:
         needed: set[Value] = set()
@@ -124,7 +114,7 @@ class IntegerRanges:
         for layer in self._layers:
             for value in layer.outputs:
                 found = interval_of(value, as_stored)
-                known[value] = limited(value, found.clipped(from_float) if _is_cast_from_float(value) else found)
+                known[value] = limited(value, found.clipped(from_float) if is_cast_from_float(value) else found)
         return of
 
     def _limit(self, value: Value, magnitude: float) -> None:
@@ -163,6 +153,6 @@ class IntegerRanges:
             copies = joins or Trait.MOVES_DATA in layer.traits or isinstance(layer.descriptor, nn.CastDescriptor)
             data = layer.inputs if joins else layer.inputs[:1]
             fits = (value in found or self.possible(value).magnitude <= EXACT_IN_FLOAT for value in data)
-            if _is_cast_from_float(output) or (copies and output.data_type.is_wide_integer and all(fits)):
+            if is_cast_from_float(output) or (copies and output.data_type.is_wide_integer and all(fits)):
                 found.add(output)
         return found

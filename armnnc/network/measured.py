@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping
 
 from armnnc import network as nn
 from armnnc.network import Layer, Network, Trait, Value
-from armnnc.network.conversion import ConversionRecord
 
 # For the values that hold tensors of the source: the names of those.
 Marks = Mapping[Value, Collection[str]]
@@ -41,7 +40,7 @@ def measured_values(network: Network, marks: Marks, choosers: Collection[Layer] 
     `choosers` are layers that are known to make a choice, though they may give no integers of the source's.
     """
     changeable, chosen = _after_choices(network, marks, choosers)
-    padded = ConversionRecord.of(network).padded_outputs
+    padded = network.contract.padded
 
     def stand_ins(output: Value) -> list[Value]:
         found: list[Value] = []

@@ -110,6 +110,11 @@ def read_name(layer: Layer) -> tuple[str, View | None] | None:
     return match["tensor"], view
 
 
+def words_in(name: str) -> set[str]:
+    """Of a name such as attention_mask or positionIds, in lower case."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+
+
 def origin_by_name(layer: Layer) -> Origin:
     """As much of its origin as a loaded layer can tell."""
     named = read_name(layer)

@@ -73,6 +73,12 @@ class Shaping(Cuts, SizeOptions):
         "Pairs past and present names, or takes OUT=IN.",
         text.parse_caches,
     )
+    roles: Mapping[str, str] = _shaping(
+        {},
+        "--role NAME=ROLE",
+        "What an input is, where trials cannot tell: data, mask, inverted-mask, additive-mask, positions or length.",
+        text.parse_roles,
+    )
     signature_names: bool = _shaping(
         False, "--signature-names", "Name and order the bindings as the TfLite signature does."
     )

@@ -18,6 +18,10 @@ class StreamOptions(Group):
     sliding_window: bool = flag(
         False, "--sliding-window", "Let a decoder forget its oldest tokens when its cache is full, and not stop."
     )
+    truncate: bool = flag(
+        False, "--truncate", "Give the shortened result when a length outgrows its --max-rows, and do not stop."
+    )
+    check: bool = flag(True, "--check/--no-check", "Stop at an input that the file was not made for.")
 
 
 @group

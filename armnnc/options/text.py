@@ -63,6 +63,10 @@ def parse_caches(texts: list[str] | None) -> bool | dict[str, str]:
     return _unique(pairs, "--kv-cache") or bool(texts)
 
 
+def parse_roles(texts: list[str] | None) -> dict[str, str]:
+    return _unique(list(map(_named, texts or ())), "--role")
+
+
 def parse_pixels(texts: list[str] | None) -> dict[str, str]:
     return _unique(list(map(_named, texts or ())), "--pixels")
 

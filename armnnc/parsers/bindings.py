@@ -90,7 +90,7 @@ def note_doubles(draft: Draft, role: str, names: Sequence[str]) -> None:
 
 class StaticShapes(NamedTuple):
     shapes: list[Shape]
-    # For some inputs, the open axis that was taken for a batch, though its name does not say so.
+    # For some inputs, the open axis that was taken for a batch.
     guessed: dict[str, int]
 
 
@@ -145,8 +145,7 @@ def static_shapes(
             if isinstance(size, str) and (_BATCH_SYMBOL.search(size) or _may_be_batch(axis, size)):
                 resolved[axis] = 1
                 batched[name] = True
-                if not _BATCH_SYMBOL.search(size):
-                    guessed[name] = axis
+                guessed[name] = axis
         unknown = [
             f"{axis}" + (f" ({size!r})" if size else "") for axis, size in enumerate(resolved) if isinstance(size, str)
         ]

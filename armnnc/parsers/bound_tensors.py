@@ -5,7 +5,8 @@ from typing import Any
 
 from armnnc.errors import UsageError
 from armnnc.network import Network
-from armnnc.network.conversion import ByBinding, amend_record
+from armnnc.network.contract import Picture
+from armnnc.network.record import ByBinding
 from armnnc.options.model import ParseOptions
 from armnnc.parsers.bindings import unique_names
 from armnnc.parsers.scope import needed_nodes
@@ -82,14 +83,16 @@ class BoundTensors:
         )
         bound = {binding.name for binding in network.outputs}
         outputs = {name: key for name, key in self.outputs.items() if name in bound}
-        scales = {name: scale for name, key in inputs.items() if (scale := self._graph.picture_scale(key))}
-        amend_record(
-            network,
+        for name, key in inputs.items():
+            data_type = self._graph.port(key).data_type
+            # An 8-bit input spreads the levels over its range, whatever the metadata says.
+            if (scale := self._graph.picture_scale(key)) and data_type is not None and data_type.dtype.itemsize > 1:
+                network.contract = network.contract.with_input(name, role=Picture(*scale))
+        network.record = network.record.but(
             cut_inputs=self._cuts,
             cut_outputs=self._cut_outputs if self._options.cut_outputs else [],
             tensors=ByBinding(inputs, outputs) if self._options.signature_names else ByBinding(),
             signature_names=ByBinding(_aliases(inputs, input_aliases), _aliases(outputs, output_aliases)),
-            picture_scales=scales,
         )
 
 

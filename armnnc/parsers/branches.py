@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from armnnc.builder import Builder
+from armnnc.builder import Builder, demands
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.parsers.padded import operations
@@ -21,8 +21,12 @@ def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], Resul
     b, conversion = scope.b, scope.conversion
     writes = conversion.state.writes
     conversion.undecided.append(condition)
+    holds = b.reshape(plain(b, condition), ())
     with b.speculating():
-        pairs = list(zip(branch(True), branch(False), strict=True))
+        with demands.only_if(b, holds):
+            if_so = branch(True)
+        with demands.only_if(b, b.logical_not(holds)):
+            pairs = list(zip(if_so, branch(False), strict=True))
     if conversion.state.writes != writes or not all(
         _can_merge(first, second) for first, second in pairs if first and second
     ):
@@ -31,7 +35,6 @@ def either_branch(scope: Scope, condition: Value, branch: Callable[[bool], Resul
             "the .armnn format cannot express that"
         )
     conversion.undecided.pop()
-    holds = b.reshape(plain(b, condition), ())
     return [first and second and _merged(b, holds, first, second) for first, second in pairs]
 
 

@@ -102,7 +102,8 @@ def caches_to_shorten(
             break
     if pairs and grown:
         for present, past in grown.items():
-            scope.conversion.cache_axes[past] = int(np.argmax(np.subtract(outputs[present].shape, inputs[past].shape)))
+            added = np.subtract(outputs[present].shape, inputs[past].shape)
+            scope.conversion.cache_growth[past] = int(added.argmax()), int(added.max())
         present, past = next(iter(grown.items()))
         draft.note(
             "note",

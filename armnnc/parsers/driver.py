@@ -10,7 +10,6 @@ from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
-from armnnc.network.conversion import amend_record
 from armnnc.network.tensor import Shape
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
@@ -36,16 +35,29 @@ class Driver:
 
     def __init__(self, graph: Lowerable, options: ParseOptions) -> None:
         self.graph, self.options, self._tensors = graph, options, BoundTensors(graph, options)
+        self.source = graph
+        self._conditions: dict[str, bool] = {}
         self._shapes = self._tensors.by_input(options.shapes)
         self._fixed = {
             name: fixed_inputs.array_of(name, value)
             for name, value in self._tensors.by_input(options.set_inputs).items()
         }
 
-    def run(self) -> Draft:
+    def run(self, *, inlines: bool = False) -> Draft:
+        """If it `inlines`, `graph` becomes one without the Ifs whose branch is known, and each node has its marks."""
         draft = self._attempt(None)
+        while inlines and (decided := self._decided_conditions()):
+            self._conditions |= decided
+            self.graph = self.source.with_branches(self._conditions)
+            self._tensors = BoundTensors(self.graph, self.options)
+            draft = self._attempt(None)
         needed = self.scope.conversion.selection.needed()
         return self._attempt(needed) if needed else draft
+
+    def _decided_conditions(self) -> dict[str, bool]:
+        keys = (node.reads[0] for node in self._tensors.nodes if node.operator == "If")
+        values = {key: self.scope.value(key) for key in keys if key not in self._conditions}
+        return {key: bool(value.data.all()) for key, value in values.items() if value.is_constant}
 
     def _attempt(self, rows_needed: dict[Place, float] | None) -> Draft:
         options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
@@ -72,6 +84,7 @@ class Driver:
         add_outputs(self.scope, self._tensors.outputs, options)
         self.state.finish(b)
         self._tensors.record(b.draft.network, self._bound)
+        b.draft.network.record = b.draft.network.record.but(conditions=self._conditions)
         return b.draft
 
     def _cut_port(self, key: str) -> Port:
@@ -129,7 +142,7 @@ class Driver:
         for name, port in ports.items():
             self._add_input(port, shapes[name], ids.get(name))
         doubles = [name for name in self._bound if ports[name].is_double]
-        amend_record(b.draft.network, double_inputs=doubles)
+        b.draft.network.record = b.draft.network.record.but(double_inputs=doubles)
         note_doubles(b.draft, "input", doubles)
 
     def _add_input(self, port: Port, shape: Shape, binding_id: int | None) -> None:

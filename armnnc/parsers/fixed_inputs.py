@@ -8,7 +8,7 @@ import numpy as np
 
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.network import Binding, Network, TensorInfo, Value
-from armnnc.network.conversion import ConversionRecord, StoredArray, amend_record
+from armnnc.network.contract import StoredArray
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.source import Port
 from armnnc.samples.arrays import as_stored
@@ -65,4 +65,5 @@ def fitted(name: str, info: TensorInfo, array: Array) -> Array:
 
 
 def record(network: Network, key: str, array: Array) -> None:
-    amend_record(network, set_inputs=ConversionRecord.of(network).set_inputs | {key: StoredArray.of(array)})
+    contract = network.contract
+    network.contract = contract.but(fixed=contract.fixed | {key: StoredArray.of(array)})

@@ -2,7 +2,7 @@
 
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, TensorInfo, Value
-from armnnc.network.conversion import ConversionRecord, amend_record
+from armnnc.network.contract import Noise
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Shape
 from armnnc.parsers.scope import Scope
@@ -19,6 +19,6 @@ def random_input(scope: Scope, node: Node, shape: Shape, data_type: DataType | N
         raise UnsupportedModelError("its random numbers must be float32 or float16")
     require(min(shape, default=1) > 0, f"shape {list(shape)} is empty")
     network, key = scope.b.draft.network, node.writes[0]
-    amend_record(network, random_inputs=[*ConversionRecord.of(network).random_inputs, key])
+    network.contract = network.contract.with_input(key, role=Noise())
     scope.b.draft.note("note", f"{node.location} has become the input {key!r}: feed it {distribution} in each run")
     return network.add_input(key, TensorInfo(shape, data_type), scope.graph.binding_id(key, len(network.inputs)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from armnnc.builder import Builder, compaction
+from armnnc.builder import Builder, compaction, demands
 from armnnc.errors import Blocker, UnsupportedModelError
+from armnnc.limits import MAX_SELECTED_FROM
 from armnnc.network import Value
-from armnnc.network.conversion import amend_record
-from armnnc.network.graph import Origin
+from armnnc.network.contract import Cache
+from armnnc.network.graph import Origin, only_passes_through
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import caches
 from armnnc.parsers.bindings import note_doubles, note_left_out, unique_names
@@ -15,7 +16,8 @@ from armnnc.parsers.padded.lengths import computed, highest, is_predicted, large
 from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.scope import Scope
 
-_USUAL_ROWS = 100
+# A suppression takes a round of layers for each row that it can give.
+_MOST_PICKS = 1000
 
 
 def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) -> None:
@@ -24,7 +26,7 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
     keys = _without_empty_ones(scope, keys)
     values = {name: scope.value(key) for name, key in keys.items()}
     note_doubles(b.draft, "output", [name for name, key in keys.items() if graph.port(key).is_double])
-    _refuse_open_lengths(values, options.max_rows)
+    _refuse_open_lengths(values, options.max_rows, picks=scope.conversion.selection.has_trials)
     inputs = {binding.name: binding.value for binding in network.inputs}
     pairs = caches.caches_to_shorten(scope, options.kv_cache, keys, values)
     padded = [name for name, value in values.items() if open_axes(value)]
@@ -45,10 +47,10 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions) ->
     for name, count, binding_id in zip(count_names.values(), counts, ids[len(keys) :]):
         network.add_output(name, count, binding_id)
     padded_outputs = {name: (*open_axes(values[name]), count_names[name]) for name in padded}
-    shifts = [
-        made - kept for present, past in pairs.items() for made, kept in zip(values[present].shape, inputs[past].shape)
-    ]
-    amend_record(network, padded_outputs=padded_outputs, kv_cache=pairs, cache_shift=max(shifts, default=None))
+    network.contract = network.contract.but(padded=padded_outputs)
+    for present, past in pairs.items():
+        is_carried = not only_passes_through(network, inputs[past], values[present])
+        network.contract = network.contract.with_input(past, role=Cache(present), is_supplied=is_carried)
 
 
 def _without_empty_ones(scope: Scope, keys: Mapping[str, str]) -> dict[str, str]:
@@ -56,11 +58,12 @@ def _without_empty_ones(scope: Scope, keys: Mapping[str, str]) -> dict[str, str]
     if len(empty) == len(keys):
         raise UnsupportedModelError("at these sizes every output is empty, and Arm NN has no empty tensors")
     note_left_out(scope.b.draft, "output", list(empty))
-    amend_record(scope.b.draft.network, empty_outputs=list(empty.values()))
+    network = scope.b.draft.network
+    network.record = network.record.but(empty_outputs=list(empty.values()))
     return {name: key for name, key in keys.items() if name not in empty}
 
 
-def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> None:
+def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None, *, picks: bool) -> None:
     lengths = {name: list(open_axes(value).values()) for name, value in values.items() if open_axes(value)}
     if names := [name for name, sizes in lengths.items() if len(sizes) > 1]:
         raise UnsupportedModelError([Blocker(f"output {names[0]!r}", "more than one of its sizes depends on the data")])
@@ -73,7 +76,10 @@ def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None) -> N
                     f"the length depends on the data, up to {most:,}, and Arm NN needs static shapes",
                 )
             ],
-            f"To pad with zeros and get the length as another output, add: --max-rows {min(most, _USUAL_ROWS)}",
+            f"To pad with zeros and get the length as another output, add: --max-rows {most}"
+            if most <= (_MOST_PICKS if picks else MAX_SELECTED_FROM)
+            else "That is more than a file has room for. To pad with zeros and get the length as another output, "
+            f"choose the most that you will read, as in: --max-rows {_MOST_PICKS}",
         )
 
 
@@ -82,9 +88,11 @@ def _padded(b: Builder, name: str, value: Value, rows: int) -> tuple[Value, Valu
     # The flag has bounded a predicted length already, and all that the model makes of it is kept.
     rows = max(rows, highest(length)) if is_predicted(length) else rows
     count = computed(b, larger(b, smaller(b, length, rows), 0), rows)
+    if highest(length) > rows:
+        demands.within_room(b, computed(b, length, rows + 1), rows)
     b.draft.note(
         "note",
-        f"output {name!r} is padded with zeros to {rows:,} entries on axis {axis}, and any further ones are dropped "
-        f"(--max-rows); {f'{name}:count'!r} says how many are real",
+        f"output {name!r} is padded with zeros to {rows:,} entries on axis {axis} (--max-rows); "
+        f"{f'{name}:count'!r} says how many are real",
     )
     return compaction.filled(b, b.slice(plain(b, value), axis, 0, rows), count, axis, 0, rows), b.reshape(count, [1])

@@ -3,11 +3,12 @@
 import logging
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import zip_longest
+from typing import Self
 
 import numpy as np
 
@@ -79,6 +80,10 @@ class Lowerable(Graph):
     @abstractmethod
     def lower(self, scope: "Scope", node: Node, inputs: list[Value | None]) -> Sequence[Value | None]: ...
 
+    def with_branches(self, conditions: Mapping[str, bool]) -> Self:
+        """With each If on one of these conditions replaced by the nodes of the branch that it takes."""
+        return self
+
     def why_malformed(self, node: Node, inputs: list[Value | None]) -> str | None:
         """What the format's own checker has against the node, if it has one."""
         return None
@@ -99,8 +104,8 @@ class Conversion:
     max_rows: int | None = None
     # Conditions that are known only at run time, and whose branch or loop was refused.
     undecided: list[Value] = field(default_factory=list)
-    # The axis on which each input that takes a cache of --kv-cache grows.
-    cache_axes: dict[str, int] = field(default_factory=dict)
+    # For each cache of --kv-cache that grows in the source: on which axis, and by how many rows.
+    cache_growth: dict[str, tuple[int, int]] = field(default_factory=dict)
     nodes_visited: int = 0
     orders: dict[tuple[Graph, tuple[str, ...]], list[Node]] = field(default_factory=dict)
     constants: dict[Hashable, Value] = field(default_factory=dict)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from armnnc.builder import demands
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import Value
-from armnnc.network.conversion import ConversionRecord, amend_record
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.padded.lengths import Size, counted, floored, highest, larger
@@ -46,12 +46,8 @@ def _predicted(scope: Scope, node: Node, first: float, limit: Value, step: float
     if most is None:
         raise UnboundedLengthError(limit)
     steps = b.ceil(b.div(b.sub(b.reshape(b.cast(limit, F32), ()), first), step))
-    b.draft.note(
-        "approximation",
-        f"{b.origin.location} has room for {most:,} entries (--max-rows); "
-        "if the model predicts more, the results are those for that many",
-    )
+    demands.within_room(b, steps, most)
     if not scope.depth:
-        network = b.draft.network
-        amend_record(network, predicted_lengths=ConversionRecord.of(network).predicted_lengths | {node.writes[0]: most})
+        record = b.draft.network.record
+        b.draft.network.record = record.but(predicted_lengths=record.predicted_lengths | {node.writes[0]: most})
     return counted(b.cast(b.clamp(steps, 0, most), I32), most, predicted=True)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 
 from armnnc.builder import Builder
-from armnnc.network import Value
-from armnnc.network.conversion import StoredArray, amend_record
+from armnnc.network import Value, contract
 from armnnc.network.names import STATE_IN, STATE_OUT
 from armnnc.network.tensor import Array
 
@@ -42,11 +41,12 @@ class State:
 
     def finish(self, b: Builder) -> None:
         names = ", ".join(map(repr, self._inputs if self.exposed else self._changed))
+        network = b.draft.network
         for offset, name in enumerate(self._inputs):
-            b.draft.network.add_output(name + STATE_OUT, self.current[name], _FIRST_BINDING_ID + offset)
+            network.add_output(name + STATE_OUT, self.current[name], _FIRST_BINDING_ID + offset)
+            role = contract.State(name + STATE_OUT, contract.StoredArray.of(self.initial[name].data))
+            network.contract = network.contract.with_input(name + STATE_IN, role=role, is_supplied=True)
         if self._inputs:
-            initial_state = {name: StoredArray.of(array) for name, array in self.initial_inputs().items()}
-            amend_record(b.draft.network, initial_state=initial_state)
             b.draft.note(
                 "note",
                 f"the state ({names}) is exposed, as a stream needs: each {STATE_IN} input takes the last run's "

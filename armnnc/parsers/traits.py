@@ -57,6 +57,8 @@ class OpTrait(Flag):
     SUPPRESSES = auto()
     # Its result varies from run to run, whatever its inputs are.
     READS_STATE = auto()
+    # It runs subgraphs, whose tensors its runtime does not show.
+    HAS_SUBGRAPHS = auto()
     # Its result feeds back into it.
     RECURRENT = auto()
 

@@ -1,5 +1,7 @@
 """Keeps track of which value holds which source tensor, and writes that into the layer names."""
 
+from dataclasses import replace
+
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import DataType, Layer
@@ -38,15 +40,14 @@ def _carry(draft: Draft, layer: Layer, *, upwards: bool) -> None:
 
 
 def prune(draft: Draft) -> Draft:
-    """Drops the dead layers, having moved their marks to live ones where possible."""
-    network = draft.network
-    for layer in reversed(network.layers):
-        _carry(draft, layer, upwards=True)
-    network.layers = network.live_layers()
-    draft.marks = {
-        value: draft.marks[value] for layer in network.layers for value in layer.outputs if value in draft.marks
-    }
-    return draft
+    """Without the dead layers, and with their marks moved to live ones where possible."""
+    pruned = replace(draft, notes=dict(draft.notes), marks={value: dict(each) for value, each in draft.marks.items()})
+    for layer in reversed(draft.network.layers):
+        _carry(pruned, layer, upwards=True)
+    pruned.network = draft.network.ending_at(draft.network.outputs)
+    live = (value for layer in pruned.network.layers for value in layer.outputs)
+    pruned.marks = {value: pruned.marks[value] for value in live if value in pruned.marks}
+    return pruned
 
 
 def name_layers(draft: Draft) -> None:

@@ -23,7 +23,8 @@ class Rewriter:
     def __init__(self, old: Draft, work: Any = None) -> None:
         self.old = old
         self.work = work
-        self.b = Builder(Draft(old.target, notes=old.notes))
+        self.b = Builder(Draft(old.target, notes=dict(old.notes)))
+        self.b.draft.network.record = old.network.record
         self.new: dict[Value, Value] = {}
 
     @cached_property
@@ -58,7 +59,6 @@ class Rewriter:
             maker = binding.value.producer
             with self.b.lowering(maker.origin if maker else Origin(f"output {binding.name!r}", binding.name)):
                 draft.network.add_output(binding.name, self.output(binding), binding.id)
-        draft.network.conversion = self.old.network.conversion
         for value, marks in self.old.marks.items():
             for name, view in marks.items():
                 draft.mark(self.new[value], name, view)

@@ -37,10 +37,12 @@ def run_passes(passes: Sequence[Pass], draft: Draft) -> Draft:
     for each in passes:
         with internal_errors(f"in the pass {each.name!r}"):
             before = draft
+            held = _content(draft) if _log.isEnabledFor(logging.DEBUG) else None
             if work := each.find(draft):
                 draft = each.apply(draft, work).run()
-            if not _log.isEnabledFor(logging.DEBUG):
+            if held is None:
                 continue
+            assert _content(before) == held, "it has changed its input"
             if draft is not before:
                 _log.debug("pass %s: %d layers to %d", each.name, len(before.network.layers), len(draft.network.layers))
                 _validate(draft.network)
@@ -49,6 +51,13 @@ def run_passes(passes: Sequence[Pass], draft: Draft) -> Draft:
                 _check([each.ensures], draft)
                 promises.append(each.ensures)
     return draft
+
+
+def _content(draft: Draft) -> object:
+    network = draft.network
+    layers = [(layer, layer.descriptor, layer.inputs, layer.name) for layer in network.layers]
+    marks = {value: dict(names) for value, names in draft.marks.items()}
+    return layers, list(network.inputs), list(network.outputs), network.record, list(draft.notes), marks
 
 
 def _check(promises: Sequence[Callable[[Draft], bool]], draft: Draft) -> None:

@@ -22,7 +22,7 @@ from armnnc.quantizer.running import DraftRunner, energy
 from armnnc.quantizer.statistics import Extremes, Histogram
 from armnnc.reference.numbers import decode
 from armnnc.samples.arrays import Sample
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 
 # A tensor, with the factors that it has, if any.
 Scaled = tuple[Value, Scaling | None]

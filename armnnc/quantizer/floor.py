@@ -17,7 +17,7 @@ from armnnc.quantizer.running import DraftRunner, energy, error_energies
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reference.numbers import decode, encode
 from armnnc.samples.arrays import Sample
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 
 # In decibels, unless --min-snr sets another.
 DEFAULT_FLOOR = 20.0

@@ -20,7 +20,7 @@ from armnnc.quantizer.gradients import Site, backpropagate, output_noise, random
 from armnnc.quantizer.running import DraftRunner, energy
 from armnnc.reference.numbers import FLOAT16_MAX
 from armnnc.samples.arrays import Sample
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 
 # Takes a draft through the remaining passes, with the layers of these nodes in float32.
 Finish = Callable[[Draft, frozenset[Origin]], Draft]

@@ -9,7 +9,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import Binding, ConstTensor, DataType, Layer, Quantization, Trait, Value
-from armnnc.network.conversion import Equalized, Int8Record, amend_record
+from armnnc.network.record import Equalized, Int8Record
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
 from armnnc.passes.workarounds.quantized import for_uint8
@@ -35,8 +35,7 @@ class InsertQuantization(Rewriter):
 
     def run(self) -> Draft:
         draft = super().run()
-        draft.notes = dict(draft.notes)  # several plans may be tried on one draft
-        amend_record(draft.network, int8=Int8Record(equalized=self._equalized(draft)))
+        draft.network.record = draft.network.record.but(int8=Int8Record(equalized=self._equalized(draft)))
         return draft
 
     def _equalized(self, draft: Draft) -> Equalized:

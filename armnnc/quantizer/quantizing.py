@@ -1,7 +1,7 @@
 """The quantiser's steps in their order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,8 +11,8 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Quantization, Trait, Value
-from armnnc.network.conversion import ConversionRecord, Int8Record, amend_record
 from armnnc.network.graph import Origin, before_moves
+from armnnc.network.record import Int8Record
 from armnnc.passes.running import Pass, run_passes
 from armnnc.progress import Progress
 from armnnc.quantizer.calibration import Calibration
@@ -30,7 +30,7 @@ from armnnc.quantizer.search import Search
 from armnnc.quantizer.sensitivity import Seeds, Sensitivity
 from armnnc.quantizer.splitting import split
 from armnnc.reference.evaluator import Tensors
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 from armnnc.target.fixed_scales import fixed_quantization
 
 _FEW_SAMPLES = 8
@@ -142,8 +142,8 @@ class Quantizer:
         by_origin = plan.corrections()
         weighted = (layer for layer in draft.network.layers if Trait.WEIGHTED in layer.traits)
         corrections = {layer.name: by_origin[layer.origin] for layer in weighted if layer.origin in by_origin}
-        record = ConversionRecord.of(draft.network).int8 or Int8Record()
-        amend_record(draft.network, int8=replace(record, data=self._fingerprint, corrections=corrections))
+        int8 = (draft.network.record.int8 or Int8Record()).but(data=self._fingerprint, corrections=corrections)
+        draft.network.record = draft.network.record.but(int8=int8)
         self._last = choice, draft
         return draft
 

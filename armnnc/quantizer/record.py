@@ -4,8 +4,8 @@ import zlib
 
 import numpy as np
 
-from armnnc.network.conversion import Int8Record
 from armnnc.network.names import View
+from armnnc.network.record import Int8Record
 from armnnc.network.shapes import inverse_order
 from armnnc.network.tensor import Array
 from armnnc.samples.arrays import Samples

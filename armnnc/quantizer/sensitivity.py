@@ -17,7 +17,7 @@ from armnnc.reference.evaluate import evaluate
 from armnnc.reference.evaluator import Tensors
 from armnnc.reference.numbers import decode
 from armnnc.samples.arrays import Sample
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 
 # Gives, for the tensors of a run, the gradients at the outputs that say how much their errors count.
 Seeds = Callable[[Tensors], Tensors]

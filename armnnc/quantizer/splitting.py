@@ -5,7 +5,7 @@ from typing import NamedTuple
 from armnnc.network import Network
 from armnnc.quantizer.record import held_out
 from armnnc.quantizer.running import effort
-from armnnc.samples.feeding import Feed
+from armnnc.streams.feed import Feed
 
 # In the units of `effort`, which are about nanoseconds: for each of calibration's two passes, and for one trial.
 _FOR_RANGES, _FOR_A_TRIAL = 30_000_000_000, 5_000_000_000

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from armnnc.network import DataType, Network, TensorInfo
-from armnnc.network.conversion import ConversionRecord, Pixels
-from armnnc.samples.streams import fed_back
+from armnnc.network.contract import Picture
+from armnnc.network.contract_text import input_text, output_text
 from armnnc.typed_json import from_json
 from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
@@ -47,6 +47,11 @@ class BindingRecord:
     pixels: dict[str, Any] | None = None
     # For an output of state or cache: the input that takes it in the next run.
     fed_to: str | None = None
+    # For an input: what it is to the model, and the least and the greatest number that the file is right for.
+    role: str | None = None
+    range: list[float] | None = None
+    # Its part of the contract, in words.
+    terms: str = ""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -99,26 +104,35 @@ def describe_tensor(info: TensorInfo) -> dict[str, Any]:
     return {"type": info.data_type.name, "shape": list(info.shape), "quantization": quantization}
 
 
-def describe_bindings(network: Network, role: Literal["inputs", "outputs"]) -> list[BindingRecord]:
-    record = ConversionRecord.of(network)
-    signature = getattr(record.signature_names, role)
-    pixels = record.pixels if role == "inputs" else {}
-    fed_to = fed_back(network, record) if role == "outputs" else {}
+def describe_bindings(network: Network, side: Literal["inputs", "outputs"]) -> list[BindingRecord]:
+    contract, signature = network.contract, getattr(network.record.signature_names, side)
+    fed_back, frames = contract.fed_back, contract.frames
+
+    def contract_of(name: str) -> dict[str, Any]:
+        if side == "outputs":
+            return {"fed_to": fed_back.get(name), "terms": output_text(contract, name)}
+        stated = contract.input(name)
+        return {
+            "pixels": _describe_pixels(frames.get(name)),
+            "role": stated.role.kind,
+            "range": list(stated.range) if stated.limits else None,
+            "terms": input_text(contract, name),
+        }
+
     return [
         BindingRecord(
             position,
-            binding.name,
-            binding.id,
-            **describe_tensor(binding.info),
-            signature_name=signature.get(binding.name),
-            pixels=_describe_pixels(pixels.get(binding.name)),
-            fed_to=fed_to.get(binding.name),
+            name,
+            binding_id,
+            **describe_tensor(value.info),
+            signature_name=signature.get(name),
+            **contract_of(name),
         )
-        for position, binding in enumerate(getattr(network, role))
+        for position, (name, binding_id, value) in enumerate(getattr(network, side))
     ]
 
 
-def _describe_pixels(pixels: Pixels | None) -> dict[str, Any] | None:
+def _describe_pixels(pixels: Picture | None) -> dict[str, Any] | None:
     return {"order": pixels.order, "mean": pixels.mean, "std": pixels.std} if pixels else None
 
 
@@ -151,6 +165,8 @@ class Report:
     accuracy: Accuracy | None = None
     # For a back end that takes the layers only in some builds of Arm NN: in which.
     conditions: dict[str, str] = field(default_factory=dict)
+    # The part of the contract that concerns no binding, in words.
+    terms: list[str] = field(default_factory=list)
 
     @property
     def verified(self) -> bool:

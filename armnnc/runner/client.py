@@ -2,28 +2,25 @@
 
 import math
 import os
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from armnnc.files import PathLike
 from armnnc.network import Binding, Network, TensorInfo
+from armnnc.network.contract import compacted
 from armnnc.network.tensor import Array
 from armnnc.platforms import DEFAULT_RELEASE, OLDEST_RELEASE
 from armnnc.runner.command import command_line, program_of
-from armnnc.runner.connection import Connection, EndedError, Part
+from armnnc.runner.connection import Connection, Part
 from armnnc.runner.errors import RejectedError, RunnerError
 from armnnc.runner.greeting import Greeting
 from armnnc.runner.options import RunnerOptions
-from armnnc.samples.streams import Carried
 from armnnc.serializer.compatibility import is_too_new
 from armnnc.serializer.reader import read_network
+from armnnc.streams.stream import Carried
 
-# What the armnn-run of armnnc 0.1 says to a verb that it does not know.
-_OLD_USAGE = "usage: see the top of armnn_run.cpp"
-# What that of armnnc 0.2 says to the requests that came later.
-_OLD_REFUSALS = {("options", "no file is loaded"), ("carry", "unknown request carry")}
 _DEVICES = {"emulated": " (emulated)", "software": " (software GPU)"}
 
 
@@ -33,15 +30,14 @@ def can_bind_by_name(bindings: Sequence[Binding]) -> bool:
     return len(set(names)) == len(names) and not any("\0" in name for name in names)
 
 
-def _keys(role: bytes, bindings: Sequence[Binding]) -> list[bytes]:
+def _keys(bindings: Sequence[Binding]) -> list[bytes]:
     if can_bind_by_name(bindings):
-        return [role + b"=" + each.name.encode(errors="surrogateescape") for each in bindings]
-    return [role + b"#%d" % each.id for each in bindings]
+        return [b"=" + each.name.encode(errors="surrogateescape") for each in bindings]
+    return [b"#%d" % each.id for each in bindings]
 
 
-def _raw(arrays: Sequence[Array], infos: Sequence[TensorInfo]) -> list[Part]:
-    stored = (np.ascontiguousarray(array, info.data_type.dtype) for array, info in zip(arrays, infos, strict=True))
-    return [array.reshape(-1).view(np.uint8).data for array in stored]
+def _raw(array: Array, info: TensorInfo) -> Part:
+    return np.ascontiguousarray(array, info.data_type.dtype).reshape(-1).view(np.uint8).data
 
 
 def _array(raw: bytearray, info: TensorInfo) -> Array:
@@ -49,6 +45,13 @@ def _array(raw: bytearray, info: TensorInfo) -> Array:
     # CpuAcc writes 255 for true.
     flat = np.frombuffer(raw, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(raw, dtype)
     return flat.reshape(info.shape)
+
+
+class _Loaded(NamedTuple):
+    """A graph's inputs, and those of its outputs that are not carried. It holds no weights."""
+
+    inputs: list[tuple[str, TensorInfo]]
+    outputs: list[tuple[str, TensorInfo]]
 
 
 class Runner:
@@ -63,11 +66,9 @@ class Runner:
         self.command, self.options = command, options or RunnerOptions()
         self.name = program_of(command)
         self.greeting: Greeting | None = None
-        self.is_loaded = False
         self._connection: Connection | None = None
-        self._inputs: list[TensorInfo] = []
-        self._outputs: list[TensorInfo] = []
-        self._carried: list[TensorInfo] = []
+        self._graphs: dict[int, _Loaded] = {}
+        self._input_keys: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +80,11 @@ class Runner:
         if self._connection:
             self._connection.close()
         self._connection = None
-        self.is_loaded = False
+        self._graphs = {}
+
+    @property
+    def is_running(self) -> bool:
+        return self._connection is not None
 
     def describe(self) -> str:
         backends = ", ".join(self.options.backends)
@@ -88,35 +93,67 @@ class Runner:
         idle_gpu = self.greeting.device == "software" and "GpuAcc" not in self.options.backends
         return f"{self.greeting.runtime} on {backends}{'' if idle_gpu else _DEVICES.get(self.greeting.device, '')}"
 
-    def load(self, content: Part, network: Network | None = None, carried: Sequence[Carried] = ()) -> None:
-        """Replaces the file loaded before. `network` spares reading `content` again.
-
-        The `carried` tensors stay in the runner, and `run` neither takes nor gives them.
-        """
-        network = network or read_network(memoryview(content))
-        self._load(content, network)
-        if carried:
-            self._carry(network, carried)
+    def load(self, content: Part, network: Network | None = None) -> None:
+        """The graph that any host gets, in place of the file loaded before. `network` spares reading it again."""
+        self._replace_file(content, network or read_network(memoryview(content)))
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """Inputs and outputs are in the file's order and types."""
-        self._require_loaded()
-        return self._arrays(self._ask("run", _raw(inputs, self._inputs)), self._outputs)
+        """Of the file that `load` took. Inputs and outputs are in its order and types."""
+        if len(inputs) != len(self._loaded(0).inputs):
+            raise ValueError(f"the file takes {len(self._loaded(0).inputs)} inputs, not {len(inputs)}")
+        return self._run(0, dict(enumerate(inputs)), 0)
 
-    def state(self) -> list[Array]:
-        """The carried tensors, as the next run will get them."""
-        self._require_loaded()
-        return self._arrays(self._ask("state"), self._carried) if self._carried else []
+    def load_graph(self, content: Part, graph: int, network: Network, carried: Sequence[Carried]) -> None:
+        """One more graph of a file. The `carried` outputs stay in the runner."""
+        self._load(content, graph, network)
+        if not carried:
+            return
+        names = [each.name for each in network.outputs]
+        parts: list[Part] = [b"%d" % graph]
+        for each in carried:
+            parts += [b"%d %d %d %d" % (names.index(each.output.name), *each.storage), self._key_of(each.input)]
+        self._ask("carry", parts)
+        kept = {each.output.name for each in carried}
+        inputs, outputs = self._graphs[graph]
+        self._graphs[graph] = _Loaded(inputs, [each for each in outputs if each[0] not in kept])
 
-    def restore(self, state: Sequence[Array] | None = None) -> None:
-        """Sets the carried tensors; by default to their initial values."""
-        self._require_loaded()
-        if self._carried:
-            self._ask("restore", [] if state is None else _raw(state, self._carried))
+    def unload_graph(self, graph: int) -> None:
+        self._ask("unload", [b"%d" % graph])
+        del self._graphs[graph]
 
-    def _require_loaded(self) -> None:
-        if not self.is_loaded:
+    def run_graph(self, graph: int, changed: Mapping[str, Array], position: int) -> dict[str, Array]:
+        """The other inputs stay as they were. `position` says how many rows the caches have been given."""
+        inputs, outputs = self._loaded(graph)
+        given = {at: changed[name] for at, (name, _) in enumerate(inputs) if name in changed}
+        return dict(zip((name for name, _ in outputs), self._run(graph, given, position)))
+
+    def get_inputs(self, inputs: Sequence[Binding]) -> list[Array]:
+        """As the next run will get them."""
+        parts = [part for each in inputs for part in (b"%d" % each.info.num_bytes, self._key_of(each))]
+        return self._arrays(self._ask("get", parts), [each.info for each in inputs]) if inputs else []
+
+    def set_inputs(self, inputs: Sequence[Binding], arrays: Sequence[Array]) -> None:
+        """They stay until they are set or carried again."""
+        parts: list[Part] = []
+        for each, array in zip(inputs, arrays, strict=True):
+            parts += [b"%d" % each.info.num_bytes, self._key_of(each), _raw(compacted(array), each.info)]
+        if parts:
+            self._ask("set", parts)
+
+    def _key_of(self, binding: Binding) -> bytes:
+        return self._input_keys.get(binding.name) or _keys([binding])[0]
+
+    def _loaded(self, graph: int) -> _Loaded:
+        if graph not in self._graphs:
             raise RunnerError("the runner has no file loaded")
+        return self._graphs[graph]
+
+    def _run(self, graph: int, changed: Mapping[int, Array], position: int) -> list[Array]:
+        inputs, outputs = self._graphs[graph]
+        parts: list[Part] = [b"%d %d" % (graph, position)]
+        for at, array in changed.items():
+            parts += [b"%d" % at, _raw(array, inputs[at][1])]
+        return self._arrays(self._ask("run", parts), [info for _, info in outputs])
 
     def _arrays(self, results: Sequence[bytearray], infos: Sequence[TensorInfo]) -> list[Array]:
         try:
@@ -127,17 +164,21 @@ class Runner:
     def _nonsense(self, what: str) -> RunnerError:
         return RunnerError(f"{self.name} wrote no usable {what}; is it armnn-run?")
 
-    def _load(self, content: Part, network: Network) -> list[bytearray]:
-        self.is_loaded = False
-        if not self._connection:
-            self._start()
+    def _replace_file(self, content: Part, network: Network) -> list[bytearray]:
+        if self._graphs:
+            self._ask("close")
+            self._graphs = {}
+        return self._load(content, 0, network)
+
+    def _load(self, content: Part, graph: int, network: Network) -> list[bytearray]:
+        self.start()
         assert self.greeting is not None
         greeting, options = self.greeting, self.options
         if greeting.release and is_too_new(greeting.release, network, memoryview(content)):
             raise self._too_new(greeting.release)
         limit = min(math.ceil(options.timeout) + 5, 2**31)
-        settings = f"{limit} {','.join(options.backends)} {options.fp16:d} {options.fast_math:d}".encode()
-        keys = [*_keys(b"i", network.inputs), *_keys(b"o", network.outputs)]
+        settings = f"{graph} {limit} {','.join(options.backends)} {options.fp16:d} {options.fast_math:d}".encode()
+        keys = [*(b"i" + key for key in _keys(network.inputs)), *(b"o" + key for key in _keys(network.outputs))]
         try:
             answer = self._ask("load", [settings, content, *keys])
         except RejectedError as error:
@@ -146,10 +187,10 @@ class Runner:
             if is_older and is_too_new(OLDEST_RELEASE, network, memoryview(content)):
                 raise self._too_new(OLDEST_RELEASE) from error
             raise
-        self._inputs = [each.info for each in network.inputs]
-        self._outputs = [each.info for each in network.outputs]
-        self._carried = []
-        self.is_loaded = True
+        self._input_keys = dict(zip((each.name for each in network.inputs), _keys(network.inputs)))
+        self._graphs[graph] = _Loaded(
+            [(each.name, each.info) for each in network.inputs], [(each.name, each.info) for each in network.outputs]
+        )
         return answer
 
     def _too_new(self, target: str) -> RejectedError:
@@ -159,26 +200,12 @@ class Runner:
             f"convert the source with --target {target}"
         )
 
-    def _carry(self, network: Network, carried: Sequence[Carried]) -> None:
-        self.is_loaded = False
-        parts: list[Part] = []
-        for each in carried:
-            parts += [b"%d %d" % each.positions_in(network), each.initial_bytes()]
-        self._ask("carry", parts)
-        inputs, outputs = zip(*(each.positions_in(network) for each in carried))
-        self._carried = [self._inputs[position] for position in inputs]
-        self._inputs = [info for position, info in enumerate(self._inputs) if position not in inputs]
-        self._outputs = [info for position, info in enumerate(self._outputs) if position not in outputs]
-        self.is_loaded = True
-
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Unless it is running."""
+        if self._connection:
+            return
         options = self.options
-        try:
-            connection = Connection(command_line(self.command, options.backends), self._verb, options.timeout)
-        except EndedError as error:
-            if _OLD_USAGE in str(error):
-                raise self._outdated() from error
-            raise
+        connection = Connection(command_line(self.command, options.backends), self._verb, options.timeout)
         self.greeting = connection.greeting
         if missing := [name for name in options.backends if name not in self.greeting.backends]:
             connection.close()
@@ -190,24 +217,15 @@ class Runner:
             numbers = f"{options.threads or 0} {options.tune:d}".encode()
             self._ask("options", [numbers, os.fsencode(options.kernel_folder or "")])
 
-    def _outdated(self) -> RunnerError:
-        return RunnerError(
-            f"{self.name} belongs to an older release of armnnc; build it again, with "
-            f"`armnnc runner build --backend {self.options.backends[0]}` or from `armnnc runner source`"
-        )
-
     def _ask(self, word: str, parts: Sequence[Part] = ()) -> list[bytearray]:
         assert self._connection is not None
         try:
             answer, results = self._connection.ask(word, parts)
         except BaseException:
             self._connection = None
-            self.is_loaded = False
+            self._graphs = {}
             raise
         if answer == "ok":
             return results
         reason = b" ".join(results).decode(errors="replace")
-        if (word, reason) in _OLD_REFUSALS:
-            self.close()
-            raise self._outdated()
         raise RejectedError.of(self.options.backends, reason, declined=answer == "declined")

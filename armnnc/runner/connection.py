@@ -2,9 +2,13 @@
 
 import os
 import re
+import signal
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from armnnc.child_process import GRACE_SECONDS, ChildEndedError, ChildProcess, ChildTimeoutError
 from armnnc.runner.errors import RunnerError
@@ -17,8 +21,13 @@ _LARGEST_PIECE = 1 << 24
 _ANSWER = re.compile(rb"(ok|declined|rejected)( \d{1,10})*\n")
 
 
-class EndedError(RunnerError):
-    """The process ended, rather than answer."""
+# A terminal sends Ctrl-C to all its processes, and the program may catch it and go on. A process group of its own
+# would keep ssh from asking for a password.
+_OUTLASTS_CTRL_C: dict[str, Any]
+if sys.platform == "win32":
+    _OUTLASTS_CTRL_C = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    _OUTLASTS_CTRL_C = {"preexec_fn": partial(signal.signal, signal.SIGINT, signal.SIG_IGN)}
 
 
 def _last_lines(text: bytes) -> str:
@@ -33,7 +42,7 @@ class Connection:
         self._name, self._timeout = command[0], timeout
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         try:
-            self._child = ChildProcess([*command, verb], stderr=self._log)
+            self._child = ChildProcess([*command, verb], stderr=self._log, **_OUTLASTS_CTRL_C)
         except (OSError, ValueError) as error:
             self._log.close()
             raise RunnerError(f"cannot start {self._name}: {getattr(error, 'strerror', error)}") from error
@@ -55,7 +64,7 @@ class Connection:
                 words = self._last_words()
                 raise RunnerError(f"{self._name} gave no answer within {self._timeout:g} s{words}") from None
             except ChildEndedError as error:
-                raise EndedError(f"{self._name} {error}{self._last_words()}") from None
+                raise RunnerError(f"{self._name} {error}{self._last_words()}") from None
         except BaseException:
             self._log.close()
             raise

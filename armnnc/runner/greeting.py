@@ -7,7 +7,7 @@ from armnnc.platforms import LIBRARY_VERSIONS
 from armnnc.runner.errors import RunnerError
 
 OPENING = b"armnn-run protocol "
-_PROTOCOL = "1"
+_PROTOCOL = "2"
 
 
 class Greeting(NamedTuple):
@@ -24,7 +24,10 @@ class Greeting(NamedTuple):
             raise RunnerError(f"{runner} runs on a terminal, which garbles tensors; leave out ssh's -t")
         protocol, *fields = line.removeprefix(OPENING).decode(errors="replace").split() or [""]
         if protocol != _PROTOCOL or len(fields) != len(cls._fields):
-            raise RunnerError(f"{runner} belongs to another release of armnnc; build it again")
+            raise RunnerError(
+                f"{runner} belongs to another release of armnnc; build it again, with `armnnc runner build` or from "
+                "`armnnc runner source`"
+            )
         library, device, counts, backends = fields
         return cls(library, device, counts, tuple(sorted(backends.split(","))))
 

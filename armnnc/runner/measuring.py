@@ -111,11 +111,11 @@ class Profiler(Runner):
 
     def measure(self, content: Part, network: Network, inputs: Sequence[Array], runs: int | None = None) -> Measurement:
         """`runs` follow one to warm up. A count repeats, so one run is then the default."""
-        load, idle_memory = self._numbers(self._load(content, network), 2)
+        load, idle_memory = self._numbers(self._replace_file(content, network), 2)
         unit = self._unit()
         runs = runs or (TIMED_RUNS if unit == "milliseconds" else 1)
         self.run(inputs)
-        timed = [self._numbers(self._ask("time"), 3) for _ in range(runs)]
+        timed = [self._numbers(self._ask("time", [b"0"]), 3) for _ in range(runs)]
         workloads = self._workloads(min(runs, _MOST_TRACED_RUNS), unit)
         if unit == "launches":
             return Measurement(unit, None, [sum(each.cost for each in workloads)] * runs, None, None, workloads)
@@ -140,7 +140,7 @@ class Profiler(Runner):
         return list(map(int, words))
 
     def _workloads(self, runs: int, unit: str) -> list[Workload]:
-        trace = b"".join(self._ask("trace", [b"%d" % runs])).decode(errors="surrogateescape")
+        trace = b"".join(self._ask("trace", [b"0 %d" % runs])).decode(errors="surrogateescape")
         if '"inference_measurements' not in trace:
             raise self._nonsense("profile")
         try:

@@ -9,8 +9,10 @@ import numpy as np
 
 from armnnc.errors import UsageError
 from armnnc.network import Binding
+from armnnc.network.contract import Contract
 from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
+from armnnc.samples.checks import check_rows
 from armnnc.samples.names import find_by_name
 
 # An array for each input, by its name, in its stored type and shape.
@@ -50,10 +52,6 @@ class Samples(ABC):
 
     def wide_attempts(self) -> Iterator[Sample]:
         """As `attempts`, for one more sample with large integers, and floats that reach a network's clamps."""
-        yield from ()
-
-    def extremes(self) -> Iterator[Sample]:
-        """Further samples at the ends of the ranges that the user has stated."""
         yield from ()
 
 
@@ -103,7 +101,7 @@ def _stacked(binding: Binding, array: Array) -> Array:
 class ArraySamples(Samples):
     """Arrays by name or position. Each may lack the input's leading 1s, or hold several samples along axis 0."""
 
-    def __init__(self, inputs: Sequence[Binding], arrays: Mapping[Any, Any]) -> None:
+    def __init__(self, inputs: Sequence[Binding], arrays: Mapping[Any, Any], contract: Contract = Contract()) -> None:
         names = [binding.name for binding in inputs]
         self._inputs, self._stacks = inputs, {}
         for key, data in arrays.items():
@@ -113,6 +111,7 @@ class ArraySamples(Samples):
                 key = positional[1]
             binding = inputs[find_by_name(key, names, "input")]
             self._stacks[binding.name] = _stacked(binding, np.asarray(data))
+            check_rows(contract, binding, np.asarray(data))
         if missing := [repr(name) for name in names if name not in self._stacks]:
             raise UsageError(f"the data lacks the input {', '.join(missing)}")
         if len({len(stack) for stack in self._stacks.values()}) > 1:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from armnnc.network import Binding, Network
-from armnnc.network.conversion import ConversionRecord
 from armnnc.options.verification import SampleOptions
 from armnnc.samples.arrays import Samples
 from armnnc.samples.files import FileSamples
@@ -16,9 +15,5 @@ def samples_for(network: Network, options: SampleOptions, inputs: Sequence[Bindi
     inputs = network.inputs if inputs is None else inputs
     if not options.data:
         return GeneratedSamples(network, inputs, options)
-    record = ConversionRecord.of(network)
-    # Data that was saved for the source may also hold the inputs that have been fixed.
-    fixed = dict.fromkeys(record.set_inputs.keys() - {binding.name for binding in inputs})
-    return FileSamples(
-        inputs, options.data, options.mean, options.std, fixed | signature_aliases(network), record, options.resize
-    )
+    aliases = signature_aliases(network)
+    return FileSamples(inputs, options.data, options.mean, options.std, aliases, network.record, options.resize)

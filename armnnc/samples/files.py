@@ -15,10 +15,12 @@ import numpy as np
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Binding
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.contract import Picture
+from armnnc.network.record import Record
 from armnnc.network.tensor import Array
 from armnnc.samples import images, recordings, tables
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
+from armnnc.samples.checks import without_fixed
 from armnnc.samples.folders import data_files
 from armnnc.samples.names import find_by_name
 from armnnc.samples.pixels import in_frame_order
@@ -62,12 +64,12 @@ class FileSamples(Samples):
         paths: Sequence[PathLike],
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
-        aliases: Mapping[str, str | None] | None = None,
-        record: ConversionRecord = ConversionRecord(),  # noqa: B008 (immutable)
+        aliases: Mapping[str, str] | None = None,
+        record: Record = Record(),
         resize: str | None = None,
     ) -> None:
-        """`aliases` has further names for inputs, and None for the names of arrays to leave out."""
-        self._aliases, self._record = aliases or {}, record
+        """`aliases` has further names for inputs."""
+        self._aliases, self._contract = aliases or {}, record.contract
         self._inputs, self._mean, self._std = inputs, mean, std
         self._resize = resize or record.resize or "stretch"
         self._names = [binding.name for binding in inputs]
@@ -103,7 +105,8 @@ class FileSamples(Samples):
         if self._current is None or self._current[0] is not group:
             arrays = {key: array for file in group for key, array in self._arrays(file).items()}
             named = {self._aliases.get(key, key): array for key, array in arrays.items()}
-            self._current = group, ArraySamples(self._inputs, {key: named[key] for key in named if key is not None})
+            named = without_fixed(self._contract, named, self._names)
+            self._current = group, ArraySamples(self._inputs, named, self._contract)
         return self._current[1]
 
     def _content(self, path: PathLike) -> tuple[str, bytes]:
@@ -154,14 +157,13 @@ class FileSamples(Samples):
 
     def _image(self, image: "Image", stem: str) -> Array:
         binding = self._input_for(stem)
-        if pixels := self._record.pixels.get(binding.name):  # the file itself applies the mean and the deviation
+        if pixels := self._contract.frames.get(binding.name):  # the file itself applies the mean and the deviation
             return in_frame_order(pixels, images.image_input(image, binding, None, None, self._resize))
         return images.image_input(image, binding, *self._scale_for(binding), self._resize)
 
     def _scale_for(self, binding: Binding) -> tuple[Sequence[float] | None, Sequence[float] | None]:
         """As the user states it, or did for the conversion, or as the source's metadata does."""
-        for mean, std in ((self._mean, self._std), (self._record.mean, self._record.std)):
-            if mean is not None or std is not None:
-                return mean, std
-        is_bytes = binding.info.data_type.dtype.itemsize == 1
-        return (None, None) if is_bytes else self._record.picture_scales.get(binding.name, (None, None))
+        role = self._contract.input(binding.name).role
+        if self._mean is None and self._std is None and isinstance(role, Picture):
+            return role.mean, role.std
+        return self._mean, self._std

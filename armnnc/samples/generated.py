@@ -1,4 +1,4 @@
-"""Seeded inputs that are signed where they may be, and valid as token ids, masks and indices."""
+"""Seeded inputs that keep to a file's contract, and are signed where they may be."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,12 +7,13 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.errors import UsageError
 from armnnc.network import Binding, Network, Value
-from armnnc.network.conversion import ConversionRecord
-from armnnc.network.integer_ranges import ORDINARY_MAGNITUDE, IntegerRanges, input_ranges
+from armnnc.network.contract import Mask
+from armnnc.network.integer_ranges import ORDINARY_MAGNITUDE
+from armnnc.network.names import words_in
 from armnnc.network.tensor import Array, Shape
 from armnnc.options.verification import Range, SampleOptions
 from armnnc.reference.numbers import encode
-from armnnc.samples.arrays import Sample, Samples
+from armnnc.samples.arrays import Sample, Samples, as_stored
 from armnnc.samples.names import find_by_name, signature_aliases
 
 # For floats and for integers: what to fall back on where the source rejects its inputs or makes NaN of them.
@@ -36,14 +37,6 @@ def _table_sizes(network: Network) -> dict[Value, int]:
     return sizes
 
 
-def _free_integers(network: Network) -> set[Value]:
-    """The inputs that are neither indices, nor masks, nor lengths, and so may hold ids or timestamps."""
-    integers = [binding.value for binding in network.inputs if binding.value.data_type.is_wide_integer]
-    if not integers:
-        return set()
-    return set(filter(IntegerRanges(network, input_ranges(network)).is_free, integers))
-
-
 def _pattern(rng: np.random.Generator, shape: Shape, smooth: bool) -> Array:
     """Values in [0, 1). Noise averages out in deep networks, so every other sample is waves."""
     noise = rng.random(shape)
@@ -53,10 +46,10 @@ def _pattern(rng: np.random.Generator, shape: Shape, smooth: bool) -> Array:
     return np.asarray(0.4 * (1 + np.sin(phase + rng.uniform(0, 6))) + 0.199 * noise)
 
 
-def _large_integers(unit: Array) -> Array:
+def _large_integers(unit: Array, most: float) -> Array:
     """Most are far beyond what float32 holds exactly, and lie so close together that it cannot tell them apart."""
-    spread = np.floor(unit * ORDINARY_MAGNITUDE)
-    return np.asarray(np.where(spread % 3 == 0, spread, _TIMESTAMP + spread % 64))
+    spread = np.floor(unit * min(most, ORDINARY_MAGNITUDE))
+    return np.asarray(np.where(spread % 3 == 0, spread, min(_TIMESTAMP, most - 64) + spread % 64))
 
 
 def stated_ranges(network: Network, ranges: Mapping[str, Range]) -> dict[str, Range]:
@@ -71,71 +64,88 @@ def stated_ranges(network: Network, ranges: Mapping[str, Range]) -> dict[str, Ra
     return found
 
 
+def ranges_to_try(network: Network, ranges: Mapping[str, Range]) -> dict[str, Range]:
+    """Those that the user states now, or did for the conversion."""
+    recorded = {name: each.stated_range for name, each in network.contract.inputs.items() if each.stated_range}
+    return recorded | stated_ranges(network, ranges)
+
+
+def mask_to_try(network: Network, binding: Binding) -> Mask | None:
+    """An input that has no role but is called a mask is tried as one first."""
+    if isinstance(role := network.contract.input(binding.name).role, Mask):
+        return role
+    data_type = binding.info.data_type
+    is_named = data_type.is_wide_integer and bool(words_in(binding.name) & {"mask", "masks"})
+    return Mask() if is_named or data_type.dtype.kind == "b" else None
+
+
 class GeneratedSamples(Samples):
+    ATTEMPTS = 1 + len(_NARROWER)
+
     def __init__(self, network: Network, inputs: Sequence[Binding], options: SampleOptions) -> None:
         self._inputs, self._options, self._sizes = inputs, options, _table_sizes(network)
-        self._stated = ConversionRecord.of(network).ranges | stated_ranges(network, options.ranges)
-        self._free_integers = _free_integers(network)
+        self._contract = network.contract
+        self._stated = ranges_to_try(network, options.ranges)
+        masks = ((each.name, mask_to_try(network, each)) for each in inputs)
+        self._masks = {name: mask for name, mask in masks if mask}
 
     def __len__(self) -> int:
         return self._options.samples
 
     def _make(self, index: int) -> Sample:
-        return next(self.attempts(index))
+        return self.drawn(index, 0)
 
     def attempts(self, index: int) -> Iterator[Sample]:
         """That sample, and then the same within narrower ranges."""
-        return self._attempts(index, smooth=index % 2 == 1, widening=1)
+        return (self.drawn(index, attempt) for attempt in range(self.ATTEMPTS))
 
     def wide_attempts(self) -> Iterator[Sample]:
-        unstated = (value for name, _, value in self._inputs if name not in self._stated)
-        if any(value.data_type.is_float or value in self._free_integers for value in unstated):
-            yield from self._attempts(len(self), smooth=False, widening=_WIDENING)
+        if any(map(self._can_widen, self._inputs)):
+            yield from (self.drawn(len(self), attempt, is_wide=True) for attempt in range(self.ATTEMPTS))
 
-    def extremes(self) -> Iterator[Sample]:
-        limited = [
-            binding for binding in self._inputs if binding.name in self._stated and binding.value.data_type.is_float
-        ]
-        if not limited:
-            return
-        rng = np.random.default_rng(self._options.seed)
-        for share_of_highest in (0, 0.5, 1):
-            yield self[0] | {
-                binding.name: self._drawn(binding, 1.0 * (rng.random(binding.info.shape) < share_of_highest), None, 1)
-                for binding in limited
-            }
+    def drawn(self, index: int, attempt: int, *, is_wide: bool = False) -> Sample:
+        rng = np.random.default_rng([self._options.seed, index % 2**32])
+        smooth, narrower = index % 2 == 1 and not is_wide, _NARROWER[attempt - 1] if attempt else None
+        return {
+            binding.name: self._drawn(binding, _pattern(rng, binding.info.shape, smooth), narrower, is_wide)
+            for binding in self._inputs
+        }
 
-    def _attempts(self, index: int, *, smooth: bool, widening: float) -> Iterator[Sample]:
-        for narrower in (None, *_NARROWER):
-            rng = np.random.default_rng([self._options.seed, index])
-            yield {
-                binding.name: self._drawn(binding, _pattern(rng, binding.info.shape, smooth), narrower, widening)
-                for binding in self._inputs
-            }
+    def _can_widen(self, binding: Binding) -> bool:
+        own, data_type = self._contract.input(binding.name), binding.value.data_type
+        if binding.name in self._stated or isinstance(own.role, Mask):
+            return False
+        is_index = any(each.reason in ("table", "index") for each in own.limits)
+        return data_type.is_float or (data_type.is_wide_integer and not is_index and own.range[1] >= 2**16)
 
-    def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None, widening: float) -> Array:
+    def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None, is_wide: bool) -> Array:
         info, stated = binding.info, self._stated.get(binding.name)
-        dtype = info.data_type.dtype
+        dtype, own = info.data_type.dtype, self._contract.input(binding.name)
+        is_wide = is_wide and self._can_widen(binding)
+        mask = self._masks.get(binding.name)
+        if mask and not is_wide and (not stated or (own.stated_range is None and isinstance(own.role, Mask))):
+            is_seen = np.asarray(unit >= 0.5)
+            if is_seen.size > 1:
+                is_seen[..., 0] = True  # a sequence keeps at least one token
+            return as_stored(binding, np.where(is_seen, float(mask.seen), mask.hidden))
         if dtype.kind == "f" or (info.is_scaled and (stated or narrower)):
             low, high = stated or (narrower[0] if narrower else (-1, 1))
-            factor = widening if dtype.kind == "f" and not stated else 1
-            return encode(info, np.asarray(factor * (low + unit * (high - low)), np.float32))
-        is_mask = dtype.kind == "b" or (dtype.itemsize > 2 and "mask" in binding.name.lower())
+            real = (_WIDENING if is_wide else 1) * (low + unit * (high - low))
+            return encode(info, np.asarray(real if stated else real.clip(*own.range), np.float32))
         limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if stated or is_mask or narrower:
-            low, high = stated or ((0, 1) if is_mask or not narrower else narrower[1])
-        elif info.data_type.is_quantized:
+        if stated or narrower:
+            low, high = stated or narrower[1]  # type: ignore[index]
+        elif info.data_type.is_quantized and not own.limits:
             low, high = limits
-        elif widening > 1 and binding.value in self._free_integers:
-            return _large_integers(unit).astype(dtype)
+        elif is_wide:
+            return _large_integers(unit, own.range[1]).astype(dtype)
         else:
             low, high = (0, self._sizes[binding.value] - 1) if binding.value in self._sizes else (-8, 8)
+            high = min(high, limits[1], own.range[1])
+            low = min(max(low, limits[0], own.range[0]), high)
         low, high = np.ceil(low), np.floor(high)
         if not limits[0] <= low <= high <= limits[1]:
             raise UsageError(
                 f"the range of input {binding.name!r} must hold whole numbers from {limits[0]} to {limits[1]}"
             )
-        values = np.asarray(np.floor(low + unit * (high + 1 - low)).astype(dtype))
-        if is_mask and not stated and values.size > 1:
-            values[..., 0] = 1  # a sequence keeps at least one token
-        return values
+        return np.asarray(np.floor(low + unit * (high + 1 - low)).astype(dtype))

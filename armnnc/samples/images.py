@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _NOT_DECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
 # Pictures that Pillow does not read, or of which it reads only a thumbnail.
 _UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
-CHANNEL_COUNTS = (1, 3)
 # As YOLO pads.
 _LETTERBOX_GREY = 114
 _ARRAYS = (".npy", ".npz")
@@ -115,12 +114,6 @@ def _normalized(
         return np.asarray(np.rint(pixels).astype(np.int16) + np.iinfo(dtype).min)
     means, deviations = in_levels(mean, std, pixels.shape[-1])
     return np.asarray((pixels - np.array(means)) / np.array(deviations))
-
-
-def is_image(binding: Binding) -> bool:
-    shape, data_type = binding.info.shape, binding.info.data_type
-    has_channels = len(shape) in (3, 4) and (shape[-1] in CHANNEL_COUNTS or shape[-3] in CHANNEL_COUNTS)
-    return has_channels and (data_type.is_float or data_type.is_quantized)
 
 
 def image_input(

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from armnnc.errors import UsageError
 from armnnc.network import Network
-from armnnc.network.conversion import ConversionRecord
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
@@ -27,5 +26,5 @@ def find_by_name(name: str | int, names: Sequence[str], what: str) -> int:
 
 def signature_aliases(network: Network) -> dict[str, str]:
     """The input for each further name that a TfLite signature has for one."""
-    names, signature = {binding.name for binding in network.inputs}, ConversionRecord.of(network).signature_names.inputs
+    names, signature = {binding.name for binding in network.inputs}, network.record.signature_names.inputs
     return {alias: name for name, alias in signature.items() if alias not in names}

@@ -6,7 +6,7 @@ import numpy as np
 
 from armnnc.errors import UsageError
 from armnnc.network import DataType, Quantization, TensorInfo
-from armnnc.network.conversion import Pixels
+from armnnc.network.contract import Picture
 from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
 
@@ -34,12 +34,14 @@ def in_levels(
     return np.broadcast_to(means * unit, channels).tolist(), np.broadcast_to(deviations * unit, channels).tolist()
 
 
-def in_frame_order(pixels: Pixels, rgb: Array) -> Array:
+def in_frame_order(pixels: Picture, rgb: Array) -> Array:
     """The same swap leads back."""
     return rgb[..., ::-1] if pixels.order == "bgr" else rgb
 
 
-def as_the_source_takes(pixels: Pixels, frames: Array, data_type: DataType | None, steps: Quantization | None) -> Array:
+def as_the_source_takes(
+    pixels: Picture, frames: Array, data_type: DataType | None, steps: Quantization | None
+) -> Array:
     real = ((in_frame_order(pixels, frames) - np.array(pixels.mean)) / np.array(pixels.std)).astype(np.float32)
     real = np.ascontiguousarray(np.moveaxis(real, -1, -3) if pixels.channels_first else real)
     return encode(TensorInfo(real.shape, DataType.Float32 if data_type is None else data_type, steps), real)

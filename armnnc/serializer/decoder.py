@@ -20,7 +20,7 @@ from armnnc.network import (
 )
 from armnnc.network.descriptor import DESCRIPTORS_BY_TAG, Field, Place, Table, Wire, fields_of
 from armnnc.network.tensor import Array
-from armnnc.serializer.records import CONVERSION_SLOT, Contents, OutputSlot, Record, Schemes
+from armnnc.serializer.records import CONVERSION_SLOT, VARIANTS_SLOT, Contents, OutputSlot, Record, Schemes
 
 _SCALARS = {
     Wire.Bool: number_types.BoolFlags,
@@ -84,14 +84,18 @@ class Decoder:
         self._content = content
         self._infos: dict[int, TensorInfo] = {}
         self._tensors: dict[int, ConstTensor] = {}
+        self._records: dict[tuple[int, int], Record] = {}
 
     def read(self) -> Contents:
         root = _Cursor(self._content, int.from_bytes(self._content[:4], "little"))
+        return self._graph(root)._replace(variants=list(map(self._graph, root.children(VARIANTS_SLOT))))
+
+    def _graph(self, root: _Cursor) -> Contents:
         if len(root.vector(0, "<u4")) > MAX_TABLES:
             raise ValueError("it lists more layers than Arm NN loads")
         versions = root.optional(3)
         schemes = Schemes(*(versions.scalar(slot, Wire.Uint32) if versions else 0 for slot in range(3)))
-        records = [self._record(index, entry) for index, entry in enumerate(root.children(0))]
+        records = [self._known_record(index, entry) for index, entry in enumerate(root.children(0))]
         conversion = dict(json.loads(root.vector(CONVERSION_SLOT, "u1").tobytes() or b"{}"))
         return Contents(records, root.vector(1, "<i4").tolist(), root.vector(2, "<i4").tolist(), schemes, conversion)
 
@@ -140,6 +144,12 @@ class Decoder:
     def _fields(self, cursor: _Cursor, table_type: type[Table], place: Place, first_slot: int = 0) -> dict[str, Any]:
         fields = [field for field in fields_of(table_type) if field.place is place]
         return {field.name: self._field(cursor, slot, field) for slot, field in enumerate(fields, first_slot)}
+
+    def _known_record(self, index: int, entry: _Cursor) -> Record:
+        """Graphs may share layers."""
+        if (index, entry.position) not in self._records:
+            self._records[index, entry.position] = self._record(index, entry)
+        return self._records[index, entry.position]
 
     def _record(self, index: int, entry: _Cursor) -> Record:
         tag = entry.scalar(0, Wire.Choice) % 256

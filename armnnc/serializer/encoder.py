@@ -1,5 +1,6 @@
 """Records to bytes. The FlatBuffers builder holds the graph alone; the weights are streamed after it."""
 
+import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, BinaryIO
@@ -12,7 +13,7 @@ from armnnc.limits import MAX_FILE_BYTES, MAX_TABLES
 from armnnc.network import ConstantDescriptor, ConstTensor, TensorInfo
 from armnnc.network.descriptor import Place, Table, Wire, fields_of
 from armnnc.network.tensor import UNSCALED
-from armnnc.serializer.records import CONVERSION_SLOT, IDENTIFIER, Contents, Record
+from armnnc.serializer.records import CONVERSION_SLOT, IDENTIFIER, VARIANTS_SLOT, Contents, Record
 
 _ALIGNMENT = 16
 _PAYLOAD_TAGS = {1: 1, 2: 2, 4: 3, 8: 4}
@@ -40,30 +41,50 @@ class Encoder:
         self._tables_visited = 0
         self._streamed: list[ConstTensor] = []
         self._streamed_bytes = 0
+        self._has_variants = False
+        # By a tensor's id, which stays its own as long as the tensor is held here.
+        self._digests: dict[int, tuple[ConstTensor, Hashable]] = {}
+        self._payloads: dict[Hashable, int] = {}
 
     def write(self, contents: Contents, stream: BinaryIO) -> None:
         builder = self._builder
+        self._has_variants = bool(contents.variants)
+        builder.Finish(self._graph(contents, [self._graph(each, []) for each in contents.variants]), IDENTIFIER)
+        if (size := builder.Offset() + self._streamed_bytes) > MAX_FILE_BYTES:
+            raise UnsupportedModelError(f"the file would have {size:,} bytes; the format's limit is {MAX_FILE_BYTES:,}")
+        stream.write(builder.Output())
+        for tensor in self._streamed:
+            self._stream(tensor, stream)
+
+    def _graph(self, contents: Contents, variants: Sequence[int]) -> int:
+        builder = self._builder
+        self._tables_visited = 0
         try:
-            layers = self._offsets([self._layer(index, record) for index, record in enumerate(contents.records)])
+            layers = self._offsets([self._shared_layer(*each) for each in enumerate(contents.records)])
             inputs, outputs = (self._vector(ids, "<i4") for ids in (contents.input_ids, contents.output_ids))
         except (OverflowError, TypeError) as error:
             raise NetworkError(f"a parameter does not fit its field in the file: {error}") from error
         schemes = self._table((builder.PrependUint32, scheme) for scheme in contents.schemes)
-        root = [self._link(offset) for offset in (layers, inputs, outputs, schemes)]
+        fields = dict(enumerate((layers, inputs, outputs, schemes)))
         if contents.conversion:
-            root += [None] * (CONVERSION_SLOT - len(root))
-            root.append(self._link(builder.CreateString(json.dumps(contents.conversion))))
-        builder.Finish(self._table(root), IDENTIFIER)
-        if (size := builder.Offset() + self._streamed_bytes) > MAX_FILE_BYTES:
-            raise UnsupportedModelError(f"the file would have {size:,} bytes; the format's limit is {MAX_FILE_BYTES:,}")
+            fields[CONVERSION_SLOT] = builder.CreateString(json.dumps(contents.conversion, separators=(",", ":")))
+        if variants:
+            fields[VARIANTS_SLOT] = self._offsets(variants)
+        root = self._table(self._link(fields.get(slot)) for slot in range(max(fields) + 1))
         if self._tables_visited > MAX_TABLES:
             raise UnsupportedModelError(
                 f"{len(contents.records):,} layers and constants make more tables "
                 f"than the {MAX_TABLES:,} that Arm NN loads"
             )
-        stream.write(builder.Output())
-        for tensor in self._streamed:
-            self._stream(tensor, stream)
+        return root
+
+    def _shared_layer(self, index: int, record: Record) -> int:
+        if not self._has_variants:
+            return self._layer(index, record)
+        descriptor = record.descriptor
+        what = self._payload(descriptor.tensor) if isinstance(descriptor, ConstantDescriptor) else descriptor
+        key = index, what, *record[1:5], tuple(record.overrides.items())
+        return self._once(key, lambda: self._layer(index, record))
 
     @staticmethod
     def _stream(tensor: ConstTensor, stream: BinaryIO) -> None:
@@ -129,15 +150,27 @@ class Encoder:
 
         return self._once((info, constant), write)
 
-    def _tensor(self, tensor: ConstTensor) -> int:
-        info = tensor.info
-        # The builder counts back from its end, so what follows its bytes has a negative offset.
-        vector = -(self._streamed_bytes + _ALIGNMENT - 4)
-        self._streamed.append(tensor)
-        self._streamed_bytes += _ALIGNMENT + info.num_bytes + -info.num_bytes % _ALIGNMENT
+    def _payload(self, tensor: ConstTensor | None) -> int:
+        """Where the tensor's elements will be. All the graphs of a file share those that are the same."""
+        assert tensor
+        key = None
+        if self._has_variants:
+            if id(tensor) not in self._digests:
+                content = np.ascontiguousarray(tensor.data)
+                self._digests[id(tensor)] = tensor, (content.itemsize, hashlib.sha256(content.data).digest())
+            key = self._digests[id(tensor)][1]
+        if key is None or key not in self._payloads:
+            # The builder counts back from its end, so what follows its bytes has a negative offset.
+            self._payloads[key] = -(self._streamed_bytes + _ALIGNMENT - 4)
+            self._streamed.append(tensor)
+            self._streamed_bytes += _ALIGNMENT + tensor.info.num_bytes + -tensor.info.num_bytes % _ALIGNMENT
         if self._streamed_bytes > MAX_FILE_BYTES:
             raise UnsupportedModelError(f"the weights exceed the format's limit of {MAX_FILE_BYTES:,} bytes")
-        payload = self._table([self._link(vector)])
+        return self._payloads[key]
+
+    def _tensor(self, tensor: ConstTensor) -> int:
+        info = tensor.info
+        payload = self._table([self._link(self._payload(tensor))])
         tag = self._builder.PrependUint8, _PAYLOAD_TAGS[info.data_type.dtype.itemsize]
         return self._table([self._link(self._info(info, constant=True)), tag, self._link(payload)])
 

@@ -19,11 +19,11 @@ from armnnc.network import (
     SliceDescriptor,
     Value,
 )
-from armnnc.network.conversion import check_record
 from armnnc.network.names import origin_by_name
 from armnnc.network.narrow import WidenedTensor, can_be_widened
 from armnnc.network.shapes import require
 from armnnc.serializer.decoder import Decoder
+from armnnc.serializer.record_format import read_record
 from armnnc.serializer.records import WIDENING, Contents, Record, boolean_as_bytes
 from armnnc.serializer.weight_schemes import extract_weights
 
@@ -31,12 +31,15 @@ from armnnc.serializer.weight_schemes import extract_weights
 def read_network(content: memoryview, name: str = "the file") -> Network:
     """The layers' shapes are as the file states them; `Network.validate` holds them against inference."""
     try:
-        network = _assemble(Decoder(content).read())
+        contents = Decoder(content).read()
+        network = _assemble(contents)
+        network.variants = list(map(_assemble, contents.variants))
     except (ValueError, TypeError, LookupError, OverflowError, struct.error) as error:
         cause = "an offset is out of range" if isinstance(error, struct.error | TypeError | LookupError) else error
         raise InvalidModelError(f"{name} is a truncated or damaged .armnn file: {cause}") from error
     try:
-        check_record(network)
+        for graph, stored in zip((network, *network.variants), (contents, *contents.variants)):
+            graph.record = read_record(stored.conversion, graph)
     except (ValueError, TypeError, OverflowError) as error:
         raise InvalidModelError(f"{name} has a damaged or unknown record of its conversion: {error}") from error
     return network
@@ -108,7 +111,6 @@ def _assemble(contents: Contents) -> Network:
             require(operands and record.outputs, f"layer {record.name!r} lacks inputs or outputs")
             network.layers.append(_restored(Layer(layer, operands, record.outputs, record.name)))
             made[index] = network.layers[-1].outputs
-    network.conversion = contents.conversion
     network.inputs = [inputs[key] for key in contents.input_ids]
     network.outputs = [outputs[key] for key in contents.output_ids]
     require(network.outputs, "it has no outputs")

@@ -1,6 +1,6 @@
 """A file's content between the bytes and a network: one record for each layer, bindings and constants included."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -8,8 +8,9 @@ from armnnc.network import DataType, Descriptor, TensorInfo
 from armnnc.network.tensor import UNSCALED
 
 IDENTIFIER = b"ARMN"
-# The root table's field for `Network.conversion`, as JSON. Arm NN has four fields there, and ignores any others.
-CONVERSION_SLOT = 15
+# The root table's fields for `Network.record`, as JSON, and for the root tables of `Network.variants`. Arm NN has four
+# fields there, and ignores any others. runner/native/model.hpp reads the second too.
+CONVERSION_SLOT, VARIANTS_SLOT = 15, 16
 
 # The name of a Dequantize that only widens a constant. It loads as part of that constant. Stored files depend on it.
 WIDENING = "#widen"
@@ -44,6 +45,7 @@ class Contents(NamedTuple):
     output_ids: list[int]
     schemes: Schemes
     conversion: dict[str, Any]
+    variants: Sequence["Contents"] = ()
 
 
 def boolean_as_bytes(info: TensorInfo) -> TensorInfo:

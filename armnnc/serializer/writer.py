@@ -22,6 +22,7 @@ from armnnc.network.narrow import WidenedTensor
 from armnnc.network.shapes import require
 from armnnc.platforms import DEFAULT_RELEASE
 from armnnc.serializer.encoder import Encoder
+from armnnc.serializer.record_format import record_as_json
 from armnnc.serializer.records import WIDENING, Contents, OutputSlot, Record, Schemes, boolean_as_bytes
 from armnnc.serializer.weight_schemes import embed_weights
 from armnnc.target import Target
@@ -32,7 +33,8 @@ _MAX_READERS, _MAX_REPEATED_BYTES = 64, 1 << 20
 
 
 def write_network(network: Network, stream: BinaryIO, release: str = DEFAULT_RELEASE) -> None:
-    Encoder().write(_Flattener(network, Target(release)).contents(), stream)
+    plain, *variants = (_Flattener(each, Target(release)).contents() for each in (network, *network.variants))
+    Encoder().write(plain._replace(variants=variants), stream)
 
 
 def _binding_ids(bindings: list[Binding]) -> list[int]:
@@ -73,7 +75,7 @@ class _Flattener:
         for name, binding_id, value in network.outputs:
             self._add(Record(OutputDescriptor(), name, (self._connect(value),), (), binding_id))
         ids = _binding_ids(network.inputs), _binding_ids(network.outputs)
-        return Contents(self._records, *ids, self._schemes, network.conversion)
+        return Contents(self._records, *ids, self._schemes, record_as_json(network.record))
 
     def _add(self, record: Record) -> OutputSlot:
         self._target.require_loads(record.descriptor, record.outputs)

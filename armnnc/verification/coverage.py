@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from armnnc.network import Value
 from armnnc.network.work import multiply_accumulates
+from armnnc.parsers.traits import OpTrait
 from armnnc.verification.ledger import Entry
 from armnnc.verification.pairing.pairs import Pairing
 from armnnc.verification.results import Coverage
@@ -29,4 +30,7 @@ def coverage_of(pairing: Pairing, entries: Sequence[Entry]) -> Coverage:
         macs_judged=sum(map(multiply_accumulates, judged)),
         unjudged=list(dict.fromkeys(f"{entry.pair.subject}: {entry.why_unjudged}" for entry in unjudged)),
         unreached_clamps=list(dict.fromkeys(f"{node.location} at {limit:g}" for node, limit in clamps if node)),
+        layers_in_subgraphs=sum(
+            bool(node and OpTrait.HAS_SUBGRAPHS in node.traits) for node in map(pairing.node_of, pairing.layers)
+        ),
     )

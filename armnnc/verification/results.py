@@ -66,3 +66,5 @@ class Coverage:
     unjudged: list[str]
     # Each limit of a clamp that no sample reached.
     unreached_clamps: list[str]
+    # How many layers stand for an If or a loop, and are judged only by that node's results.
+    layers_in_subgraphs: int = 0

@@ -1,12 +1,14 @@
 """The samples that a file is verified on. For a file with exposed state, they are the frames of one stream."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
 import numpy as np
 
+from armnnc.errors import NetworkError
 from armnnc.network import Binding, TensorInfo, Value
 from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Node
@@ -14,10 +16,12 @@ from armnnc.quantizer.record import fingerprint, held_out
 from armnnc.reference.evaluator import Tensors
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
-from armnnc.samples.feeding import Feed
+from armnnc.samples.edges import edge_attempts
 from armnnc.samples.labels import labels_of
-from armnnc.samples.streams import Stream
-from armnnc.samples.tokens import token_sequences
+from armnnc.streams.feed import Feed
+from armnnc.streams.stream import Stream
+from armnnc.streams.tokens import token_sequences
+from armnnc.verification.execution.executors import NoProbeError
 from armnnc.verification.judges.tolerance import Standards
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
 from armnnc.verification.pairing.regions import regions_of
@@ -33,7 +37,7 @@ FEWEST_FRAMES, MOST_FRAMES = 8, 128
 def _as_the_source_takes(pairing: Pairing, binding: Binding) -> Binding:
     """Real values for an input that only the file has quantised, so that their rounding counts as a loss."""
     data_type = pairing.graph.port(pairing.inputs[binding.name]).data_type
-    is_real = data_type is not None and data_type.is_float and binding.name not in pairing.departures.record.pixels
+    is_real = data_type is not None and data_type.is_float and binding.name not in pairing.network.contract.frames
     if pairing.is_requantized and is_real and binding.info.is_scaled:
         return binding._replace(value=Value(TensorInfo(binding.info.shape)))
     return binding
@@ -42,6 +46,10 @@ def _as_the_source_takes(pairing: Pairing, binding: Binding) -> Binding:
 def _non_finite(tensors: SourceTensors) -> set[str]:
     floats = ((key, array) for key, array in tensors.items() if array.dtype.kind == "f")
     return {key for key, array in floats if not np.isfinite(array).all()}
+
+
+def _empty(tensors: SourceTensors) -> set[str]:
+    return {key for key, array in tensors.items() if not array.size}
 
 
 class Sampling:
@@ -69,7 +77,7 @@ class Sampling:
         if self._decoding is not None:
             self._decoding = self._decoding.for_accuracy(self._indices)
             self.count = len(self._decoding)
-        self._label_file = options.labels
+        self._label_file, self._ranges, self._inputs = options.labels, options.ranges, inputs
         self.varies = bool(inputs) and len(self._indices) > 1
 
     def _is_calibration_data(self) -> bool:
@@ -98,8 +106,8 @@ class Sampling:
         # On large inputs, a model may predict a length that no memory holds.
         with_wide = with_wide and not pairing.departures.record.predicted_lengths
         wide = self._samples.wide_attempts() if with_wide else iter(())
-        runs = self._frames(state, in_float, wide) if pairing.state else self._separate_runs(in_float, wide)
-        for run, is_wide in runs:
+        separate = self._frames if pairing.state else self._separate_runs
+        for run, is_wide in separate(state, in_float, wide, with_edges=with_wide):
             if problem := pairing.departures.misfit(run.tensors):
                 raise MismatchError(problem)
             given: Tensors = {
@@ -107,11 +115,12 @@ class Sampling:
                 for binding in pairing.network.inputs
                 if binding.name in run.sample
             }
+            given |= state.by_value(state.of_source)
             trial = Trial(
-                pairing, self._standards, regions, given | state.of_source, state.of_file, run.tensors, is_wide=is_wide
+                pairing, self._standards, regions, given, state.by_value(state.of_file), run.tensors, is_wide=is_wide
             )
             yield trial
-            if not is_wide:
+            with suppress(*(NetworkError, NoProbeError) if is_wide else ()):
                 state.advance(trial)
             trial.release()
 
@@ -122,11 +131,18 @@ class Sampling:
         network, source = self._pairing.network, self._source(in_float)
         for (sample,), is_first in feed.runs():
             if is_first:
-                state = state.of_caches(feed.carried, network)
-            caches = {each.input.name: state.of_source[each.input.value] for each in feed.carried}
-            run = source.first_usable([sample | caches], source.has_usable_outputs)
+                state = state.of_caches(feed.carried)
+            run = source.first_usable([sample | state.of_source.tensors], source.has_usable_outputs)
             given = {each.value: run.sample[each.name] for each in network.inputs}
-            trial = Trial(self._pairing, self._standards, regions, given, state.of_file, run.tensors, is_wide=False)
+            trial = Trial(
+                self._pairing,
+                self._standards,
+                regions,
+                given,
+                state.by_value(state.of_file),
+                run.tensors,
+                is_wide=False,
+            )
             yield trial
             state.advance(trial)
             trial.release()
@@ -134,28 +150,49 @@ class Sampling:
     def _source(self, in_float: Sequence[Node], *, keep_state: bool = False) -> SourceRuntime:
         return SourceRuntime(self._pairing, self._process, wanted_keys(self._pairing), in_float, keep_state=keep_state)
 
-    def _separate_runs(self, in_float: Sequence[Node], wide: Iterator[Sample]) -> Iterator[tuple[SourceRun, bool]]:
-        source, attempts, masks = self._source(in_float), self._attempts(0), set[str]()
+    def _edge_runs(self, source: SourceRuntime, usual: Sample, empty: set[str]) -> Iterator[SourceRun]:
+        """A model need not be defined there, and runtimes disagree on what an empty tensor reduces to."""
+
+        def is_defined(tensors: SourceTensors) -> bool:
+            return source.has_usable_outputs(tensors) and _empty(tensors) <= empty
+
+        for attempts in edge_attempts(self._pairing.network, self._inputs, usual, self._ranges):
+            with suppress(CannotRunError):
+                if (run := source.first_usable(attempts, is_defined)).is_good:
+                    yield run
+
+    def _separate_runs(
+        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample], *, with_edges: bool
+    ) -> Iterator[tuple[SourceRun, bool]]:
+        source, attempts = self._source(in_float), self._attempts(0)
         for position in range(self.count):
             run = source.first_usable(attempts, source.has_usable_outputs)
             attempts = source.run_ahead(self._attempts(position + 1) if position + 1 < self.count else wide)
             if position == 0:
                 masks = _non_finite(run.tensors)
+                edges = self._edge_runs(source, run.sample, _empty(run.tensors))
             yield run, False
         yield from _wide_run(source, attempts, masks)
+        yield from ((run, True) for run in (edges if with_edges else ()))
 
     def _frames(
-        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample]
+        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample], *, with_edges: bool
     ) -> Iterator[tuple[SourceRun, bool]]:
-        """A stream cannot take a frame back, so a run of its own finds the range of inputs that the source takes."""
+        """A stream cannot take a frame back, so a run of its own finds the inputs that the source takes."""
         rehearsal = self._source(in_float)
         first = rehearsal.first_usable(self._attempts(0), rehearsal.has_usable_outputs)
         masks, usable = _non_finite(first.tensors), (first.attempt, first.attempt + 1)
+        edges = (
+            [run.sample for run in self._edge_runs(rehearsal, first.sample, _empty(first.tensors))]
+            if with_edges
+            else []
+        )
         source = self._source(in_float, keep_state=True)
         for position in range(max(self.count, MOST_FRAMES)):
             if position >= self.count and not state.is_filling:
                 break
             yield source.first_usable(islice(self._attempts(position), *usable), source.has_usable_outputs), False
+        yield from ((source.first_usable([each], source.has_usable_outputs), True) for each in edges)
         yield from _wide_run(source, islice(wide, *usable), masks)
 
 

@@ -1,25 +1,27 @@
 """Carries a file's exposed state from one frame to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from armnnc.network import Binding, Network
+from armnnc.network import Network
+from armnnc.network.contract import State
 from armnnc.options.model import Cuts, ParseOptions
 from armnnc.parsers.driver import Driver
 from armnnc.reference.evaluator import Tensors
-from armnnc.samples.streams import Carried, Stream
+from armnnc.samples.arrays import Sample
+from armnnc.streams.stream import Carried, Memory, Stream
 from armnnc.verification.execution.executors import Computed, Executor
 from armnnc.verification.execution.unrounded import as_stored
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
 from armnnc.verification.trial import Trial
 
 
-def initial_state(pairing: Pairing, cuts: Cuts) -> Tensors:
+def initial_state(pairing: Pairing, cuts: Cuts) -> list[Carried]:
     """As the source has it. Raises MismatchError if the file records another, from which applications would start."""
     if not pairing.state:
-        return {}
+        return []
     graph, departures = pairing.graph, pairing.departures
     shapes: dict[str | int, Any] = {
         graph.port(pairing.inputs[binding.name]).name: pairing.source_shape(binding)
@@ -32,13 +34,19 @@ def initial_state(pairing: Pairing, cuts: Cuts) -> Tensors:
     )
     driver = Driver(graph, options)
     driver.run()
-    initial, state = driver.state.initial_inputs(), {}
-    recorded = Stream(pairing.network).initial_state() if departures.record.initial_state else {}
-    for name, _, value in pairing.state:
+    initial, state = driver.state.initial_inputs(), []
+    recorded = {each.input.name: each.initial for each in Stream(pairing.network).carried}
+    roles = pairing.network.contract.roles(State)
+    for taken, given in pairing.state.items():
+        name, value = taken.name, taken.value
         if name not in initial or initial[name].size != value.size:
             raise MismatchError(f"the file's input {name!r} is no state of the source")
-        state[value] = as_stored(value, initial[name]).reshape(value.shape)
-        if name in recorded and not np.array_equal(recorded[name], state[value], equal_nan=True):
+        state.append(Carried(taken, given, as_stored(value, initial[name]).reshape(value.shape)))
+        if (
+            name in roles
+            and roles[name].initial
+            and not np.array_equal(recorded[name], state[-1].initial, equal_nan=True)
+        ):
             raise MismatchError(f"the file records another initial value for {name!r} than the source has")
     return state
 
@@ -51,36 +59,37 @@ class CarriedState:
     gives wrong tensors in the next frame.
     """
 
-    def __init__(self, outputs: Mapping[Binding, Binding], executor: Executor, initial: Tensors) -> None:
-        """`outputs` has the one for each input."""
-        self._executor, self._initial = executor, initial
-        self._outputs = {taken.value: given.value for taken, given in outputs.items()}
-        self.of_source = self.of_file = initial
-        self._has_changed = {value: np.zeros(value.shape, bool) for value in initial}
+    def __init__(self, carried: Sequence[Carried], network: Network, executor: Executor) -> None:
+        self._carried, self._network, self._executor = carried, network, executor
+        names = {each.output.name for each in carried}
+        self._outputs = {each.name: each.value for each in network.outputs if each.name in names}
+        self.of_source, self.of_file = Memory(carried), Memory(carried)
+        self._has_changed = [np.zeros(each.initial.shape, bool) for each in carried]
         # Whether the last frame was the first to reach some element, as it is while a buffer of frames fills up.
         self.is_filling = False
 
-    def of_caches(self, caches: Sequence[Carried], network: Network) -> "CarriedState":
+    def of_caches(self, caches: Sequence[Carried]) -> "CarriedState":
         """The same for a decoder's caches, empty."""
-        by_name = {each.name: each for each in network.outputs}
-        outputs = {each.input: by_name[each.output.name] for each in caches}
-        return CarriedState(outputs, self._executor, {each.input.value: each.initial for each in caches})
+        return CarriedState(caches, self._network, self._executor)
 
-    def _next_inputs(self, computed: Computed, known: Tensors) -> Tensors:
-        outputs = set(self._outputs.values())
-        made = {value: array for value, array in computed if value in outputs} | known
-        return {taken: made[given].reshape(taken.shape).copy() for taken, given in self._outputs.items()}
+    def by_value(self, memory: Memory) -> Tensors:
+        return {each.input.value: memory.tensors[each.input.name] for each in self._carried}
+
+    def _outputs_among(self, computed: Computed, known: Tensors) -> Sample:
+        wanted = set(self._outputs.values())
+        made = {value: array for value, array in computed if value in wanted} | known
+        return {name: made[value] for name, value in self._outputs.items()}
 
     def advance(self, trial: Trial) -> None:
-        if not self._outputs:
+        if not self._carried:
             return
-        self.of_file = self._next_inputs(self._executor.run(trial.streamed_inputs), {})
+        self.of_file.keep(self._outputs_among(self._executor.run(trial.streamed_inputs), {}))
         # What the source does not show, the file computes from the nearest tensors that it does.
         is_shown = all(value in trial.fed for value in self._outputs.values())
         computed = iter(()) if is_shown else self._executor.run_layers(trial.inputs, trial.fed)
-        self.of_source = self._next_inputs(computed, trial.fed)
+        self.of_source.keep(self._outputs_among(computed, trial.fed))
         self.is_filling = False
-        for value, has_changed in self._has_changed.items():
-            differs = self.of_source[value] != self._initial[value]
+        for each, has_changed in zip(self._carried, self._has_changed):
+            differs = self.of_source.tensors[each.input.name] != each.initial
             self.is_filling |= bool((differs & ~has_changed).any())
             has_changed |= differs

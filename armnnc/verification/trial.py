@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armnnc.network import DataType, Value
-from armnnc.network.conversion import Int8Record
+from armnnc.network.record import Int8Record
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.quantizer.record import as_equalized
 from armnnc.reference.evaluator import Tensors
@@ -39,7 +39,8 @@ def _kept_whole(pairing: Pairing) -> list[str]:
 
 def wanted_keys(pairing: Pairing) -> list[str]:
     """What a trial needs from the source."""
-    sized = (key for key in pairing.departures.room if key in pairing.makers)
+    assumed = (*pairing.departures.room, *pairing.network.record.conditions)
+    sized = (key for key in assumed if key in pairing.makers)
     return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing), *sized]))
 
 

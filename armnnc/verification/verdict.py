@@ -42,14 +42,17 @@ def _share_judged(coverage: Coverage) -> str:
     """Rounded down, so that 100% means all."""
     layers = f"{100 * coverage.layers_judged // coverage.layers if coverage.layers else 100}% of the layers"
     macs = f" and {100 * coverage.macs_judged // coverage.macs}% of the multiply-accumulates" if coverage.macs else ""
-    return f"judged {layers}{macs}"
+    inside = coverage.layers_in_subgraphs
+    return f"judged {layers}{macs}" + (
+        f", but the {inside:,} in branches and loops only by their results" if inside else ""
+    )
 
 
 def _what_was_done(pairing: Pairing, ledger: Ledger, device: str) -> str:
     tensors = _counted(len(ledger.compared()), "tensor")
     how = (f" on {device}" if device else "") + (", allowing for their scales," if pairing.is_requantized else "")
     tried = _counted(ledger.samples(Mode.LOCAL), "frame" if pairing.state else "sample")
-    wide = " and a wide one" if ledger.samples(Mode.WIDE) else ""
+    wide = f" and {edges} at the edges" if (edges := ledger.samples(Mode.WIDE)) else ""
     return f"{tensors} compared layer by layer{how} on {tried}{wide}"
 
 

@@ -138,7 +138,7 @@ class Verification:
         return verdict.with_accuracy(outcome, pairing, accuracy, is_asked=self._is_floor_asked)
 
     def _check_samples(self, in_float: Sequence[Node], checks: Sequence[Check], ledger: Ledger) -> None:
-        state = CarriedState(self._pairing.state, self._executor, self._initial_state)
+        state = CarriedState(self._initial_state, self._pairing.network, self._executor)
         with_wide = any(check.takes_wide_sample for check in checks)
         for trial in self._sampling.trials(state, in_float, with_wide=with_wide):
             for check in checks:

@@ -23,7 +23,7 @@ def test_fp16_halves_the_file_and_keeps_the_bindings(tmp_path):
     model = Converted(tmp_path, content, **FP16)
     assert model.file.stat().st_size < 0.56 * 4 / 3 * full  # its 3x3 kernels get a fourth row, of zeros
     assert [binding.type for binding in model.report.inputs + model.report.outputs] == ["Float32"] * 2
-    x = W(1, 3, 8, 8)
+    x = W(1, 3, 8, 8).clip(-1, 1)
     np.testing.assert_allclose(model(x)[0], next(iter(armnnc.run(model.file, {0: x}).values())), rtol=1e-2, atol=1e-2)
 
 

@@ -1,6 +1,7 @@
 """armnnc.Session on the real Arm NN: its bindings, its errors, its settings, and the state that it carries."""
 
 import gc
+import multiprocessing
 import os
 import shlex
 import subprocess
@@ -16,9 +17,10 @@ from armnnc import network as nn
 from tests.cases.onnx.selection import rows_where
 from tests.support.command import SAMPLES, TFLITE, command
 from tests.support.converting import Converted
-from tests.support.fake_runners import answering, script
+from tests.support.fake_runners import script
 from tests.support.oracle import runner
 from tests.support.ssh import board
+from tests.support.stored import with_record
 from tests.support.streaming import HIDDEN, int8_lstm, running_total, streamed_by_litert
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker, Spec
@@ -123,8 +125,7 @@ def test_a_quantised_stream_follows_litert(backend, tmp_path):
 def test_a_file_without_a_record_of_its_state_starts_as_tflite_does(tmp_path):
     """As armnnc 0.2 wrote them."""
     model = Converted(tmp_path, int8_lstm(), verify=False)
-    del model.network.conversion["initial_state"]
-    armnnc.save(model.network, tmp_path / "older.armnn")
+    with_record(model.network, {}, tmp_path / "older.armnn")
     with Session(tmp_path / "older.armnn", runner=runner()) as older, Session(model.file, runner=runner()) as newer:
         assert not any(array.any() for array in older.get_state().tensors.values())
         assert np.array_equal(older.run({0: FRAMES})["result"], newer.run({0: FRAMES})["result"])
@@ -188,16 +189,6 @@ def test_the_runner_ends_with_its_session_and_a_lost_one_is_not_replaced_silentl
         for told in ("was killed", "any state is lost"):
             with pytest.raises(RunnerError, match=told):
                 session.run({0: np.ones(3)})
-
-
-def test_a_runner_that_cannot_carry_state_must_be_built_again(total, tmp_path):
-    """It answers as that of armnnc 0.2 does."""
-    for answers, keywords in (
-        ([(b"ok", b"1 1 "), (b"rejected", b"unknown request carry")], {}),
-        ([(b"rejected", b"no file is loaded")], {"threads": 2}),
-    ):
-        with pytest.raises(RunnerError, match="build it again"):
-            Session(total, runner=answering(tmp_path, *answers), **keywords)
 
 
 def test_the_number_of_threads_reaches_cpu_acc(digits, tmp_path):
@@ -264,3 +255,32 @@ def test_data_that_has_the_state_is_taken_as_it_is(total, tmp_path):
     command("run", total, "--data", tmp_path / "in.npz", "-o", tmp_path / "out.npz", "--runner", runner())
     for outputs in (np.load(tmp_path / "out.npz"), armnnc.run(total, inputs)):
         assert [array.tolist() for array in outputs.values()] == [[10, 10, 10]] * 2
+
+
+def test_a_forked_process_cannot_use_or_end_the_session(tmp_path):
+    def work():
+        with pytest.raises(UsageError, match="open one in each process"):
+            session.run({0: np.ones(3)})
+        session.close()
+
+    with Session(Converted(tmp_path, running_total(), verify=False).file, runner=runner()) as session:
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+        (total,) = session.run({0: np.ones(3)}).values()
+    assert (worker.exitcode, total.tolist()) == (0, [2, 3, 4])
+
+
+def test_ctrl_c_leaves_an_idle_sessions_runner_alone(tmp_path):
+    program = """import armnnc, os, signal, sys, time
+with armnnc.Session(sys.argv[1], runner=sys.argv[2]) as session:
+    try:
+        os.killpg(0, signal.SIGINT)
+        time.sleep(60)
+    except KeyboardInterrupt:
+        print(*session.run({0: [1, 1, 1]}).values())"""
+    file = Converted(tmp_path, running_total(), verify=False).file
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program, file, runner()], start_new_session=True, text=True
+    )
+    assert printed == "[2. 3. 4.]\n"

@@ -8,6 +8,7 @@ from armnnc import CacheFullError, Session, UsageError
 from tests.support.command import command
 from tests.support.converting import Converted
 from tests.support.oracle import runner
+from tests.support.stored import with_record
 from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source
 from tools.onnx_maker import OnnxMaker
 
@@ -68,8 +69,7 @@ def test_a_mask_and_positions_that_are_given_replace_the_supplied_ones(tmp_path)
 def test_a_file_without_a_record_of_its_mask_goes_by_names_and_shapes(tmp_path):
     """As armnnc 0.2 wrote them. The mask is as long as the keys are wide, which must not mislead."""
     network = armnnc.load(converted(tmp_path, 7))
-    network.conversion = {"kv_cache": network.conversion["kv_cache"]}
-    armnnc.save(network, tmp_path / "older.armnn")
+    with_record(network, {"kv_cache": network.conversion["kv_cache"]}, tmp_path / "older.armnn")
     with Session(tmp_path / "older.armnn", runner=runner()) as session:
         assert_logits(session.run({"input_ids": TOKENS[:8]}), logits_of_the_source(TOKENS[:8]))
 

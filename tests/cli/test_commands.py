@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 import armnnc
+from armnnc.network.record import ByBinding
 from tests.support.command import (
     BIN,
     ONNX,
@@ -48,8 +49,8 @@ def test_the_summary_ends_with_the_bindings_and_the_verdict(tmp_path):
         "convert", TFLITE_INT8, "-o", tmp_path / "m.armnn"
     ).errors.splitlines()
     assert backends == ["CpuAcc: takes every layer", "GpuAcc: takes every layer"]
-    assert titles.split() == ["position", "name", "id", "type", "shape", "quantisation"]
-    assert " ".join(given.split()) == "input 0 image 0 QAsymmS8 [1, 8, 8, 1] scale 0.00392157, offset -128"
+    assert titles.split() == ["position", "name", "id", "type", "shape", "quantisation", "contract"]
+    assert " ".join(given.split()) == "input 0 image 0 QAsymmS8 [1, 8, 8, 1] scale 0.00392157, offset -128 data"
     assert result.split()[:4] == ["output", "0", "digit", "2048"]
     assert verdict.startswith("verified")
 
@@ -262,7 +263,7 @@ def test_blockers_with_one_reason_share_a_line(tmp_path):
 def test_signature_names_are_shown_and_taken(tmp_path):
     armnnc.convert(saved(tmp_path, relu_model("serving_default_a:0")), file := tmp_path / "m.armnn", verify=False)
     network = armnnc.load(file)
-    network.conversion["signature_names"] = {"inputs": {"serving_default_a:0": "a"}, "outputs": {}}
+    network.record = network.record.but(signature_names=ByBinding({"serving_default_a:0": "a"}))
     armnnc.save(network, file)
     titles, given, *_ = command("inspect", file).stdout.decode().splitlines()
     assert (titles.split()[1:3], given.split()[2:4]) == (["name", "signature"], ["serving_default_a:0", "a"])

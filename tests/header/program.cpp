@@ -1,4 +1,5 @@
 // Uses several generated classes at once. Each scene prints lines of a word and its numbers or text.
+#include "counter.hpp"
 #include "decoder.hpp"
 #include "front.hpp"
 #include "lstm.hpp"
@@ -100,6 +101,22 @@ void Names() {
     Print("greater", model.outputs.is_greater);
 }
 
+void Contract() {
+    Counter model("counter.armnn", options);
+    const auto count = [&](int id) {
+        model.inputs.id[0] = id;
+        model.Run();
+        Print("total", model.outputs.total);
+    };
+    count(4);
+    Attempt("table", [&] { count(9); });
+    Attempt("room", [&] { count(7); });
+    model.truncate = true;
+    count(7);
+    model.truncate = model.check = false;
+    count(7);
+}
+
 void Mistakes() {
     Attempt("missing", [] { Total("absent.armnn", options); });
     Attempt("other", [] { Lstm("rescaled.armnn", options); });
@@ -112,6 +129,7 @@ void Mistakes() {
 int main(int, char** argv) {
     std::cout.precision(9);
     const std::map<std::string, void (*)()> scenes{{"state", State},        {"stream", Stream}, {"decode", Decode},
-                                                   {"front", FromTheFront}, {"names", Names},   {"mistakes", Mistakes}};
+                                                   {"front", FromTheFront}, {"names", Names},   {"mistakes", Mistakes},
+                                                   {"contract", Contract}};
     scenes.at(argv[1])();
 }

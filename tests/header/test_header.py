@@ -23,6 +23,7 @@ from tests.support.streaming import (
     running_total,
     streamed_by_litert,
 )
+from tools.onnx_maker import OnnxMaker
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-Werror"]
 HOSTILE = '"); exit(1); /* ??/\n\\'
@@ -45,6 +46,13 @@ def odd_network():
     return network
 
 
+def counter():
+    """It adds up as many rows of a table as it is told to."""
+    m = OnnxMaker()
+    count = m.op("Squeeze", m.op("Gather", np.arange(9), m.input("id", (1,), "int64")))
+    return m.pack(m.op("ReduceSum", m.op("Cast", m.op("Range", 0, count, 1), to=1), out="total"))
+
+
 class Program:
     def __init__(self, folder, release):
         self.folder = folder
@@ -57,6 +65,7 @@ class Program:
             ("decoder", decoder(), caches),
             ("reader", decoder(tokens=4, mask="bias"), caches),
             ("front", grouped_attention(room=3), {"kv_cache": True}),
+            ("counter", counter(), {"max_rows": 5}),
         ):
             armnnc.convert(saved(folder, content), folder / f"{name}.armnn", verify=False, **options)
         armnnc.save(odd_network(), folder / "odd.armnn")
@@ -109,6 +118,13 @@ def converts_numbers(program):
     assert (lines["bytes"], lines["greater"]) == (["-5 0.5 0.5 122.5"], ["0 1"])
 
 
+def keeps_to_the_contract(program):
+    lines = program("contract")
+    assert lines["total"] == ["6", "10", "10"]
+    assert lines["table"][0].startswith("9 in input 'id' is outside -9 to 8")
+    assert lines["room"][0].startswith("a length has reached 7, and the file has room for 5")
+
+
 def explains_mistakes(program):
     network = armnnc.load(program.folder / "lstm.armnn")
     frame = network.inputs[0].value
@@ -124,6 +140,7 @@ def test_the_classes_compile_without_warnings_and_run_on_2308(tmp_path):
     carries_state(program)
     decodes(program)
     converts_numbers(program)
+    keeps_to_the_contract(program)
     explains_mistakes(program)
 
 
@@ -142,3 +159,12 @@ def test_the_command_names_the_header_and_the_class_and_replaces_no_model(tmp_pa
     assert "cannot be the name" in command("header", file, "--class", "a;b", status=2).errors
     assert "itself" in command("header", file, "-o", file, status=4).errors
     assert "convert it first" in command("header", TFLITE, "-o", tmp_path / "m.hpp", status=4).errors
+
+
+def test_only_a_header_that_armnnc_wrote_is_replaced(tmp_path):
+    armnnc.convert(TFLITE, file := tmp_path / "model.armnn", verify=False)
+    for _ in range(2):
+        command("header", file)
+    (tmp_path / "model.hpp").write_text(mine := "#pragma once\n")
+    assert "did not write it" in command("header", file, status=4).errors
+    assert (tmp_path / "model.hpp").read_text() == mine

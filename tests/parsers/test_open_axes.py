@@ -53,5 +53,6 @@ def test_an_axis_whose_items_stay_apart_becomes_1(name, tmp_path):
     assert converted(tmp_path, APART[name], "unk__7").network.inputs[0].info.shape == (1, 6)
 
 
-def test_an_axis_that_is_called_a_batch_is_one(tmp_path):
-    assert converted(tmp_path, MIXING["mean"], "batch_size").network.inputs[0].info.shape == (1, 6)
+def test_an_axis_that_is_called_a_batch_need_not_be_one(tmp_path):
+    with pytest.raises(armnnc.UnsupportedModelError, match="is no batch"):
+        converted(tmp_path, MIXING["mean"], "batch_size")

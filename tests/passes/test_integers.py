@@ -172,6 +172,6 @@ def test_verification_tries_large_integers(tmp_path):
     source = saved(tmp_path, m.pack(m.op("Mod", m.input("t", (16,), "int64"), 7)))
     command("convert", source, "-o", tmp_path / "m.armnn", "--range", "t=0,1000")
     network = armnnc.load(tmp_path / "m.armnn")
-    network.conversion.clear()
+    network.contract = network.contract.with_input("t", limits=())
     armnnc.save(network, tmp_path / "m.armnn")
     assert re.search("failed: .*Mod", command("verify", source, tmp_path / "m.armnn", status=1).errors)

@@ -89,7 +89,8 @@ def test_without_a_convolution_to_fold_into(tmp_path):
 def test_verify_needs_no_flags_and_notices_a_wrong_order(tmp_path, photos):
     file = Converted(tmp_path, two_layers(1), pixels="bgr", verification=armnnc.VerifyOptions(mean=MEAN, std=STD))
     assert armnnc.verify(file.source, file.file, verification=armnnc.VerifyOptions(data=photos, std=[255])).verified
-    file.network.conversion["pixels"]["x"]["order"] = "rgb"
+    contract = file.network.contract
+    file.network.contract = contract.with_input("x", role=contract.frames["x"].but(order="rgb"))
     armnnc.save(file.network, tmp_path / "wrong.armnn")
     with pytest.raises(armnnc.VerificationError, match="first divergence"):
         armnnc.verify(file.source, tmp_path / "wrong.armnn")

@@ -88,7 +88,7 @@ def test_a_build_that_cannot_load_files_is_named_as_such(tmp_path):
 def test_an_arm64_machine_needs_no_emulator(tmp_path, monkeypatch):
     """It has only its own compiler, which here makes a program that greets."""
     root, tools = Path(runner("CpuAcc")).with_name("root"), tmp_path / "bin"
-    greeter = "#!/bin/sh\\necho armnn-run protocol 1 33.0.0 ${ARMNN_RUN_DEVICE:-native} nanoseconds CpuAcc\\n"
+    greeter = "#!/bin/sh\\necho armnn-run protocol 2 33.0.0 ${ARMNN_RUN_DEVICE:-native} nanoseconds CpuAcc\\n"
     tools.mkdir()
     for name in ("apt-get", "dpkg", "g++"):
         compiler = f"for output; do :; done; printf '{greeter}' > $output; {shutil.which('chmod')} +x $output"

@@ -125,10 +125,8 @@ def test_ssh_with_a_terminal_or_without_the_program_is_explained(ssh, tmp_path):
             process.load(content)
 
 
-def test_a_runner_that_only_takes_a_folder_must_be_built_again(tmp_path):
-    """That is all that the armnn-run of armnnc 0.1 does."""
-    usage = "echo 'usage: see the top of armnn_run.cpp' >&2; exit 1"
-    older = script(tmp_path, f'[ "$1" = run ] || {{ {usage}; }}\nexec {shlex.quote(runner())} "$@"')
+def test_a_runner_of_an_earlier_release_must_be_built_again(tmp_path):
+    older = script(tmp_path, greeting().replace("protocol 2", "protocol 1"))
     assert "build it again" in converted(tmp_path, "--runner", older, "--keep", model=ONNX, status=1)["reason"]
     assert "build it again" in command("profile", tmp_path / "m.armnn", "--runner", older, status=1).errors
 

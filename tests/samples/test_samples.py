@@ -15,10 +15,10 @@ from armnnc import network as nn
 from armnnc.options.verification import SampleOptions
 from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.feeding import Feed
 from armnnc.samples.files import FileSamples
 from armnnc.samples.folders import data_files
-from armnnc.samples.peaks import measure_peaks
+from armnnc.streams.feed import Feed
+from armnnc.streams.peaks import measure_peaks
 from tests.support.command import TFLITE, command, relu_model, saved
 
 

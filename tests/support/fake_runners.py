@@ -9,7 +9,7 @@ def script(folder, text):
 
 
 def greeting(library="33.0.0", counts="nanoseconds"):
-    return f"echo 'armnn-run protocol 1 {library} native {counts} CpuRef'"
+    return f"echo 'armnn-run protocol 2 {library} native {counts} CpuRef'"
 
 
 def answering(folder, *answers, **greeted):

@@ -10,7 +10,7 @@ import os, resource, signal, sys, time
 if "armnnc.verification.source.worker" not in sys.orig_argv:
     from armnnc.api import checking, conversion
 
-    def build(graph, *arguments, real=conversion.build):
+    def build(graph, *arguments, real=conversion.build, **keywords):
         if graph.inputs == ["bug"]:
             raise ZeroDivisionError("planted")
         if graph.inputs == ["hang"]:
@@ -21,7 +21,7 @@ if "armnnc.verification.source.worker" not in sys.orig_argv:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.kill(os.getpid(), getattr(signal, graph.inputs[0]))
             time.sleep(600)
-        return real(graph, *arguments)
+        return real(graph, *arguments, **keywords)
 
     checking.build = conversion.build = build
 """

@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 import armnnc
 from armnnc import network as nn
+from armnnc.network.record import Record
 from armnnc.verification.execution import executors
 from tests.cases.tflite.control import ANCHORS, detection_options
 from tests.cases.tflite.recurrent import lstm_inputs
@@ -198,7 +199,7 @@ def test_the_interface(message, tmp_path):
 
 def test_cuts_are_recorded_or_evident_or_stated(tmp_path):
     def forget(network):
-        network.conversion = {}
+        network.record = Record()
 
     assert Verified(tmp_path, two_by_two(), cut_outputs=["inner"]).after(forget).verified
     assert Verified(tmp_path, two_by_two(), cut_inputs=["inner"]).after(forget).verified
@@ -214,7 +215,7 @@ def test_relu_does_not_pass_for_relu6(tmp_path):
     pair = Verified(tmp_path, one_node("RELU6", F(1, 50), out=F(1, 50)))
     assert pair.report.coverage.unreached_clamps == []
     plant = change("Activation", function=nn.ActivationFunction.ReLu)
-    assert "on the wide sample" in pair.failure(plant)
+    assert "at the edge of its inputs" in pair.failure(plant)
     (clamp,) = pair.after(plant, ranges={0: (-1, 1)}).coverage.unreached_clamps
     assert clamp.endswith("(RELU6) at 6")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armnnc
-from armnnc.network.conversion import StoredArray, amend_record
+from armnnc.network.contract import State, StoredArray
 from tests.cases.tflite.recurrent import lstm_inputs
 from tests.cases.tflite.rows import S8, S16, TANH, W8, F, bias, state
 from tests.cases.weights import W
@@ -103,7 +103,10 @@ def test_one_sample_of_data_makes_a_stream_too(tmp_path):
 
 def test_the_recorded_initial_state_must_be_the_source_s(tmp_path):
     def misrecord(network):
-        amend_record(network, initial_state={network.inputs[-1].name: StoredArray.of(np.ones((1, 3), "f4"))})
+        ((name, state),) = network.contract.roles(State).items()
+        network.contract = network.contract.with_input(
+            name, role=state.but(initial=StoredArray.of(np.ones((1, 3), "f4")))
+        )
 
     assert "another initial value" in Verified(tmp_path, delay_line(3)).failure(misrecord)
 

@@ -108,7 +108,7 @@ def test_integers_are_exact_on_the_wide_sample(tmp_path):
 
     m = OnnxMaker()
     model = Verified(tmp_path, m.pack(m.op("Identity", m.input("x", (64,), "int32"))))
-    assert "on the wide sample (allowed: exact)" in model.failure(through_floats)
+    assert "at the edge of its inputs (allowed: exact)" in model.failure(through_floats)
 
 
 def test_long_vectors_are_verified_on_the_real_cpu_acc(tmp_path):
@@ -124,7 +124,7 @@ def test_a_long_padded_vector_has_its_rows_on_the_second_axis(tmp_path):
     x = m.input("x", (9,))
     model = Verified(tmp_path, m.pack(m.op("Compress", x, m.op("Greater", x, 0.0), out="y")), max_rows=32768)
     assert model.report.outputs[0].shape == [1, 32768]
-    assert armnnc.load(model.file).conversion["padded_outputs"] == {"y": [1, "y:count"]}
+    assert armnnc.load(model.file).contract.padded == {"y": (1, "y:count")}
 
 
 def test_no_other_vector_may_gain_an_axis(tmp_path):

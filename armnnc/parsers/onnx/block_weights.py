@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnnc.builder import Builder, block_scales, gathering, products
+from armnnc.builder import Builder, block_scales, demands, gathering, products
 from armnnc.builder.emitter import F32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, TensorInfo, Value
@@ -99,7 +99,9 @@ def gather_block_quantized(
     if zero_points and is_packed:
         zero_points = b.slice(_unpacked(b, zero_points, bits), -1, 0, scales.shape[-1])
     require_shape(zero_points, "zero_points", *scales.shape)
-    rows = gathering.wrapped(b, indices, table.shape[gather_axis])
+    rows = gathering.wrapped(
+        b, demands.within_table(b, indices, table.shape[gather_axis], from_the_end=True), table.shape[gather_axis]
+    )
     zeros = zero_points or b.full((1,) * table.rank, 2 ** (bits - 1) if is_packed else 0)
     blocks = block_scales.Blocks(table, scales, zeros, with_size((1,) * table.rank, quantize_axis, block_size))
     return block_scales.gather(b, blocks, rows, gather_axis)

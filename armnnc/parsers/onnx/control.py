@@ -16,10 +16,11 @@ from armnnc.parsers.operands import size_along
 from armnnc.parsers.registry import Ints, known
 from armnnc.parsers.traits import OpTrait
 
+_CONTROLS = OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS
 _KNOWN_TRIPS = f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}"
 
 
-@onnx_op("If", traits=OpTrait.VERBATIM, limits="a condition on data needs branches of equal shapes")
+@onnx_op("If", traits=_CONTROLS, limits="a condition on data needs branches of equal shapes")
 def if_(
     b: Builder, condition: Value, *, node: Context, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto
 ) -> Results:
@@ -47,7 +48,7 @@ def _certain_trips(node: Context, trips: int) -> Iterator[int]:
             check_node_count(conversion.nodes_visited + (conversion.nodes_visited - before) * (trips - 2))
 
 
-@onnx_op("Loop", traits=OpTrait.VERBATIM, limits=_KNOWN_TRIPS)
+@onnx_op("Loop", traits=_CONTROLS, limits=_KNOWN_TRIPS)
 def loop(
     b: Builder, trips: int | None, condition: Value | None, *initial: Value, node: Context, body: onnx.GraphProto
 ) -> list[Value]:
@@ -70,7 +71,7 @@ def loop(
     return [*carried, *(b.stack(parts, 0) for parts in zip(*gathered))]
 
 
-@onnx_op("Scan", since=9, traits=OpTrait.VERBATIM, limits=_KNOWN_TRIPS)
+@onnx_op("Scan", since=9, traits=_CONTROLS, limits=_KNOWN_TRIPS)
 def scan(
     b: Builder,
     *inputs: Value,

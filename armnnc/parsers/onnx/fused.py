@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from armnnc import network as nn
-from armnnc.builder import Builder, functions, gathering, products, reductions
+from armnnc.builder import Builder, demands, functions, gathering, products, reductions
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Trait, Value
@@ -179,8 +179,9 @@ def embed_layer_normalization(
     lookups = [(word_table, ids), (position_table, position_ids or b.constant(range(ids.shape[1]), I32))]
     if segment_table and segment_ids:
         lookups.append((segment_table, segment_ids))
-    for table, _ in lookups:
+    for table, indices in lookups:
         require_shape(table, "an embedding", None, gamma.size)
+        demands.within_table(b, indices, table.shape[0])
     total = b.total([gathering.gather(b, table, indices, 0) for table, indices in lookups])
     lengths = b.full(ids.shape[:1], 0)
     if mask:

@@ -1,6 +1,7 @@
 """Lowers the nodes of an ONNX graph, subgraph or function body: by a lowering, by inlining, or by folding."""
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import onnx
 from onnx import AttributeProto
@@ -9,6 +10,7 @@ from armnnc.builder import Builder
 from armnnc.builder.emitter import F16, F32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import TensorInfo, Value
+from armnnc.parsers.onnx import inlining
 from armnnc.parsers.onnx.checker import objection
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.declared import DeclaredGraph
@@ -38,6 +40,12 @@ def _why_not(node: Node) -> str:
 class OnnxGraph(DeclaredGraph, Lowerable):
     def given(self, scope: Scope, key: str) -> Value:
         return self.model.constant(scope.b, self._initializers[key])
+
+    def with_branches(self, conditions: Mapping[str, bool]) -> Self:
+        if not conditions:
+            return self
+        model = inlining.with_branches(self.model, conditions)
+        return type(self)(model, model.proto.graph, self._opsets)
 
     def placeholder(self, b: Builder, key: str) -> Value | None:
         port = self.port(key) if key in self._declared else None

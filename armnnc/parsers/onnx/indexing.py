@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, scattering, sorting
+from armnnc.builder import Builder, demands, gathering, scattering, sorting
 from armnnc.builder.emitter import I32, I64
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import around_axis, normalize_axis
+from armnnc.network.tensor import Array
 from armnnc.parsers.onnx import noise, padded, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.traits import OpTrait, at_least
@@ -26,27 +27,29 @@ def _reduction(name: str) -> ReduceOperation | None:
     return _REDUCTIONS[name]
 
 
+def _inside(b: Builder, indices: Value, size: int | Array) -> Value:
+    return gathering.wrapped(b, demands.within_table(b, indices, size, from_the_end=True), size)
+
+
 @onnx_op("Gather", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return gathering.gather(
-        b, x, indices if indices.is_constant else gathering.wrapped(b, indices, x.shape[axis]), axis
-    )
+    return gathering.gather(b, x, indices if indices.is_constant else _inside(b, indices, x.shape[axis]), axis)
 
 
 @onnx_op("GatherElements", traits=OpTrait.STORED)
 def gather_elements(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return gathering.gather_elements(b, x, gathering.wrapped(b, indices, x.shape[axis]), axis)
+    return gathering.gather_elements(b, x, _inside(b, indices, x.shape[axis]), axis)
 
 
 @onnx_op("GatherND", traits=OpTrait.STORED, ranks=(at_least(1), at_least(1)))
 def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     sizes = np.array(x.shape[batch_dims : batch_dims + indices.shape[-1]])
-    return gathering.gather_nd(b, x, gathering.wrapped(b, indices, sizes), batch_dims)
+    return gathering.gather_nd(b, x, _inside(b, indices, sizes), batch_dims)
 
 
 @onnx_op("ScatterND", limits="no mean", ranks=(at_least(1), at_least(1)))
 def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    wrapped = gathering.wrapped(b, indices, np.array(x.shape[: indices.shape[-1]]))
+    wrapped = _inside(b, indices, np.array(x.shape[: indices.shape[-1]]))
     return scattering.scatter_nd(b, x, wrapped, updates, _reduction(reduction))
 
 
@@ -54,9 +57,7 @@ def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reductio
 def scatter_elements(
     b: Builder, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:
-    return scattering.scatter_elements(
-        b, x, gathering.wrapped(b, indices, x.shape[axis]), updates, axis, _reduction(reduction)
-    )
+    return scattering.scatter_elements(b, x, _inside(b, indices, x.shape[axis]), updates, axis, _reduction(reduction))
 
 
 @onnx_op("TensorScatter", ranks=(at_least(2),))

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, reductions
+from armnnc.builder import Builder, demands, gathering, reductions
 from armnnc.builder.emitter import I32
 from armnnc.network import Value
 from armnnc.network.shapes import require
@@ -30,6 +30,7 @@ def rotated(
         table = b.reshape(b.stack([first, second], pair_axis), (*positions.shape, width))
         return b.expand_dims(table, 1 if time_axis == 2 else 2)
 
+    demands.within_table(b, positions, cos.shape[0])
     cos, sin = (gathering.gather(b, table, b.reshape(b.cast(positions, I32), [-1]), 0) for table in (cos, sin))
     part = b.slice(x, 3, 0, width)
     partners = b.reshape(b.reverse(b.reshape(part, pairs), [pair_axis]), part.shape)

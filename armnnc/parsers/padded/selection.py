@@ -9,7 +9,6 @@ from math import inf
 from armnnc.builder import Builder, suppression
 from armnnc.builder.emitter import F32
 from armnnc.network import Value
-from armnnc.network.conversion import amend_record
 from armnnc.network.shapes import require
 from armnnc.parsers.padded.lengths import Count, Length, Size
 from armnnc.parsers.source import Node
@@ -27,6 +26,10 @@ class Selection:
     def __init__(self, b: Builder, candidates: int | None = None, needed: dict[Place, float] | None = None) -> None:
         self._b, self._candidates, self._needed = b, candidates, needed
         self._tried: dict[Place, list[Count]] = {}
+
+    @property
+    def has_trials(self) -> bool:
+        return bool(self._tried)
 
     def _place(self, node: Node) -> Place:
         return self._b.origin.location, node.location
@@ -59,7 +62,7 @@ class Selection:
         require(low.data_type is scores.data_type is F32, "the boxes and the scores must be floats")
         kept = min(boxes, self._candidates or boxes)
         if kept < boxes:
-            amend_record(b.draft.network, max_candidates=kept)
+            b.draft.network.record = b.draft.network.record.but(max_candidates=kept)
             b.draft.note(
                 "approximation",
                 f"{b.origin.location} looks at the best {kept:,} of up to {boxes:,} boxes: if more pass the score "

@@ -14,7 +14,9 @@ from armnnc.parsers.traits import OpTrait
 
 
 @tflite_op(
-    "IF", traits=OpTrait.VERBATIM, limits="a condition on data needs branches of equal shapes and no side effects"
+    "IF",
+    traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS,
+    limits="a condition on data needs branches of equal shapes and no side effects",
 )
 def if_(
     b: Builder, condition: Value, *arguments: Value, node: Context, then_subgraph_index: int, else_subgraph_index: int
@@ -26,7 +28,9 @@ def if_(
 
 
 @tflite_op(
-    "WHILE", traits=OpTrait.VERBATIM, limits=f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}"
+    "WHILE",
+    traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS,
+    limits=f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}",
 )
 def while_(
     b: Builder, *initial: Value, node: Context, cond_subgraph_index: int, body_subgraph_index: int

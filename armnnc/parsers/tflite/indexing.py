@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armnnc.builder import Builder, gathering, scattering, sorting
+from armnnc.builder import Builder, demands, gathering, scattering, sorting
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
@@ -24,17 +24,18 @@ _SEGMENTS = {
 
 @tflite_op("GATHER", traits=OpTrait.STORED | OpTrait.REARRANGES)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
+    demands.within_table(b, indices, x.shape[axis])
     return gathering.gather(b, x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
 
 
 @tflite_op("GATHER_ND", traits=OpTrait.STORED, ranks=(at_least(1), at_least(1)))
 def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
-    return gathering.gather_nd(b, x, indices)
+    return gathering.gather_nd(b, x, demands.within_table(b, indices, np.array(x.shape[: indices.shape[-1]])))
 
 
 @tflite_op("EMBEDDING_LOOKUP", traits=OpTrait.ONE_SCALE)
 def embedding_lookup(b: Builder, ids: Value, table: Value) -> Value:
-    return gathering.gather(b, table, ids, 0)
+    return gathering.gather(b, table, demands.within_table(b, ids, table.shape[0]), 0)
 
 
 @tflite_op("SCATTER_ND", traits=OpTrait.ON_INTEGERS | OpTrait.BOOLEANS, ranks=(at_least(1), ANY, 1))

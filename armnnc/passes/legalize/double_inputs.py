@@ -14,11 +14,13 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.network import BinaryOperation, Layer, Trait, UnaryOperation, Value
-from armnnc.network.conversion import ConversionRecord
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT
+from armnnc.network.tensor import Array
 
 # Where a number of this size cancels, its rounding is over a ten-thousandth of what is left.
 _LARGE = EXACT_IN_FLOAT * 1e-4
+# No more than the rounding of the weights, so that trained ones do not add up to so little by chance.
+_CANCELLED = 2.0**-23
 _KEEP_DIGITS = (
     UnaryOperation.Neg,
     UnaryOperation.Abs,
@@ -67,6 +69,12 @@ def _after(layer: Layer, raw: _Raw) -> _Raw | None:
     return None
 
 
+def _takes_differences(weights: Array) -> bool:
+    """Whether some unit's weights add up to nothing, so that what its operands have in common cancels."""
+    rows = weights.reshape(len(weights), -1).astype(float)
+    return bool((np.abs(rows.sum(1)) < _CANCELLED * np.abs(rows).sum(1)).any())
+
+
 def _needs_last_digits(layer: Layer, raws: dict[Value, _Raw]) -> bool:
     descriptor = layer.descriptor
     operation = layer.descriptor.choice
@@ -77,6 +85,8 @@ def _needs_last_digits(layer: Layer, raws: dict[Value, _Raw]) -> bool:
         return all(
             value in raws or (is_test and value.is_constant and _peak(value) > EXACT_IN_FLOAT) for value in layer.inputs
         )
+    if isinstance(descriptor, nn.FullyConnectedDescriptor | nn.Convolution2dDescriptor) and layer.inputs[1].is_constant:
+        return _takes_differences(layer.inputs[1].data)
     return isinstance(descriptor, nn.FloorDescriptor) or operation is UnaryOperation.Sin
 
 
@@ -105,10 +115,8 @@ def _is_resolved(low: float, high: float) -> bool:
 
 
 def refuse_rounded_inputs(draft: Draft) -> None:
-    record = ConversionRecord.of(draft.network)
-    unknown = [
-        name for name in record.double_inputs if name not in record.ranges or not _is_resolved(*record.ranges[name])
-    ]
+    stated = {name: draft.network.contract.input(name).stated_range for name in draft.network.record.double_inputs}
+    unknown = [name for name, limits in stated.items() if not (limits and _is_resolved(*limits))]
     inputs = {value: _Raw(name) for name, _, value in draft.network.inputs if name in unknown}
     places = dict(reversed(list(_doubtful(draft, inputs)))) if inputs else {}
     if places:

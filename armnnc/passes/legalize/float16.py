@@ -26,7 +26,7 @@ def _without_blurred_marks(draft: Draft) -> Draft:
 class Narrow(Rewriter):
     def __init__(self, old: Draft, peaks: Peaks | None, keep_float32: Collection[Origin]) -> None:
         super().__init__(_without_blurred_marks(old))
-        self._chosen = narrowable_layers(old, peaks, keep_float32)
+        self._chosen = narrowable_layers(old.network, peaks, keep_float32, self.b.draft.note)
         self._casts: dict[Value, Value] = {}
 
     def _as(self, value: Value, data_type: nn.DataType) -> Value:

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.draft import Draft
+from armnnc.builder.draft import NoteKind
 from armnnc.builder.emitter import F32
 from armnnc.network import Layer, Network, Trait
 from armnnc.network.decisions import leading_to_decisions, leading_to_phases
@@ -100,20 +100,19 @@ def _without_needless_casts(chosen: set[Layer], network: Network) -> set[Layer]:
     return kept
 
 
-def narrowable_layers(draft: Draft, measure: Peaks | None, keep_float32: Collection[Origin]) -> set[Layer]:
+def narrowable_layers(
+    network: Network, measure: Peaks | None, keep_float32: Collection[Origin], note: Callable[[NoteKind, str], None]
+) -> set[Layer]:
     """With `measure`, all that gain by it; without, those that the source computes in float16.
 
     The layers of one source node go together, so that no recipe loses digits on its way.
     """
-    network = draft.network
     by_origin: dict[Origin, list[Layer]] = defaultdict(list)
     for layer in network.layers:
         touches_floats = any(value.data_type.is_float for value in layer.inputs + layer.outputs)
         if touches_floats and (measure or layer.in_float16) and not changes_width(layer):
             by_origin[layer.origin].append(layer)
-    draft.note(
-        "approximation", f"Arm NN writes {FLOAT16_MAX:.0f} to a Float16 tensor where the result is larger or infinite"
-    )
+    note("approximation", f"Arm NN writes {FLOAT16_MAX:.0f} to a Float16 tensor where the result is larger or infinite")
     extents = measure(network) if measure else {}
     wide = _needing_float32(network, extents)
     chosen: set[Layer] = set()
@@ -126,7 +125,7 @@ def narrowable_layers(draft: Draft, measure: Peaks | None, keep_float32: Collect
         chosen.update(layer for layer in safe if is_whole or Trait.WEIGHTED in layer.traits)
         is_quantized = any(value.quantization for layer in layers for value in layer.inputs + layer.outputs)
         if measure and not (is_whole or is_quantized):
-            draft.note("float_fallback", f"{origin.location} stays in float32, for its range or precision")
+            note("float_fallback", f"{origin.location} stays in float32, for its range or precision")
     if not (measure and any(map(_gains, chosen))):
         return chosen
     as_the_source_has_it = {layer for layer in chosen if layer.in_float16}

@@ -11,7 +11,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_COMPARED_PAIRS
 from armnnc.network import BinaryOperation, ComparisonOperation, Layer, ReduceOperation, Trait, UnaryOperation, Value
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT, IntegerRanges, input_ranges
-from armnnc.network.intervals import as_remainder
+from armnnc.network.intervals import Interval, as_remainder
 from armnnc.passes.legalize.overflow import rounded_results
 from armnnc.passes.rewriter import Replacement, Rewriter
 
@@ -192,20 +192,12 @@ def _forms(draft: Draft, ranges: IntegerRanges) -> dict[Layer, Replacement]:
     return found
 
 
-def exact_forms(draft: Draft) -> dict[Layer, Replacement]:
-    """Also notes the ranges of inputs that the file relies on."""
+def exact_forms(draft: Draft, given: Mapping[Value, Interval] | None = None) -> dict[Layer, Replacement]:
+    """For the contract's ranges of the inputs, or for those `given`."""
     network = draft.network
     if not any(layer.inputs[0].data_type.is_wide_integer for layer in network.layers):
         return {}
-    given = input_ranges(network)
-    forms = _forms(draft, IntegerRanges(network, given))
-    for name, _, value in network.inputs:
-        if value in given and value.data_type.is_wide_integer:
-            others = {other: limits for other, limits in given.items() if other is not value}
-            if _forms(draft, IntegerRanges(network, others)).keys() - forms.keys():
-                low, high = given[value]
-                draft.note("note", f"input {name!r} must stay within {low:,.0f} to {high:,.0f}; --range sets others")
-    return forms
+    return _forms(draft, IntegerRanges(network, input_ranges(network) if given is None else given))
 
 
 class ExactIntegers(Rewriter):

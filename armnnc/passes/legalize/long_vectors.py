@@ -7,7 +7,6 @@ from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import BOOL, I64
 from armnnc.network import Binding, Layer, Value
-from armnnc.network.conversion import ConversionRecord, amend_record
 from armnnc.passes.matching import before_reshape
 from armnnc.passes.rewriter import Rewriter
 from armnnc.target.bindings import overflows_copy
@@ -27,9 +26,9 @@ class BindAsRows(Rewriter):
     def run(self) -> Draft:
         """A padded output's rows move to the second axis."""
         draft, names = super().run(), {binding.name for binding in self.work}
-        padded = ConversionRecord.of(draft.network).padded_outputs
+        padded = draft.network.contract.padded
         moved = {name: (axis + 1, count) for name, (axis, count) in padded.items() if name in names}
-        amend_record(draft.network, padded_outputs=padded | moved)
+        draft.network.contract = draft.network.contract.but(padded=padded | moved)
         return draft
 
     def input(self, binding: Binding) -> Value:

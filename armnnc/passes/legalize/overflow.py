@@ -9,8 +9,8 @@ from armnnc.builder.draft import Draft
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.network import BinaryOperation, Binding, DataType, Layer, Network, Trait, UnaryOperation, Value
 from armnnc.network.graph import ancestors
-from armnnc.network.integer_ranges import EXACT_IN_FLOAT, IntegerRanges, input_ranges
-from armnnc.network.intervals import Interval, as_remainder
+from armnnc.network.integer_ranges import EXACT_IN_FLOAT, INT32, IntegerRanges, input_ranges
+from armnnc.network.intervals import Interval, Lookup, as_remainder
 
 
 def _may_cancel(layer: Layer, ranges: IntegerRanges) -> bool:
@@ -36,7 +36,7 @@ def rounded_results(network: Network, ranges: IntegerRanges) -> set[Value]:
     return found
 
 
-def _overflowing(network: Network, ranges: IntegerRanges) -> Iterator[tuple[Layer, str]]:
+def overflowing(network: Network, ranges: IntegerRanges, range_of: Lookup) -> Iterator[Layer]:
     """An int32 of the source wraps round, and so does the file's; but no source defines a power that does."""
     harmless = rounded_results(network, ranges)
     harmless.update(layer.inputs[1] for layer in network.layers if as_remainder(layer.outputs[0]))
@@ -45,8 +45,9 @@ def _overflowing(network: Network, ranges: IntegerRanges) -> Iterator[tuple[Laye
         is_wider = output.data_type is DataType.Signed64 or layer.descriptor.choice is BinaryOperation.Power
         # A constant beyond int32 is reported, or saturated in a comparison, when it is narrowed.
         computes = Trait.COMPARES not in layer.traits and not all(value.is_constant for value in layer.inputs)
-        if is_wider and computes and output not in harmless and ranges.overflows(output):
-            yield layer, "on inputs as large as ids and timestamps, its result leaves int32, Arm NN's widest integer"
+        is_integer = output.data_type.is_wide_integer
+        if is_wider and is_integer and computes and output not in harmless and not range_of(output).is_within(INT32):
+            yield layer
 
 
 def _shows_rounding(layer: Layer) -> bool:
@@ -79,10 +80,12 @@ def _inexact_doubles(draft: Draft, ranges: IntegerRanges) -> Iterator[tuple[Laye
                 rounded.add(output)
 
 
-def _inexact_layers(draft: Draft, given: Mapping[Value, Interval]) -> dict[Layer, str]:
+def inexact_layers(draft: Draft, given: Mapping[Value, Interval]) -> dict[Layer, str]:
     has_doubles = any(draft.is_double.values())
     ranges = IntegerRanges(draft.network, given, everywhere=has_doubles)
-    return dict(_overflowing(draft.network, ranges)) | dict(_inexact_doubles(draft, ranges) if has_doubles else ())
+    reason = "on inputs as large as ids and timestamps, its result leaves int32, Arm NN's widest integer"
+    found = dict.fromkeys(overflowing(draft.network, ranges, ranges.ordinary), reason)
+    return found | dict(_inexact_doubles(draft, ranges) if has_doubles else ())
 
 
 def _advice(draft: Draft, given: Mapping[Value, Interval], causes: list[Binding]) -> str:
@@ -93,7 +96,7 @@ def _advice(draft: Draft, given: Mapping[Value, Interval], causes: list[Binding]
             binding.value: given[binding.value].clipped(limits) if binding.value in given else limits
             for binding in causes
         }
-        if not _inexact_layers(draft, {**given, **narrowed}):
+        if not inexact_layers(draft, {**given, **narrowed}):
             changed = (binding for binding in causes if narrowed[binding.value] != given.get(binding.value))
             flags = (
                 shlex.quote("{}={:.0f},{:.0f}".format(binding.name, *narrowed[binding.value])) for binding in changed
@@ -104,10 +107,8 @@ def _advice(draft: Draft, given: Mapping[Value, Interval], causes: list[Binding]
 
 def refuse_overflow(draft: Draft) -> None:
     network = draft.network
-    if not any(layer.inputs[0].data_type.is_wide_integer for layer in network.layers):
-        return
     given = input_ranges(network)
-    if found := _inexact_layers(draft, given):
+    if found := inexact_layers(draft, given):
         behind = ancestors(layer.outputs[0] for layer in found)
         causes = [
             binding for binding in network.inputs if binding.value in behind and binding.value.data_type.is_wide_integer

@@ -1,13 +1,16 @@
 """Arm NN drops an input that reaches no output, and then fails when it is fed. This ties such inputs to one."""
 
+from functools import cached_property
+
 from armnnc.builder import gathering
 from armnnc.builder.draft import Draft
 from armnnc.network import ArgMinMaxDescriptor, Binding, Value
+from armnnc.network.graph import without_guards
 from armnnc.passes.rewriter import Rewriter
 
 
 def unused_inputs(draft: Draft) -> list[Value]:
-    uses = draft.network.uses()
+    uses = without_guards(draft.network).uses()
     return [binding.value for binding in draft.network.inputs if not uses[binding.value]]
 
 
@@ -18,10 +21,14 @@ def inputs_are_used(draft: Draft) -> bool:
 class TieUnusedInputs(Rewriter):
     work: list[Value]
 
+    @cached_property
+    def _outputs(self) -> list[Binding]:
+        return without_guards(self.old.network).outputs
+
     def output(self, binding: Binding) -> Value:
         b = self.b
         result = super().output(binding)
-        if binding is not min(self.old.network.outputs, key=lambda output: output.value.size):
+        if binding is not min(self._outputs, key=lambda output: output.value.size):
             return result
         for unused in self.work:
             # The position of the largest of one element is 0, whatever that element holds.

@@ -11,22 +11,21 @@ from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
 from armnnc.network import Binding, DataType, Layer, Quantization, TensorInfo, Value
-from armnnc.network.conversion import ConversionRecord, Pixels, amend_record
+from armnnc.network.contract import CHANNEL_COUNTS, Picture, Role, is_image
 from armnnc.network.graph import Origin
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.options.verification import SampleOptions
 from armnnc.passes.affine_form import affine_form
 from armnnc.passes.rewriter import Rewriter
-from armnnc.samples.images import CHANNEL_COUNTS, is_image
 from armnnc.samples.names import find_by_name
 from armnnc.samples.pixels import in_levels, missing_scale
 
 
-def _pixels_for(binding: Binding, order: str, options: SampleOptions, record: ConversionRecord) -> Pixels:
+def _pixels_for(binding: Binding, order: str, options: SampleOptions, stated: Role) -> Picture:
     shape, data_type = binding.info.shape, binding.info.data_type
     if order not in ("rgb", "bgr"):
         raise UsageError(f"the order of a pixel's channels must be rgb or bgr, not {order!r}")
-    if not is_image(binding):
+    if not is_image(binding.info):
         raise UsageError(f"input {binding.name!r} is {binding.info}, which is no image with 1 or 3 channels")
     channels_first = shape[-1] not in CHANNEL_COUNTS
     channels = shape[-3 if channels_first else -1]
@@ -36,31 +35,33 @@ def _pixels_for(binding: Binding, order: str, options: SampleOptions, record: Co
         # An 8-bit input spreads the levels over its whole range.
         steps = binding.info.quantization or UNSCALED
         black = steps.offset - int(np.iinfo(data_type.dtype).min)
-        return Pixels(order, [float(black)] * channels, [1 / steps.scale] * channels, channels_first)
+        return Picture([float(black)] * channels, [1 / steps.scale] * channels, order, channels_first)
     if mean is None and std is None:
-        if binding.name not in record.picture_scales:
+        if not isinstance(stated, Picture):
             raise missing_scale("--pixels", binding.name)
-        mean, std = record.picture_scales[binding.name]
-    return Pixels(order, *in_levels(mean, std, channels), channels_first)
+        mean, std = stated.mean, stated.std
+    return Picture(*in_levels(mean, std, channels), order, channels_first)
 
 
-def pixel_inputs(draft: Draft, orders: Mapping[str, str], options: SampleOptions) -> dict[str, Pixels]:
+def pixel_inputs(draft: Draft, orders: Mapping[str, str], options: SampleOptions) -> dict[str, Picture]:
     """`orders` has rgb or bgr by the input's name. No name is needed where only one input is an image."""
     inputs = draft.network.inputs
     chosen = {}
-    images = [binding.name for binding in inputs if is_image(binding)]
+    images = [binding.name for binding in inputs if is_image(binding.info)]
     for name, order in orders.items():
         name = images[0] if name == "" and len(images) == 1 else name
         binding = inputs[find_by_name(name, [binding.name for binding in inputs], "input")]
-        chosen[binding.name] = _pixels_for(binding, order, options, ConversionRecord.of(draft.network))
+        chosen[binding.name] = _pixels_for(binding, order, options, draft.network.contract.input(binding.name).role)
     return chosen
 
 
 class TakePixels(Rewriter):
-    work: dict[str, Pixels]
+    work: dict[str, Picture]
 
     def run(self) -> Draft:
-        amend_record(self.old.network, pixels=self.work)
+        network = self.b.draft.network
+        for name, picture in self.work.items():
+            network.contract = network.contract.with_input(name, role=picture, limits=())
         return super().run()
 
     def input(self, binding: Binding) -> Value:
@@ -81,7 +82,7 @@ class TakePixels(Rewriter):
             return self._in_type(b.move_axis(x, -1, -3) if pixels.channels_first else x, binding.info)
 
     @staticmethod
-    def _as_bytes(info: TensorInfo, pixels: Pixels) -> Quantization | None:
+    def _as_bytes(info: TensorInfo, pixels: Picture) -> Quantization | None:
         """The quantisation under which the levels are already a quantised input's real values."""
         if info.quantization is None or info.data_type.dtype.itemsize > 1:
             return None
@@ -115,7 +116,7 @@ class _FromLevels(NamedTuple):
 
 
 def frames(draft: Draft) -> set[Value]:
-    pixels = ConversionRecord.of(draft.network).pixels
+    pixels = draft.network.contract.frames
     return {binding.value for binding in draft.network.inputs if binding.name in pixels}
 
 

@@ -75,8 +75,8 @@ int64_t Memory(const std::string& figure) {
 }
 
 void Feed(Binding& input, Bytes&& bytes) {
-    if (bytes.size() != input.bytes.size()) throw std::runtime_error("wrong byte count for " + input.name);
-    input.bytes = std::move(bytes);
+    if (bytes.size() != input.bytes->size()) throw std::runtime_error("wrong byte count for " + input.name);
+    *input.bytes = std::move(bytes);
 }
 
 // A message is a line with a word and the sizes of its parts, and then the parts' bytes.
@@ -100,14 +100,17 @@ bool Receive(std::string& word, Parts& parts) {
 
 // After a greeting, each request gets the answer "ok", or "declined" or "rejected" with the reason.
 //   options  "THREADS TUNE", and the folder for kernels. They hold for later loads
-//   load     "SECONDS BACKENDS FP16 FAST_MATH", the file, and "i" or "o", "=NAME" or "#ID" for each binding
-//            -> its duration, and the memory in use before any file came
-//   carry    for each output that is the next run's input: "INPUT OUTPUT", their positions, and the initial bytes
-//   run      the inputs -> the outputs; both without the carried ones
-//   state    nothing -> the carried inputs
-//   restore  the carried inputs, or nothing for their initial values
-//   time     nothing -> the duration of one more inference, and the memory in use and at its peak
-//   trace    a count -> Arm NN's profile of that many more inferences
+//   close    nothing. It unloads all graphs, and forgets their tensors
+//   load     "GRAPH SECONDS BACKENDS FP16 FAST_MATH", the file, and "i" or "o" and a key, "=NAME" or "#ID", for each
+//            binding -> its duration, and the memory in use before any file came
+//   unload   "GRAPH"
+//   carry    "GRAPH", and for each output that a later run takes: "OUTPUT BLOCKS ROOM ROWS", and that input's key
+//   run      "GRAPH POSITION", and for each input that has changed: its position, and its bytes
+//            -> the outputs, without the carried ones
+//   set      for each of some inputs: "SIZE", its key, and bytes to fill it with
+//   get      for each of some inputs: "SIZE", and its key -> their bytes
+//   time     "GRAPH" -> the duration of one more inference, and the memory in use and at its peak
+//   trace    "GRAPH COUNT" -> Arm NN's profile of that many more inferences
 class Server {
 public:
     explicit Server(bool profiling)
@@ -118,21 +121,28 @@ public:
     std::string Greeting() const {
         std::string backends;
         for (const auto& backend : m_Runtime->GetDeviceSpec().GetSupportedBackends()) backends += "," + backend.Get();
-        return "armnn-run protocol 1 " ARMNN_VERSION " " + Device() + " " + Counts() + " " +
+        return "armnn-run protocol 2 " ARMNN_VERSION " " + Device() + " " + Counts() + " " +
                (backends.empty() ? "none" : backends.substr(1));
     }
 
     Parts Answer(const std::string& word, Parts& parts) {
         if (word == "options") return SetOptions(parts);
-        if (word == "load") return Load(parts);
-        if (!m_Model) throw std::runtime_error("no file is loaded");
+        if (word == "close") return Close();
+        if (word == "set") return Set(parts);
+        if (word == "get") return Get(parts);
+        std::istringstream words(Text(parts.at(0)));
+        size_t graph = 0;
+        words >> graph;
+        if (word == "load") return Load(graph, words, parts);
+        if (!m_Models.count(graph)) throw std::runtime_error("no file is loaded");
         alarm(m_Seconds);  // a hang must not outlive the connection
-        if (word == "carry") return Carry(parts);
-        if (word == "run") return Run(parts);
-        if (word == "state") return State();
-        if (word == "restore") return Restore(parts);
-        if (word == "time") return Time();
-        if (word == "trace") return Trace(std::stoi(Text(parts.at(0))));
+        size_t number = 0;
+        words >> number;
+        if (word == "unload") return Unload(graph);
+        if (word == "carry") return Carry(m_Models.at(graph), parts);
+        if (word == "run") return Run(m_Models.at(graph), number, parts);
+        if (word == "time") return Time(m_Models.at(graph));
+        if (word == "trace") return Trace(m_Models.at(graph), number);
         throw std::runtime_error("unknown request " + word);
     }
 
@@ -145,8 +155,13 @@ private:
         return {};
     }
 
-    Parts Load(Parts& parts) {
-        std::istringstream settings(Text(parts.at(0)));
+    Parts Close() {
+        m_Models.clear();
+        m_Tensors = {};
+        return {};
+    }
+
+    Parts Load(size_t graph, std::istream& settings, Parts& parts) {
         settings >> m_Seconds >> m_Options.backends >> m_Options.fp16 >> m_Options.fastMath;
         alarm(m_Seconds);
         std::vector<Binding> inputs, outputs;
@@ -155,64 +170,66 @@ private:
             if (!binding.byName) binding.id = std::stoi(binding.name);
             (parts[at][0] == 'i' ? inputs : outputs).push_back(binding);
         }
-        m_Model.reset();
-        if (KeepsKernels(m_Options)) {  // only a new runtime reads the tuning
+        m_Models.erase(graph);
+        if (KeepsKernels(m_Options) && m_Models.empty()) {  // only a new runtime reads the tuning
             m_Runtime.reset();
             m_Runtime = SharedRuntime(m_Options, m_TimesKernels);
         }
         const int64_t start = Now();
-        m_Model = std::make_unique<Model>(std::move(parts.at(1)), m_Options, inputs, outputs);
+        SelectGraph(parts.at(1), graph);
+        m_Models.try_emplace(graph, std::move(parts[1]), m_Options, inputs, outputs, m_Tensors);
         return {Numbers(Now() - start, m_IdleMemory)};
     }
 
-    Parts Carry(Parts& parts) {
-        for (size_t at = 0; at < parts.size(); at += 2) {
-            Carried pair{0, 0, std::move(parts.at(at + 1))};
-            std::istringstream(Text(parts[at])) >> pair.input >> pair.output;
-            m_Model->Carry(std::move(pair));
+    Parts Unload(size_t graph) {
+        m_Models.erase(graph);
+        ReturnFreedMemory();
+        return {};
+    }
+
+    static Parts Carry(Model& model, const Parts& parts) {
+        for (size_t at = 1; at < parts.size(); at += 2) {
+            Carried carried{0, Text(parts.at(at + 1))};
+            std::istringstream(Text(parts[at])) >> carried.output >> carried.blocks >> carried.room >> carried.rows;
+            model.Carry(carried);
         }
         return {};
     }
 
-    bool IsCarried(size_t Carried::*role, size_t position) const {
-        const auto& pairs = m_Model->carried;
-        return std::any_of(pairs.begin(), pairs.end(), [&](const Carried& pair) { return pair.*role == position; });
-    }
-
-    Parts Run(Parts& parts) {
-        for (size_t at = 0, next = 0; at < m_Model->inputs.size(); ++at)
-            if (!IsCarried(&Carried::input, at)) Feed(m_Model->inputs[at], std::move(parts.at(next++)));
-        m_Model->Run();
+    static Parts Run(Model& model, size_t position, Parts& parts) {
+        for (size_t at = 1; at < parts.size(); at += 2)
+            Feed(model.inputs.at(std::stoul(Text(parts[at]))), std::move(parts.at(at + 1)));
+        model.Run(position);
         Parts results;
-        for (size_t at = 0; at < m_Model->outputs.size(); ++at)
-            if (!IsCarried(&Carried::output, at)) results.push_back(m_Model->outputs[at].bytes);
+        for (size_t at = 0; at < model.outputs.size(); ++at)
+            if (!model.IsCarried(at)) results.push_back(*model.outputs[at].bytes);
         return results;
     }
 
-    Parts State() const {
-        Parts state;
-        for (const Carried& pair : m_Model->carried) state.push_back(m_Model->inputs[pair.input].bytes);
-        return state;
-    }
+    Bytes& Input(const Bytes& size, const Bytes& key) { return m_Tensors.Input(Text(key), std::stoul(Text(size))); }
 
-    Parts Restore(Parts& parts) {
-        if (parts.empty()) m_Model->Reset();
-        for (size_t at = 0; at < parts.size(); ++at)
-            Feed(m_Model->inputs[m_Model->carried.at(at).input], std::move(parts[at]));
+    Parts Set(const Parts& parts) {
+        for (size_t at = 0; at < parts.size(); at += 3) Fill(Input(parts[at], parts.at(at + 1)), parts.at(at + 2));
         return {};
     }
 
-    Parts Time() {
+    Parts Get(const Parts& parts) {
+        Parts found;
+        for (size_t at = 0; at < parts.size(); at += 2) found.push_back(Input(parts[at], parts.at(at + 1)));
+        return found;
+    }
+
+    static Parts Time(Model& model) {
         const int64_t start = Now();
-        m_Model->Infer();
+        model.Infer();
         const int64_t took = Now() - start;
         return {Numbers(took, Memory("VmRSS"), Memory("VmHWM"))};
     }
 
-    Parts Trace(int runs) {
-        auto profiler = m_Model->Profiler();
+    static Parts Trace(Model& model, size_t runs) {
+        auto profiler = model.Profiler();
         profiler->EnableProfiling(true);
-        while (runs--) m_Model->Infer();
+        while (runs--) model.Infer();
         std::ostringstream record;
         profiler->Print(record);
         profiler->EnableProfiling(false);
@@ -223,7 +240,8 @@ private:
     const bool m_TimesKernels;
     std::shared_ptr<armnn::IRuntime> m_Runtime;
     const int64_t m_IdleMemory;
-    std::unique_ptr<Model> m_Model;
+    Tensors m_Tensors;
+    std::map<size_t, Model> m_Models;
     unsigned m_Seconds = 0;
 };
 
@@ -263,14 +281,15 @@ void Describe(const char* role, const std::vector<Binding>& bindings) {
 }
 
 void RunFolder(const std::string& path, const std::string& dir, char** words) {
-    Model model(Read(path), UsualOptions(), Named(words, "-i"), Named(words, "-o"));
+    Tensors tensors;
+    Model model(Read(path), UsualOptions(), Named(words, "-i"), Named(words, "-o"), tensors);
     Describe("input", model.inputs);
     Describe("output", model.outputs);
     for (size_t at = 0; at < model.inputs.size(); ++at)
         Feed(model.inputs[at], Read(dir + "/i" + std::to_string(at) + ".bin"));
     model.Run();
     for (size_t at = 0; at < model.outputs.size(); ++at) {
-        const Bytes& result = model.outputs[at].bytes;
+        const Bytes& result = *model.outputs[at].bytes;
         std::ofstream file(dir + "/o" + std::to_string(at) + ".bin", std::ios::binary);
         if (!file.write(reinterpret_cast<const char*>(result.data()), result.size()).flush())
             throw std::runtime_error("cannot write to " + dir);

@@ -3,14 +3,18 @@
 #include <armnn/ArmNN.hpp>
 #include <armnnDeserializer/IDeserializer.hpp>
 
+#include <link.h>
 #include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <sstream>
@@ -38,19 +42,45 @@ struct Declined : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// An input or output, found by its name or else by its id, with the memory for its values.
+// An input or output, found by its name or else by its id.
 struct Binding {
     bool byName = true;
     std::string name{};
     armnn::LayerBindingId id = 0;
     armnn::TensorInfo info{};
-    Bytes bytes{};
+    Bytes* bytes = nullptr;
+
+    std::string Key() const { return byName ? "=" + name : "#" + std::to_string(id); }
 };
 
-// An output that is the input of the next run. `initial` is repeated to fill the input for the first.
+// The memory of a file's bindings. Its graphs share those that have one name and size, and it outlasts them.
+class Tensors {
+public:
+    Bytes& Input(const std::string& key, std::size_t size) { return Found("i" + key, size); }
+    Bytes& Output(const std::string& key, std::size_t size) { return Found("o" + key, size); }
+
+private:
+    Bytes& Found(const std::string& key, std::size_t size) {
+        return m_Tensors.try_emplace({key, size}, size).first->second;
+    }
+
+    std::map<std::pair<std::string, std::size_t>, Bytes> m_Tensors;
+};
+
+// `pattern` is repeated to the end.
+inline void Fill(Bytes& bytes, const Bytes& pattern) {
+    if (pattern.empty() || bytes.size() % pattern.size()) throw std::runtime_error("the values do not fit the tensor");
+    std::memcpy(bytes.data(), pattern.data(), pattern.size());
+    for (std::size_t done = pattern.size(); done < bytes.size(); done *= 2)
+        std::memcpy(bytes.data() + done, bytes.data(), std::min(done, bytes.size() - done));
+}
+
+// An output that a later run takes as the input with that key. If the input has `room`, it is a cache: in each of its
+// `blocks`, the output's rows are stored after the filled ones. Otherwise the output replaces it.
 struct Carried {
-    std::size_t input = 0, output = 0;
-    Bytes initial{};
+    std::size_t output = 0;
+    std::string input{};
+    std::size_t blocks = 1, room = 0, rows = 0;
 };
 
 inline Bytes Read(const std::string& path) {
@@ -60,6 +90,23 @@ inline Bytes Read(const std::string& path) {
     if (!file.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(bytes.size())))
         throw std::runtime_error("cannot read all of " + path);
     return bytes;
+}
+
+// Arm NN reads the graph that a file's first four bytes lead to. That one is number 0, and its field 16 lists the rest.
+inline void SelectGraph(Bytes& file, std::size_t number) {
+    if (!number) return;
+    const auto read = [&](std::size_t at, auto value) {
+        if (at + sizeof value > file.size()) throw std::runtime_error("the file is damaged");
+        std::memcpy(&value, file.data() + at, sizeof value);
+        return value;
+    };
+    const auto follow = [&](std::uint32_t at) { return at + read(at, std::uint32_t{}); };
+    const std::uint32_t root = follow(0), fields = root - read(root, std::uint32_t{}), slot = 4 + 2 * 16;
+    const std::uint32_t field = read(fields, std::uint16_t{}) > slot ? read(fields + slot, std::uint16_t{}) : 0;
+    if (!field || number > read(follow(root + field), std::uint32_t{}))
+        throw std::runtime_error("the file has no graph " + std::to_string(number));
+    const std::uint32_t chosen = follow(follow(root + field) + 4 * static_cast<std::uint32_t>(number));
+    std::memcpy(file.data(), &chosen, sizeof chosen);
 }
 
 // The C library keeps freed memory for itself until it is asked.
@@ -150,12 +197,31 @@ inline armnn::INetworkPtr Deserialized(Bytes&& file, std::vector<Binding>& input
     return network;
 }
 
-// A loaded file. Every input and output of it must be listed.
+// Tells one build of Arm NN and the Compute Library from another, though neither has a call that does.
+inline std::size_t LibrariesHash() {
+    std::string found;
+    dl_iterate_phdr(
+        [](dl_phdr_info* object, std::size_t, void* text) {
+            const std::string path = object->dlpi_name;
+            std::error_code missing;
+            if (path.find("libarm") != std::string::npos)
+                *static_cast<std::string*>(text) +=
+                    std::to_string(std::filesystem::file_size(path, missing)) + " " +
+                    std::to_string(std::filesystem::last_write_time(path, missing).time_since_epoch().count());
+            return 0;
+        },
+        &found);
+    return std::hash<std::string>()(found);
+}
+
+// A loaded graph. Every input and output of it must be listed.
 class Model {
 public:
-    Model(Bytes&& content, const Options& options, std::vector<Binding> allInputs, std::vector<Binding> allOutputs)
+    Model(Bytes&& content, const Options& options, std::vector<Binding> allInputs, std::vector<Binding> allOutputs,
+          Tensors& tensors)
         : inputs(std::move(allInputs)),
           outputs(std::move(allOutputs)),
+          m_Tensors(tensors),
           m_Runtime(options.runtime ? options.runtime : SharedRuntime(options)),
           m_Tunes(options.tune) {
         const std::string kernels = KeepsKernels(options) ? KernelFile(content, options) : "";
@@ -173,42 +239,42 @@ public:
 #if ARMNN_MAJOR_VERSION >= 26
             input.info.SetConstant(true);
 #endif
-            input.bytes.resize(input.info.GetNumBytes());
+            input.bytes = &tensors.Input(input.Key(), input.info.GetNumBytes());
         }
         for (Binding& output : outputs) {
             if (!output.byName) output.info = m_Runtime->GetOutputTensorInfo(m_Id, output.id);
-            output.bytes.resize(output.info.GetNumBytes());
+            output.bytes = &tensors.Output(output.Key(), output.info.GetNumBytes());
         }
         ReturnFreedMemory();
     }
-
     Model(const Model&) = delete;
     Model& operator=(const Model&) = delete;
     ~Model() { m_Runtime->UnloadNetwork(m_Id); }
 
-    void Carry(Carried pair) {
-        const std::size_t size = inputs.at(pair.input).bytes.size();
-        if (size != outputs.at(pair.output).bytes.size() || pair.initial.empty() || size % pair.initial.size())
-            throw std::runtime_error("the state does not fit input " + inputs[pair.input].name);
-        Restart(pair);
-        carried.push_back(std::move(pair));
+    void Carry(const Carried& carried) {
+        const std::size_t size = outputs.at(carried.output).bytes->size();
+        if (carried.room && (!carried.blocks || !carried.rows || size % (carried.blocks * carried.rows)))
+            throw std::runtime_error("output " + outputs[carried.output].name + " has no such rows");
+        const std::size_t kept = carried.room ? size / carried.rows * carried.room : size;
+        m_Carried.emplace_back(carried, &m_Tensors.Input(carried.input, kept));
     }
 
-    void Reset() {
-        for (const Carried& pair : carried) Restart(pair);
+    bool IsCarried(std::size_t output) const {
+        return std::any_of(m_Carried.begin(), m_Carried.end(), [&](auto& each) { return each.first.output == output; });
     }
 
     // One inference and nothing else, so it can be repeated.
     void Infer() {
         armnn::InputTensors given;
         armnn::OutputTensors made;
-        for (Binding& input : inputs) given.emplace_back(input.id, armnn::ConstTensor(input.info, input.bytes.data()));
-        for (Binding& output : outputs) made.emplace_back(output.id, armnn::Tensor(output.info, output.bytes.data()));
+        for (Binding& input : inputs) given.emplace_back(input.id, armnn::ConstTensor(input.info, input.bytes->data()));
+        for (Binding& output : outputs) made.emplace_back(output.id, armnn::Tensor(output.info, output.bytes->data()));
         if (m_Runtime->EnqueueWorkload(m_Id, given, made) != armnn::Status::Success)
             throw std::runtime_error("EnqueueWorkload failed");
     }
 
-    void Run() {
+    // `position` says how many rows the caches have been given.
+    void Run(std::size_t position = 0) {
         Infer();
         if (!m_HasRun) {
             if (m_Tunes) Infer();  // the tuner repeats each kernel, which can spoil that run's results
@@ -217,26 +283,43 @@ public:
         }
         for (Binding& output : outputs)
             if (output.info.GetDataType() == armnn::DataType::Boolean)
-                for (std::uint8_t& value : output.bytes) value = value != 0;  // CpuAcc writes 255 for true
-        for (const Carried& pair : carried) inputs[pair.input].bytes.swap(outputs[pair.output].bytes);
+                for (std::uint8_t& value : *output.bytes) value = value != 0;  // CpuAcc writes 255 for true
+        for (const auto& [carried, input] : m_Carried) {
+            if (carried.room) StoreRows(carried, *outputs[carried.output].bytes, *input, position);
+            else input->swap(*outputs[carried.output].bytes);
+        }
     }
 
     auto Profiler() const { return m_Runtime->GetProfiler(m_Id); }
 
     std::vector<Binding> inputs, outputs;
-    std::vector<Carried> carried{};
 
 private:
+    // A full cache drops its oldest rows.
+    static void StoreRows(const Carried& carried, const Bytes& rows, Bytes& cache, std::size_t position) {
+        const std::size_t row = rows.size() / carried.blocks / carried.rows;
+        const std::size_t filled = std::min(position, carried.room), added = std::min(carried.rows, carried.room);
+        const std::size_t kept = std::min(filled, carried.room - added);
+        for (std::size_t block = 0; block < carried.blocks; ++block) {
+            std::uint8_t* first = cache.data() + block * carried.room * row;
+            if (kept < filled) std::memmove(first, first + (filled - kept) * row, kept * row);
+            std::memcpy(first + kept * row, rows.data() + ((block + 1) * carried.rows - added) * row, added * row);
+        }
+    }
+
     static std::string KernelFile(const Bytes& content, const Options& options) {
         std::filesystem::create_directories(options.kernelFolder);
         const std::string_view text(reinterpret_cast<const char*>(content.data()), content.size());
         std::ostringstream path;
-        path << options.kernelFolder << '/' << std::hex << std::hash<std::string_view>()(text) << '-' << ARMNN_VERSION
-             << (options.fp16 ? "-fp16" : "") << (options.fastMath ? "-fast" : "") << ".kernels";
+        // Arm NN finds a compiled kernel by its name alone, whichever library made it.
+        path << options.kernelFolder << '/' << std::hex << std::hash<std::string_view>()(text) << '-' << LibrariesHash()
+             << '-' << ARMNN_VERSION << (options.fp16 ? "-fp16" : "") << (options.fastMath ? "-fast" : "") << ".kernels";
         return path.str();
     }
 
     void Load(armnn::IOptimizedNetworkPtr optimized) {
+        static std::mutex mutex;  // Arm NN counts its networks without one
+        const std::lock_guard<std::mutex> lock(mutex);
         std::string error;
         if (m_Runtime->LoadNetwork(m_Id, std::move(optimized), error) != armnn::Status::Success)
             throw std::runtime_error("LoadNetwork: " + error);
@@ -262,11 +345,8 @@ private:
         else fs::rename(unfinished, kernels);
     }
 
-    void Restart(const Carried& pair) {
-        Bytes& bytes = inputs[pair.input].bytes;
-        for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = pair.initial[at % pair.initial.size()];
-    }
-
+    Tensors& m_Tensors;
+    std::vector<std::pair<Carried, Bytes*>> m_Carried;
     std::shared_ptr<armnn::IRuntime> m_Runtime;
     armnn::NetworkId m_Id = 0;
     bool m_Tunes, m_HasRun = false;

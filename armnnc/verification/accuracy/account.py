@@ -8,6 +8,7 @@ import numpy as np
 from armnnc.builder.draft import Note
 from armnnc.network import Value
 from armnnc.network.answers import Answer
+from armnnc.network.contract import Cache
 from armnnc.network.graph import ancestors
 from armnnc.network.measured import measured_values
 from armnnc.network.tensor import Array
@@ -58,7 +59,7 @@ class Account(Check):
         self._pairing, self._progress = pairing, progress
         outputs = {pair.output: pair for pair in pairing}
         # A cache's error shows in the runs that read it.
-        caches = pairing.departures.record.kv_cache
+        caches = [cache.output for cache in pairing.network.contract.roles(Cache).values()]
         names = [name for name in pairing.outputs if name not in caches] or pairing.outputs
         self._outputs = {name: outputs[name] for name in names}
         nodes = ((layer, pairing.node_of(layer)) for layer in pairing.layers)

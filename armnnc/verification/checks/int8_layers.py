@@ -6,7 +6,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import Value
-from armnnc.network.conversion import Int8Record
+from armnnc.network.record import Int8Record
 from armnnc.network.tensor import Array
 from armnnc.quantizer.running import energy
 from armnnc.verification.checks.int8_allowances import AllowanceEvaluator

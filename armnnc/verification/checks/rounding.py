@@ -18,7 +18,7 @@ from armnnc.verification.judges.tolerance import Mode, is_stepped, tolerance_for
 from armnnc.verification.pairing.pairs import Pair
 from armnnc.verification.trial import Trial
 
-_WHERE = {Mode.LOCAL: "", Mode.WIDE: " on the wide sample", Mode.END_TO_END: " end to end"}
+_WHERE = {Mode.LOCAL: "", Mode.WIDE: " at the edge of its inputs", Mode.END_TO_END: " end to end"}
 
 
 class Miss(NamedTuple):

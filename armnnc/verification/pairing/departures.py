@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.network import Network, Value
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.contract import Cache, Noise
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.source import Graph, Node
 from armnnc.parsers.traits import OpTrait
@@ -62,20 +62,21 @@ class Departures:
     """`fixed` has values by tensor, `fits` goes by output name, and `counts` gives the output that each count is of."""
 
     def __init__(self, network: Network) -> None:
-        self.record = record = ConversionRecord.of(network)
+        self.record = record = network.record
+        contract = record.contract
         inputs, outputs = (
             {binding.name: binding.value for binding in bindings} for bindings in (network.inputs, network.outputs)
         )
-        self.fixed = {key: stored.array() for key, stored in record.set_inputs.items()}
-        self.random = record.random_inputs
+        self.fixed = {key: stored.array() for key, stored in contract.fixed.items()}
+        self.random = [each.name for each in network.inputs if each.name in contract.roles(Noise)]
         self.tensors = {"input": record.tensors.inputs, "output": record.tensors.outputs}
         # The most elements that the file allows for in these tensors of the source.
         self.room = record.predicted_lengths | dict.fromkeys(record.empty_outputs, 0)
         self.fits: dict[str, Fit] = {}
         self.counts: dict[str, str] = {}
-        for present, past in record.kv_cache.items():
-            self.fits[present] = NewestPositions(inputs[past].shape)
-        for name, (axis, count) in record.padded_outputs.items():
+        for past, cache in contract.roles(Cache).items():
+            self.fits[cache.output] = NewestPositions(inputs[past].shape)
+        for name, (axis, count) in contract.padded.items():
             value = outputs[name]
             fill = value.quantization.offset if value.quantization else 0
             self.fits[name] = Padding(axis - value.rank, value.shape[axis], fill)
@@ -83,7 +84,10 @@ class Departures:
             self.counts[count] = name
 
     def misfit(self, tensors: Mapping[str, Array]) -> str:
-        """Says so if the source has made a tensor that the file has no room for."""
+        """Says so if the source has made a tensor that the file has no room for, or has taken another branch."""
+        for key, holds in self.record.conditions.items():
+            if key in tensors and tensors[key].all() != holds:
+                return f"the file takes the branch on which {key!r} is {holds}, and the source does not"
         for key, room in self.room.items():
             if key in tensors and (size := tensors[key].size) > room:
                 if not room:

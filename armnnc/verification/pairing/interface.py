@@ -105,7 +105,7 @@ def check_interface(pairing: Pairing, cuts: Cuts) -> list[Note]:
                 raise MismatchError(problem)
             notes.append(Note("warning", f"{problem}; bind by name"))
         for binding, key in zip(paired, found):
-            takes_frames = role == "input" and binding.name in pairing.departures.record.pixels
+            takes_frames = role == "input" and binding.name in pairing.network.contract.frames
             is_narrowed = pairing.is_requantized and binding.info.quantization and not graph.port(key).quantization
             if not (takes_frames or is_narrowed):
                 _check_type(graph, role, binding, key)

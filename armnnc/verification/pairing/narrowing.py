@@ -1,11 +1,9 @@
 """Recognises a file that computes in int8 or float16 where its source computes in float32."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from armnnc.network import DataType, Network, Trait
-from armnnc.network.conversion import ConversionRecord
-from armnnc.network.names import layer_name, read_name
 from armnnc.parsers.source import Graph, Node, Precision
 
 # What ONNX Runtime's and TensorFlow's quantisers append to a float tensor's name.
@@ -20,7 +18,7 @@ def computes_in_float32(graph: Graph, nodes: Sequence[Node]) -> bool:
 
 def quantizes_float_source(graph: Graph, network: Network) -> bool:
     """Whether the file is the work of a quantiser, ours or another, on this source."""
-    if ConversionRecord.of(network).int8:
+    if network.record.int8:
         return True
     multiplies_bytes = any(
         Trait.MULTIPLIES in layer.traits and layer.inputs[0].info.is_scaled for layer in network.layers
@@ -28,16 +26,12 @@ def quantizes_float_source(graph: Graph, network: Network) -> bool:
     return multiplies_bytes and not any(graph.rounds(node) for node in graph.nodes)
 
 
-def adopt_source_names(graph: Graph, network: Network) -> None:
-    """Another quantiser has renamed the float tensors. This gives layers and bindings the names they had."""
+def source_names(graph: Graph) -> Callable[[str], str]:
+    """Another quantiser has renamed the float tensors. This gives the name that one had."""
     known = {*graph.tensors(), *(graph.port(key).name for key in (*graph.inputs, *graph.outputs))}
 
     def original(name: str) -> str:
         stem = _QUANTIZERS_SUFFIX.sub("", name)
         return stem if name not in known and stem in known else name
 
-    for layer in network.layers:
-        if named := read_name(layer):
-            layer.name = layer_name(original(named[0]), named[1])
-    for bindings in (network.inputs, network.outputs):
-        bindings[:] = [binding._replace(name=original(binding.name)) for binding in bindings]
+    return original

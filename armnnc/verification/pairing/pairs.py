@@ -1,7 +1,8 @@
 """Finds, from the file alone, which of its values are which tensors of the source."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from armnnc import network as nn
@@ -15,7 +16,7 @@ from armnnc.parsers.source import Graph, Node
 from armnnc.parsers.traits import OpTrait
 from armnnc.samples.names import suggestion
 from armnnc.verification.pairing.departures import Departures, Fit, inner_fit
-from armnnc.verification.pairing.narrowing import adopt_source_names, computes_in_float32, quantizes_float_source
+from armnnc.verification.pairing.narrowing import computes_in_float32, quantizes_float_source, source_names
 
 # Arm's converter names a layer, and its helpers, after its subgraph and operator: Conv2D:0:12.
 _ARMS_NAME = re.compile(r"[A-Za-z]\d*:(\d+):(\d+)")
@@ -86,16 +87,21 @@ class Pairing:
     """
 
     def __init__(self, graph: Lowerable, network: Network) -> None:
-        self.graph, self.network, self.layers = graph, network, network.live_layers()
+        graph = graph.with_branches(network.record.conditions)
         self.is_requantized = quantizes_float_source(graph, network)
-        if self.is_requantized:
-            adopt_source_names(graph, network)
+        self._in_source: Callable[[str], str] = source_names(graph) if self.is_requantized else str
+        network = copy(network)
+        network.inputs, network.outputs = (
+            [each._replace(name=self._in_source(each.name)) for each in bindings]
+            for bindings in (network.inputs, network.outputs)
+        )
+        self.graph, self.network, self.layers = graph, network, network.live_layers()
         self.departures = departures = Departures(network)
         self.inputs = _keys(graph, network.inputs, graph.inputs, "input", departures)
         self.outputs = _keys(graph, network.outputs, graph.outputs, "output", departures)
         self.state = self._state()
-        empty = [key for key in graph.tensors() if key in departures.record.empty_outputs]
-        self.nodes = needed_nodes(graph, [*self.outputs.values(), *empty], [*graph.inputs, *self.inputs.values()])
+        assumed = [key for key in graph.tensors() if key in (*network.record.empty_outputs, *network.record.conditions)]
+        self.nodes = needed_nodes(graph, [*self.outputs.values(), *assumed], [*graph.inputs, *self.inputs.values()])
         self.makers = {key: node for node in self.nodes for key in node.writes if key not in self.inputs.values()}
         self._require_inputs()
         self.has_float16 = any(value.data_type is DataType.Float16 for layer in self.layers for value in layer.outputs)
@@ -115,6 +121,10 @@ class Pairing:
 
     def __iter__(self) -> Iterator[Pair]:
         return (pair for pairs in self.pairs.values() for pair in pairs)
+
+    def _read_name(self, layer: Layer) -> tuple[str, View | None] | None:
+        named = read_name(layer)
+        return named and (self._in_source(named[0]), named[1])
 
     def _state(self) -> dict[Binding, Binding]:
         taken = {
@@ -143,7 +153,7 @@ class Pairing:
     def _pair_named_layers(self) -> None:
         last_of_operator: dict[int, Layer] = {}
         for layer in self.layers:
-            if named := read_name(layer):
+            if named := self._read_name(layer):
                 key, view = named
                 if view is not None and key in self.makers:
                     node = self.makers[key]
@@ -177,7 +187,7 @@ class Pairing:
             layer.output
             for layer in self.layers
             if isinstance(layer.descriptor, nn.QuantizeDescriptor)
-            and read_name(layer) == (key, None)
+            and self._read_name(layer) == (key, None)
             and layer.output.quantization == self.graph.quantization(key)
         ]
         shape = self.graph.port(key).shape or ()
@@ -196,14 +206,14 @@ class Pairing:
     def source_shape(self, binding: Binding) -> Shape:
         """The shape in which the source takes an input. A file has no scalars, and no long vectors."""
         shape, declared = binding.info.shape, self.graph.port(self.inputs[binding.name]).shape
-        if (pixels := self.departures.record.pixels.get(binding.name)) and pixels.channels_first:
+        if (pixels := self.network.contract.frames.get(binding.name)) and pixels.channels_first:
             return (*shape[:-3], shape[-1], *shape[-3:-1])
         has_added_axis = declared is not None and len(declared) == len(shape) - 1 <= 1 and shape[0] == 1
         return shape[1:] if has_added_axis else shape
 
     def node_of(self, layer: Layer) -> Node | None:
         """The source node that a layer was made for, as far as its name tells."""
-        if named := read_name(layer):
+        if named := self._read_name(layer):
             return self.makers.get(named[0])
         match = _ARMS_NAME.search(layer.name) if self.graph.format == "tflite" else None
         return self._by_position.get(int(match[2])) if match else None
@@ -212,10 +222,10 @@ class Pairing:
         """Whether nothing ties the layer to the source."""
         if self.node_of(layer) or layer.outputs[0] in self.pairs:
             return False
-        named = read_name(layer)
+        named = self._read_name(layer)
         return not named or named[0] not in self._known
 
     def tensor_of(self, layer: Layer) -> str:
         """The source tensor that a layer works towards, or else its own name."""
-        named, node = read_name(layer), self.node_of(layer)
+        named, node = self._read_name(layer), self.node_of(layer)
         return named[0] if named else node.name if node else layer.name

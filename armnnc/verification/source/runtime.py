@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnnc.allocator import KEPT_BYTES
+from armnnc.network.contract import Noise
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Node
 from armnnc.samples.arrays import Sample
@@ -57,7 +58,7 @@ class SourceRuntime:
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
         pairing = self._pairing
-        converted, pixels = dict(pairing.departures.fixed), pairing.departures.record.pixels
+        converted, pixels = dict(pairing.departures.fixed), pairing.network.contract.frames
         for binding in (binding for binding in pairing.network.inputs if binding.name in pairing.inputs):
             key, array = pairing.inputs[binding.name], sample[binding.name]
             port = pairing.graph.port(key)
@@ -83,7 +84,7 @@ class SourceRuntime:
             from armnnc.verification.source.onnx_job import onnx_job
 
             try:
-                noise = self._pairing.departures.record.padded_noise
+                noise = [key for key, role in self._pairing.network.contract.roles(Noise).items() if role.is_padded]
                 job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, self._in_float, noise)
             except ValueError as error:
                 raise CannotRunError("ONNX Runtime takes only names and paths in UTF-8") from error

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from armnnc.builder.emitter import BOOL, F32, I32, I64
 from armnnc.network import Value
-from armnnc.network.conversion import ConversionRecord, amend_record
+from armnnc.network.contract import Noise
 from armnnc.parsers.padded.lengths import Length, divided, highest, larger, lowest, smaller
 from armnnc.parsers.padded.rules import RULES, Call, Inputs, arithmetic, entries_of, moved_sizes
 from armnnc.parsers.padded.values import as_sizes, elements_in, sizes_of
@@ -75,5 +75,5 @@ def _constant_of_shape(call: Call) -> Inputs:
 @rule("RandomNormalLike", "RandomUniformLike")
 def _noise(call: Call) -> Inputs:
     results, network = call.ordinary(), call.b.draft.network
-    amend_record(network, padded_noise=[*ConversionRecord.of(network).padded_noise, *call.node.writes])
+    network.contract = network.contract.with_input(call.node.writes[0], role=Noise(is_padded=True))
     return call.sized(sizes_of(call[0]), results)

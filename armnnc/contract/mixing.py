@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.network import Layer, Network, Tensor, TensorInfo, Trait, Value
+from armnnc.network import Binding, Layer, Network, Tensor, TensorInfo, Trait, Value
 from armnnc.network.descriptors.layout import Windowed
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array, Shape
@@ -104,8 +104,10 @@ def _followed(layer: Layer, operands: Sequence[Array]) -> Array:
     return np.zeros((1,) * output.rank, np.uint8)
 
 
-def mixes_items(network: Network, axes: Mapping[str, int], ignored: Collection[str], outputs: Iterable[Value]) -> bool:
-    """Whether an element of those outputs comes from both items. `ignored` has nodes whose reductions do not count."""
+def mixed_outputs(
+    network: Network, axes: Mapping[str, int], ignored: Collection[str], outputs: Iterable[Binding]
+) -> list[Binding]:
+    """Those of which an element comes from both items. `ignored` has nodes whose reductions do not count."""
     known: dict[Value, Array] = {}
 
     def bits_of(value: Value) -> Array:
@@ -118,4 +120,4 @@ def mixes_items(network: Network, axes: Mapping[str, int], ignored: Collection[s
         is_ignored = Trait.REDUCES in layer.traits and layer.origin.location in ignored
         if not is_ignored and len(layer.outputs) == 1 and any(value in known for value in layer.inputs):
             known[layer.output] = _compact(_followed(layer, list(map(bits_of, layer.inputs))))
-    return any((bits_of(value) == _BOTH).any() for value in outputs)
+    return [each for each in outputs if (bits_of(each.value) == _BOTH).any()]

@@ -5,42 +5,42 @@ from typing import Any
 
 import numpy as np
 
-from armnnc.errors import UnsupportedModelError, UsageError
+from armnnc.errors import NetworkError, UnsupportedModelError, UsageError
 from armnnc.network import Network
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.graph import hosted_graphs
 from armnnc.network.tensor import Array
 from armnnc.options.running import StreamOptions
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reference.numbers import decode
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
+from armnnc.samples.checks import check_guards, check_inputs, without_fixed
 from armnnc.samples.names import find_by_name
-from armnnc.samples.streams import Stream
+from armnnc.streams.stream import Memory, Stream
 
-# One inference. It takes and gives the file's inputs and outputs in order, without the carried ones.
-Infer = Callable[[Sequence[Array]], Sequence[Array]]
+# One inference. It takes and gives the file's inputs and outputs by name, without the carried ones, and the position.
+Infer = Callable[[Sample, int], Sample]
 
 
 def in_reference_pass(network: Network, stream: Stream) -> Infer:
-    interpreter, state = Interpreter(network), stream.initial_state()
-    carried_to = {each.output.name: each.input for each in stream.carried}
+    interpreter, memory = Interpreter(network), Memory(stream.carried)
 
-    def infer(inputs: Sequence[Array]) -> list[Array]:
-        given = iter(inputs)
+    def infer(sample: Sample, position: int) -> Sample:
+        given = sample | memory.tensors
         try:
-            outputs = interpreter.run(
-                [state[each.name] if each.name in state else next(given) for each in network.inputs]
-            )
+            arrays = interpreter.run([given[each.name] for each in network.inputs])
         except MemoryError as error:
             raise UnsupportedModelError("the network needs more memory than this machine allows") from error
-        results = []
-        for binding, array in zip(network.outputs, outputs):
-            if fed := carried_to.get(binding.name):
-                state[fed.name] = array.reshape(fed.info.shape)
-            else:
-                results.append(np.array(array))
-        return results
+        outputs = {each.name: np.array(array) for each, array in zip(network.outputs, arrays)}
+        memory.keep(outputs)
+        return outputs
 
     return infer
+
+
+def as_hosted(network: Network, options: StreamOptions) -> tuple[int, Network]:
+    """The graph that a host runs, and its number in the file."""
+    number, graph = hosted_graphs(network)[0]
+    return number, graph if options.check else graph.with_contract(graph.contract.but(is_checked=False))
 
 
 class Feeder:
@@ -49,22 +49,22 @@ class Feeder:
     def __init__(self, network: Network, stream: Stream, options: StreamOptions, *, trims: bool) -> None:
         if options.sliding_window:
             stream.check_sliding()
-        record = ConversionRecord.of(network)
         self.position = 0
         self._stream, self._options = stream, options
-        self._inputs = list(network.inputs)
+        self._contract = stream.contract
+        self._names = [each.name for each in network.inputs]
         self._carried = {each.input.name for each in stream.carried}
-        self._aliases = {alias: name for name, alias in record.signature_names.inputs.items()}
-        self._padded = record.padded_outputs if trims else {}
+        self._aliases = {alias: name for name, alias in network.record.signature_names.inputs.items()}
+        self._padded = stream.contract.padded if trims else {}
 
     def samples_of(self, arrays: Mapping[Any, Any]) -> list[Sample]:
         """By the file's names, its signature's names or its positions. All are checked before any is run."""
         if not isinstance(arrays, Mapping):
             raise UsageError("give the inputs as a dictionary of arrays, by name or by position")
-        names = [each.name for each in self._inputs]
         named = {}
-        for key, array in arrays.items():
-            name = names[find_by_name(key if key in names else self._aliases.get(key, key), names, "input")]
+        for key, array in without_fixed(self._contract, arrays, self._names).items():
+            key = key if key in self._names else self._aliases.get(key, key)
+            name = self._names[find_by_name(key, self._names, "input")]
             if name in self._carried:
                 raise UsageError(f"input {name!r} is carried from run to run, so leave it out")
             if name in named:
@@ -74,7 +74,10 @@ class Feeder:
             except ValueError as error:
                 raise UsageError(f"the data for input {name!r} has rows of different lengths") from error
         given = [*self._stream.inputs, *(each for each in self._stream.supplied if each.name in named)]
-        return list(ArraySamples(given, named))
+        samples = list(ArraySamples(given, named, self._contract))
+        for sample in samples[1:]:
+            check_inputs(self._contract, given, sample)
+        return samples
 
     def run(self, samples: Samples | Sequence[Sample], infer: Infer) -> dict[str, Array]:
         """The outputs of several samples are stacked along a new first axis, so they keep their padding."""
@@ -86,12 +89,22 @@ class Feeder:
         return {name: np.stack([outputs[name] for outputs in results]) for name in results[0]}
 
     def _run_once(self, sample: Sample, infer: Infer) -> dict[str, Array]:
-        complete = self._stream.supplied_at(self.position) | sample
-        arrays = infer([complete[each.name] for each in self._inputs if each.name not in self._carried])
-        self.position += self._stream.tokens_per_run
+        stream = self._stream
+        complete = stream.supplied_at(self.position) | sample
+        check_inputs(self._contract, [*stream.inputs, *stream.supplied], complete)
+        try:
+            outputs = infer(complete, self.position)
+        except NetworkError as error:
+            # CpuRef fails at such an index, so the guard has no chance to show it.
+            if places := [each.place for each in self._contract.guards.values() if each.reason == "table"]:
+                raise UsageError(f"an index that {' or '.join(places)} computes from the inputs: {error}") from error
+            raise
+        self.position += stream.tokens_per_run
+        check_guards(self._contract, outputs, truncates=self._options.truncate)
+        real = self._options.dequantize
         return {
-            each.name: decode(each.info, array) if self._options.dequantize and each.info.is_scaled else array
-            for each, array in zip(self._stream.outputs, arrays)
+            name: decode(value.info, outputs[name]) if real and value.info.is_scaled else outputs[name]
+            for name, _, value in stream.outputs
         }
 
     def _trimmed(self, outputs: dict[str, Array]) -> dict[str, Array]:

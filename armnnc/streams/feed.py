@@ -6,13 +6,13 @@ from itertools import islice
 
 from armnnc.errors import NetworkError
 from armnnc.network import Network
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.contract import Cache
 from armnnc.network.tensor import Array
 from armnnc.options.verification import SampleOptions
 from armnnc.samples.arrays import Sample, Samples
 from armnnc.samples.choice import samples_for
-from armnnc.samples.streams import Carried, Stream
-from armnnc.samples.tokens import TokenSequences, token_sequences
+from armnnc.streams.stream import Carried, Memory, Stream
+from armnnc.streams.tokens import TokenSequences, token_sequences
 
 # Computes the outputs from a sample. It must give the carried ones, in the places that the feed expects.
 Run = Callable[[Sample], Sequence[Array]]
@@ -35,7 +35,7 @@ class Feed:
     def of(cls, network: Network, options: SampleOptions) -> "Feed":
         """Generated samples, and data with caches, have values of their own for those."""
         tokens = token_sequences(network, options)
-        if not options.data or (tokens is None and ConversionRecord.of(network).kv_cache):
+        if not options.data or (tokens is None and network.contract.roles(Cache)):
             return cls(samples_for(network, options))
         stream, names = Stream(network), [each.name for each in network.outputs]
         places = [names.index(each.output.name) for each in stream.carried]
@@ -79,13 +79,11 @@ class Feed:
 
     def play(self, run: Run) -> Iterator[Sequence[Array]]:
         """The outputs of each run."""
-        state: Sample = {}
         for attempts, is_first in self.runs():
             if is_first:
-                state = {each.input.name: each.initial for each in self.carried}
-            outputs = _first_valid(run, (sample | state for sample in attempts))
-            carried = zip(self.carried, self.places)
-            state = {each.input.name: outputs[place].reshape(each.input.info.shape) for each, place in carried}
+                memory = Memory(self.carried)
+            outputs = _first_valid(run, (sample | memory.tensors for sample in attempts))
+            memory.keep({each.output.name: outputs[place] for each, place in zip(self.carried, self.places)})
             yield outputs
 
 

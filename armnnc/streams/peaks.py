@@ -13,7 +13,8 @@ from armnnc.network.intervals import Interval
 from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
 from armnnc.samples.arrays import Sample
-from armnnc.samples.feeding import Feed
+from armnnc.samples.edges import extremes
+from armnnc.streams.feed import Feed
 
 _FLOAT_COUNTS = Interval(0, EXACT_IN_FLOAT)
 
@@ -71,7 +72,7 @@ def measure_peaks(network: Network, feed: Feed) -> dict[Value, Extent]:
 
     for _ in feed.play(run):
         pass
-    for sample in [*feed.samples.extremes(), _quieter(loudest), *_far_on(network, loudest)]:
+    for sample in [*extremes(network, loudest), _quieter(loudest), *_far_on(network, loudest)]:
         with suppress(NetworkError):
             run(sample)
     return extents

@@ -9,12 +9,12 @@ import numpy as np
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.files import PathLike, reading
 from armnnc.network import Binding, Network
-from armnnc.network.conversion import ConversionRecord
+from armnnc.network.contract import Mask
 from armnnc.network.tensor import Array
 from armnnc.options.verification import DataOptions
 from armnnc.samples.arrays import ArraySamples, Sample, Samples, as_stored
 from armnnc.samples.folders import data_files
-from armnnc.samples.streams import Stream
+from armnnc.streams.stream import Stream
 
 
 def _arrays(path: PathLike) -> dict[str, Array]:
@@ -43,9 +43,11 @@ class TokenSequences(Samples):
             raise UsageError(f"{path}: input {name!r} needs integer token ids, with a sequence in each row")
         rows = np.atleast_2d(given)
         # A tokenizer's mask marks the padding.
-        mask = arrays.get(self._decoding.mask.name, np.ones_like(rows))
+        masks = [each.name for each in self._stream.supplied if each.name in self._stream.contract.roles(Mask)]
+        mask_name = next((each for each in (*masks, "attention_mask") if each in arrays), "")
+        mask = arrays.get(mask_name, np.ones_like(rows))
         if mask.size != rows.size:
-            raise UsageError(f"{path}: {self._decoding.mask.name!r} must have the shape of {name!r}")
+            raise UsageError(f"{path}: {mask_name!r} must have the shape of {name!r}")
         others = [each for each in self._stream.inputs if each.name != name]
         context = ArraySamples(others, {each.name: arrays[each.name] for each in others if each.name in arrays})
         if others and len(context) != len(rows):
@@ -72,7 +74,7 @@ class TokenSequences(Samples):
 
 def token_sequences(network: Network, options: DataOptions) -> TokenSequences | None:
     """If the network is a decoder, and the data has its tokens but not its caches."""
-    if not (options.data and ConversionRecord.of(network).kv_cache):
+    if not (options.data and network.contract.decoding):
         return None
     stream = Stream(network)
     tokens = next((each for each in stream.inputs if each.value.data_type.is_wide_integer), None)

@@ -1,0 +1,36 @@
+"""What a lowering relies on at run time. The contract turns it into limits of inputs, or into guards."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from armnnc.builder import Builder
+from armnnc.builder.draft import Demand
+from armnnc.network import Value
+from armnnc.network.contract import Limits
+from armnnc.network.tensor import Array
+
+
+def within_table(b: Builder, indices: Value, size: int | Array, *, from_the_end: bool = False) -> Value:
+    """With several sizes, the last axis holds coordinates. Negative indices may count `from_the_end`."""
+    sizes = np.atleast_1d(size).tolist()
+    if indices.is_constant or not indices.size:
+        return indices
+    columns = [indices] if len(set(sizes)) == 1 else b.split(indices, -1, len(sizes))
+    for column, rows in zip(columns, sizes):
+        limits = Limits(-rows if from_the_end else 0, rows - 1, "table", b.origin.location)
+        b.draft.demands.append(Demand(column, limits))
+    return indices
+
+
+def within_room(b: Builder, length: Value, room: int) -> None:
+    b.draft.demands.append(Demand(length, Limits(-(2**31), room, "room", b.origin.location)))
+
+
+@contextmanager
+def only_if(b: Builder, holds: Value) -> Iterator[None]:
+    """What is demanded in this block counts only where the scalar condition holds."""
+    first = len(b.draft.demands)
+    yield
+    b.draft.demands[first:] = [Demand(b.select(holds, value, 0), limits) for value, limits in b.draft.demands[first:]]

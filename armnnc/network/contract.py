@@ -1,0 +1,202 @@
+"""What a file assumes of its bindings. Conversion establishes it, hosts check it, and samples are drawn from it.
+
+It is part of the file's record, so stored files depend on these names.
+"""
+
+import base64
+from math import inf
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+from msgspec import Struct, structs
+
+from armnnc.network.tensor import Array, TensorInfo
+
+# What a mask adds to the scores of hidden positions. It is the lowest float16, so it fits every file.
+HIDDEN_SCORE = -65504.0
+CHANNEL_COUNTS = (1, 3)
+
+
+class Stored(Struct, frozen=True, omit_defaults=True):
+    """A part of the record."""
+
+    def but(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
+
+
+def compacted(array: Array) -> Array:
+    """One element of an array whose elements all have the same bytes; any other array as it is."""
+    first = array.flat[:1]
+    return first if not any(array.strides) or array.tobytes() == first.tobytes() * array.size else array
+
+
+class StoredArray(Stored, frozen=True):
+    """One element stands for an array that is filled with it."""
+
+    type: str
+    shape: list[int]
+    base64: str
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        content = compacted(array).tobytes()
+        return cls(array.dtype.str, list(array.shape), base64.b64encode(content).decode())
+
+    def array(self) -> Array:
+        flat = np.frombuffer(base64.b64decode(self.base64), self.type)
+        return np.broadcast_to(flat.reshape(self.shape if flat.size != 1 else ()), self.shape)
+
+
+class Role(Stored, frozen=True, tag_field="kind", tag=str.lower):
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Data(Role, frozen=True):
+    """Nothing is assumed of what it means."""
+
+
+class Picture(Role, frozen=True):
+    """The source takes (level - mean) / std, in RGB.
+
+    With an `order`, the file takes uint8 NHWC frames in that order, and applies `mean` and `std` itself.
+    """
+
+    mean: list[float]
+    std: list[float]
+    order: str | None = None
+    # Of the source's input, where the file takes frames.
+    channels_first: bool = False
+
+
+class Mask(Role, frozen=True):
+    """It holds one of two numbers for each position along its last axis.
+
+    A decoder's has a `layout`. The filled positions and then the new ones lie at its "end" or at its "front".
+    """
+
+    seen: float = 1.0
+    hidden: float = 0.0
+    layout: Literal["end", "front"] | None = None
+
+
+class Positions(Role, frozen=True):
+    """For each token, how many came before it."""
+
+
+class Length(Role, frozen=True):
+    """How many entries along an axis are real."""
+
+
+class State(Role, frozen=True):
+    """It takes what `output` held after the last run. `initial` has the source's type; without it, state is 0."""
+
+    output: str
+    initial: StoredArray | None = None
+
+
+class Cache(Role, frozen=True):
+    """What a decoder keeps of the tokens that it has read. It starts from zeros, and then takes `output`."""
+
+    output: str
+
+
+class Noise(Role, frozen=True):
+    """It stands for a random operator. If it `is_padded`, the source draws only as many as an open length has."""
+
+    is_padded: bool = False
+
+
+AnyRole = Data | Picture | Mask | Positions | Length | State | Cache | Noise
+R = TypeVar("R", bound=Role)
+
+
+class Limits(Stored, frozen=True):
+    """The real values that the file is right for, and why no others.
+
+    stated   the user gave them with --range
+    table    they are indices
+    index    an index is computed from them, which a guard holds to its table
+    exact    beyond them, int32 or float32 would not hold what the source computes
+    float16  beyond them, a float16 tensor would overflow
+    room     it is an open length, for which the file has only so much room
+    """
+
+    low: float
+    high: float
+    reason: Literal["stated", "table", "index", "exact", "float16", "room"]
+    # The node or output that needs them.
+    place: str = ""
+
+
+class Input(Stored, frozen=True):
+    role: AnyRole = Data()
+    limits: tuple[Limits, ...] = ()
+    # Whether a Session and the header see to it, so that the user does not.
+    is_supplied: bool = False
+    # Whether the source would combine several rows along its first axis, so that they are no separate samples.
+    mixes_rows: bool = False
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """What all its limits leave."""
+        low = max((each.low for each in self.limits), default=-inf)
+        high = min((each.high for each in self.limits), default=inf)
+        return low, high
+
+    @property
+    def stated_range(self) -> tuple[float, float] | None:
+        return next(((each.low, each.high) for each in self.limits if each.reason == "stated"), None)
+
+
+class Decoding(Stored, frozen=True):
+    tokens_per_run: int
+    # How many tokens can be read before one is forgotten.
+    capacity: int
+    # Whether it can go on after that, by forgetting the oldest.
+    slides: bool = False
+
+
+class Contract(Stored, frozen=True):
+    """Inputs and outputs go by the names of the file's bindings."""
+
+    inputs: dict[str, Input] = {}
+    # The values of the source's inputs that --set has fixed, or that are empty.
+    fixed: dict[str, StoredArray] = {}
+    # For each padded output: its open axis, and the output that counts its rows.
+    padded: dict[str, tuple[int, str]] = {}
+    # Outputs that are there only to be checked: inner tensors that the file needs within limits.
+    guards: dict[str, Limits] = {}
+    decoding: Decoding | None = None
+    # False for a file from before there were contracts, which must run as it always has.
+    is_checked: bool = True
+
+    def input(self, name: str) -> Input:
+        return self.inputs.get(name, Input())
+
+    def with_input(self, name: str, **changes: Any) -> "Contract":
+        return self.but(inputs=self.inputs | {name: self.input(name).but(**changes)})
+
+    def with_limits(self, name: str, limits: Limits) -> "Contract":
+        return self.with_input(name, limits=(*self.input(name).limits, limits))
+
+    def roles(self, kind: type[R]) -> dict[str, R]:
+        return {name: each.role for name, each in self.inputs.items() if isinstance(each.role, kind)}
+
+    @property
+    def frames(self) -> dict[str, Picture]:
+        """The inputs that take a camera's frames."""
+        return {name: picture for name, picture in self.roles(Picture).items() if picture.order}
+
+    @property
+    def fed_back(self) -> dict[str, str]:
+        """For each output of state or cache, the input that takes it in the next run."""
+        return {each.role.output: name for name, each in self.inputs.items() if isinstance(each.role, State | Cache)}
+
+
+def is_image(info: TensorInfo) -> bool:
+    """Whether a picture can fill it."""
+    shape = info.shape
+    has_channels = len(shape) in (3, 4) and (shape[-1] in CHANNEL_COUNTS or shape[-3] in CHANNEL_COUNTS)
+    return has_channels and (info.data_type.is_float or info.data_type.is_quantized)
