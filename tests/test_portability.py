@@ -133,7 +133,7 @@ answers.write(b"armnn-run protocol 2 33.0.0 native nanoseconds CpuRef\\n")
 answers.flush()
 for line in requests:
     parts = [requests.read(int(size)) for size in line.split()[1:]]
-    answers.write(b"ok 40\\n" + parts[0][:40].ljust(40))
+    answers.write(b"ok 40\\n" + parts[-1][:40].ljust(40))
     answers.flush()
 """
     )

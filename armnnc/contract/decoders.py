@@ -158,7 +158,10 @@ class _Decoder:
         stream = Stream(self._network.with_contract(contract))
         memory = Memory(stream.carried, initial)
         assert stream.decoding
-        for run in range(stream.decoding.capacity // stream.tokens_per_run):
+        tables = [
+            contract.input(each.name).range[1] + 1 for each in stream.supplied if each.name in contract.roles(Positions)
+        ]
+        for run in range(int(min([stream.decoding.capacity, *tables])) // stream.tokens_per_run):
             inputs = draw(run) | stream.supplied_at(run * stream.tokens_per_run) | memory.tensors
             outputs = outputs_of(self._network, inputs)
             memory.keep(outputs)

@@ -98,7 +98,7 @@ def test_workers_end_with_their_parent(ending, mishaps, tmp_path):
 def test_a_hang_up_clears_up_unless_it_is_ignored(disposition, status, mishaps, tmp_path):
     """The signal comes while the file is staged. Under nohup the work goes on, to the bug after it."""
     with (mishaps.folder / "sitecustomize.py").open("a") as site:
-        site.write("    conversion.build = lambda *arguments: (os.kill(os.getpid(), signal.SIGHUP), 1 / 0)\n")
+        site.write("    conversion.build = lambda *_, **__: (os.kill(os.getpid(), signal.SIGHUP), 1 / 0)\n")
     (model,) = models(tmp_path, "x")
     command(
         "convert", model, status=status, env=mishaps.env, preexec_fn=lambda: signal.signal(signal.SIGHUP, disposition)

@@ -53,7 +53,7 @@ def test_the_closing_table_folds_the_caches_and_the_report_pairs_them(tmp_path):
     ]
     brief = command(*line, "--report", tmp_path / "r.json").errors
     assert ("input_ids" in brief, "1.value" in brief, "carried: 4 more outputs" in brief) == (True, False, True)
-    assert command(*line, "--verbose").errors.count("1.value") == 2
+    assert command(*line, "--verbose").errors.count("1.value") == 4
     outputs = armnnc.read_reports(tmp_path / "r.json")[0].outputs
     assert [each.fed_to for each in outputs] == [None, *(f"past_key_values.{name}" for name in CACHES)]
 

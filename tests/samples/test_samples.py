@@ -119,7 +119,7 @@ def test_peaks_are_measured_over_all_samples():
     network = negation(3)
     samples = ArraySamples(network.inputs, {"x": [[1, -7, np.nan], [-0.5, 2, 0]]})
     x, y = network.inputs[0].value, network.outputs[0].value
-    assert measure_peaks(network, Feed(samples)) == {x: 7, y: 7}
+    assert {value: each.peak for value, each in measure_peaks(network, Feed(samples)).items()} == {x: 7, y: 7}
 
 
 def test_generated_samples_follow_the_seed():

@@ -91,4 +91,4 @@ def test_a_float_too_large_for_the_source_to_quantise(tmp_path):
     m = Maker()
     product = m.op("REDUCE_PROD", m.input(F(12, 8)), [0], out=F(8))
     m.output(m.op("QUANTIZE", product, out=S8(8, scale=0.002, zero=-96)))
-    assert "and a wide one" in Verified(tmp_path, m.pack()).report.reason
+    assert "and 1 at the edges" in Verified(tmp_path, m.pack()).report.reason

@@ -9,6 +9,7 @@ from armnnc.parsers.tflite import fixed_point
 from armnnc.parsers.tflite.context import Context, activated, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of
 from armnnc.parsers.traits import OpTrait, at_least
+from armnnc.reference.numbers import FLOAT_MAX
 
 _REDUCTIONS = {
     "MEAN": ReduceOperation.Mean,
@@ -24,8 +25,8 @@ _FLOAT_SUM_ERROR = 2.0**-20
 
 
 @tflite_op("SUM", "MEAN", neutral=0)
-@tflite_op("REDUCE_MAX", neutral=-inf)
-@tflite_op("REDUCE_MIN", neutral=inf)
+@tflite_op("REDUCE_MAX", neutral=-FLOAT_MAX)
+@tflite_op("REDUCE_MIN", neutral=FLOAT_MAX)
 @tflite_op("REDUCE_PROD", neutral=1)
 @tflite_op("REDUCE_ANY", traits=OpTrait.BOOLEANS, neutral=0)
 @tflite_op("REDUCE_ALL", traits=OpTrait.BOOLEANS, neutral=1)

@@ -24,7 +24,7 @@ for direction in ("LEFT", "RIGHT"):
     case("BitShift", S8(60), S8(60), **SHIFT, values=(None, (-1, 9)))
     case("BitShift", S16(60), S16(60), **SHIFT, values=(None, (-1, 17)))
     case("BitShift", N(6, 1), N(8), **SHIFT, values=(WORDS, [-3, 0, 1, 16, 30, 31, 32, 40]))
-case("BitShift", L(6, 1), [0, 7, 31, 63], direction="RIGHT", opset=28, values=(WORDS,))
+case("BitShift", L(6, 1), [0, 7, 31, 63], direction="RIGHT", opset=28, values=([-1, -(2**30), 2**30 + 1, *WORDS[3:]],))
 case("BitShift", L(9), L(9), direction="LEFT", opset=28, values=((-999, 999), (0, 20)), ranges=((-999, 999), (0, 20)))
 
 case("BitCast", S8(40), to=TensorProto.UINT8, opset=26, steps=0)
