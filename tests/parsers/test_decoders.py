@@ -150,3 +150,6 @@ def test_a_sliding_cache_streams_as_a_whole_one_does(capacity, tmp_path):
         got, *ours = sliding(x, *ours, position)
         want, *theirs = run_source(whole, [x, *theirs, np.int32([position])])
         np.testing.assert_allclose(got, want, atol=1e-5)
+    for last in range(12):  # with each number of unused rows
+        stated = armnnc.VerifyOptions(ranges={"last": (last, last)})
+        assert armnnc.verify(sliding.source, sliding.file, verification=stated).verified

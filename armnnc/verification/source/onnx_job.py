@@ -17,6 +17,7 @@ from armnnc.verification.source.onnx_rewrites import (
     ask_for_full_accuracy,
     avoid_saturation,
     centre_instance_norms,
+    clear_sliding_caches,
     compute_in_float,
     expand_attention_masks,
     trim_noise,
@@ -104,6 +105,7 @@ def onnx_job(
     centre_instance_norms(proto, graph.element_type)
     ask_for_full_accuracy(proto)
     expand_attention_masks(proto)
+    clear_sliding_caches(proto)
     _suit_imports(proto, process)
 
     folder = os.path.commonpath([os.path.dirname(path) for path in source.data_files])

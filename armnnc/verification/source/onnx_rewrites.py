@@ -25,10 +25,11 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 class _Writer:
-    """Makes the nodes that go before one node."""
+    """Makes the nodes that go before one node, and holds those that follow it."""
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[onnx.NodeProto] = []
+        self.following: list[onnx.NodeProto] = []
         self._names = (f"{prefix}/{number}" for number in count())
 
     def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
@@ -50,7 +51,11 @@ def _rewrite(model: onnx.ModelProto, writer: W, change: Callable[[W, onnx.NodePr
             for offset, node in enumerate(writer.nodes):
                 graph.node.insert(position + offset, node)
             position += len(writer.nodes) + 1
+            for node in writer.following:
+                graph.node.insert(position, node)
+                position += 1
             writer.nodes.clear()
+            writer.following.clear()
 
 
 def avoid_saturation(model: onnx.ModelProto, element_type: Callable[[str], int]) -> None:
@@ -187,3 +192,27 @@ def trim_noise(model: onnx.ModelProto, likes: Mapping[str, str]) -> None:
 
     if likes:
         _rewrite(model, _Writer("armnnc/trimmed"), change)
+
+
+def clear_sliding_caches(model: onnx.ModelProto) -> None:
+    """ONNX Runtime leaves stale memory in the rows of a sliding cache that hold no position. The file has zeros."""
+
+    def change(w: _Writer, node: onnx.NodeProto) -> None:
+        settings = {attribute.name: attribute.i for attribute in node.attribute}
+        if operator_of(node) != "com.microsoft.GroupQueryAttention" or not settings.get("sliding_window_cache"):
+            return
+        capacity = w.op("Gather", w.op("Shape", node.input[3]), w.constant(2))
+        last = w.op("Reshape", w.op("Cast", node.input[5], to=TensorProto.INT64), w.constant([-1, 1, 1, 1]))
+        # Once the cache has been full, its last filled row goes round between the window's end and its own.
+        window_end = w.constant(settings.get("local_window_size", 0) - 1)
+        wrapped = w.op("Add", w.op("Mod", w.op("Sub", last, capacity), w.op("Sub", capacity, window_end)), window_end)
+        last_row = w.op("Where", w.op("Less", last, capacity), last, wrapped)
+        rows = w.op("Reshape", w.op("Range", w.constant(0), capacity, w.constant(1)), w.constant([-1, 1]))
+        is_unused = w.op("Greater", rows, last_row)
+        zero = w.op("Sub", node.input[3], node.input[3])
+        for position, name in list(enumerate(node.output))[1:3]:
+            if name:
+                node.output[position] = f"{name}/stale"
+                w.following.append(helper.make_node("Where", [is_unused, zero, node.output[position]], [name]))
+
+    _rewrite(model, _Writer("armnnc/cleared"), change)
