@@ -98,6 +98,9 @@ def add_guards(draft: Draft) -> None:
             by_limits[limits][value] = None
     guards = {}
     for number, (limits, values) in enumerate(by_limits.items()):
+        if not draft.target.binds_integers_anywhere:
+            draft.note("warning", f"no host can check what {limits.place} needs in a file for {draft.target.release}")
+            continue
         name = f"#guard {number}"
         with b.lowering(Origin(limits.place, name)):
             parts = [b.reshape(_as_integers(b, value), [-1]) for value in values]

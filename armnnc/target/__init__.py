@@ -62,6 +62,11 @@ class Target:
         return self.release > OLDEST_RELEASE
 
     @property
+    def binds_integers_anywhere(self) -> bool:
+        """The oldest release binds an output of integers only if it is the first."""
+        return self.release > OLDEST_RELEASE
+
+    @property
     def has_signed64(self) -> bool:
         return self.release >= VALUES_SINCE["DataType.Signed64"]
 
