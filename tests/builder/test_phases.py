@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from armnnc.builder import products
+from armnnc.quantizer.placement import Placement
+from tests.passes.support import Sketch
 from tests.support.converting import Converted
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker, Spec
@@ -62,3 +65,10 @@ def test_a_phase_beyond_all_reduction_is_left_to_the_back_end(tmp_path):
 def test_the_inverse_hyperbolic_sine_takes_any_size(tmp_path):
     m = OnnxMaker()
     Converted(tmp_path, m.pack(m.op("Asinh", m.input("x", (SIZE,))))).assert_gives_the_sources(spread(1e-40, 1e38))
+
+
+def test_int8_leaves_the_way_to_a_long_phase_in_float():
+    b = Sketch()
+    angles = products.dense(b, b.input(4, 1), b.constant(np.ones((8, 1))))
+    draft = b.giving(products.dense(b, b.sin(angles), b.constant(np.ones((8, 8)))))
+    assert Placement.of(draft).layers == {draft.network.layers[-1]}

@@ -4,10 +4,12 @@ import numpy as np
 import onnx
 import pytest
 
+from armnnc.builder import products
 from armnnc.builder.emitter import BOOL, F32, I32
+from armnnc.network import DataType, Quantization
 from tests.cases.tflite.rows import B, F, N
 from tests.cases.weights import W
-from tests.passes.support import Sketch, variants
+from tests.passes.support import Sketch, computed, variants
 from tests.support.converting import Converted
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker
@@ -53,6 +55,14 @@ def test_rows_that_see_no_key_are_masked_out(tmp_path):
     model = Converted(tmp_path, content)
     model.assert_gives_the_sources(W(1, 6, 8), np.arange(6).reshape(1, 1, 6) >= 2)
     assert "Gather" not in model.kinds
+
+
+def test_a_nan_that_is_discarded_after_an_int8_layer_aborts_nothing():
+    b = Sketch()
+    x, keep = b.input(2, 2), b.input(2, 1, data_type=BOOL)
+    stored = b.quantize(b.div(x, b.cast(keep, F32)), DataType.QAsymmS8, Quantization.per_tensor(0.5))
+    draft = b.giving(b.select(keep, products.dense(b, b.dequantize(stored), b.constant(np.ones((1, 2)))), 7.0))
+    assert computed(draft, [1, 2, 0, 0], [True, False])[0].tolist() == [[3], [7]]
 
 
 @pytest.mark.parametrize("axis", [0, 1])
