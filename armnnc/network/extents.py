@@ -4,7 +4,10 @@ from math import inf
 from typing import NamedTuple
 
 from armnnc.network import BinaryOperation, Layer, Network, Value
+from armnnc.network.contract import Mask
 from armnnc.network.graph import before_moves
+from armnnc.network.integer_ranges import IntegerRanges, input_ranges
+from armnnc.network.intervals import UNIT
 
 # Quiet inputs are this share of loud ones: the last two bits of 16-bit sound.
 QUIET = 2.0**-14
@@ -20,6 +23,13 @@ class Extent(NamedTuple):
 
     def including(self, magnitude: float) -> "Extent":
         return Extent(max(self.peak, magnitude), min(self.trough, magnitude or inf))
+
+
+def ranges_of_counts(network: Network) -> IntegerRanges:
+    """A mask is no count, though the contract may give it no limits."""
+    masks = network.contract.roles(Mask)
+    flags = {value: UNIT for name, _, value in network.inputs if name in masks and value.data_type.is_wide_integer}
+    return IntegerRanges(network, input_ranges(network) | flags)
 
 
 def running_totals(network: Network) -> dict[Value, Layer]:

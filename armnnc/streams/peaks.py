@@ -7,8 +7,8 @@ import numpy as np
 
 from armnnc.errors import NetworkError
 from armnnc.network import DataType, Network, Value
-from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters
-from armnnc.network.integer_ranges import EXACT_IN_FLOAT, IntegerRanges, input_ranges
+from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters, ranges_of_counts
+from armnnc.network.integer_ranges import EXACT_IN_FLOAT
 from armnnc.network.intervals import Interval
 from armnnc.network.tensor import Array
 from armnnc.reference.interpreter import Interpreter
@@ -40,7 +40,7 @@ def _far_on(network: Network, sample: Sample) -> Iterator[Sample]:
     counts = [each for each in network.inputs if each.value.data_type.is_wide_integer or each.value in counters]
     if not counts:
         return
-    ranges = IntegerRanges(network, input_ranges(network))
+    ranges = ranges_of_counts(network)
     ends: Sample = {}
     for name, _, value in counts:
         low, high = ranges.ordinary(value).clipped(_FLOAT_COUNTS) if value in counters else ranges.ordinary(value)

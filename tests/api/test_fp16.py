@@ -144,6 +144,16 @@ def test_fp16_counts_beyond_its_own_integers(uses, tmp_path):
         assert_near_the_source(model, W(8, 8), start + np.arange(8).reshape(8, 1))
 
 
+def test_fp16_takes_no_attention_mask_for_a_count(tmp_path):
+    m = OnnxMaker()
+    x, keep = m.input("x", (1, 8, 8)), m.op("Cast", m.input("keep", (1, 1, 8), "int64"), to=1)
+    scores = m.op(
+        "Add", m.op("MatMul", x, m.op("Transpose", x, perm=[0, 2, 1])), m.op("Mul", m.op("Sub", keep, 1.0), 1e9)
+    )
+    rows = m.op("Mul", m.op("MatMul", m.op("Softmax", scores), x), m.op("Transpose", keep, perm=[0, 2, 1]))
+    assert all(narrow_products(Converted(tmp_path, m.pack(m.op("MatMul", rows, W(8, 8))), **FP16)))
+
+
 def test_fp16_keeps_a_float_counter_counting(tmp_path):
     m = OnnxMaker()
     x, n = m.op("MatMul", m.input("x", (1, 8)), W(8, 8)), m.input("n", (1, 1))

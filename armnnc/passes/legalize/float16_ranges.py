@@ -8,8 +8,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, Network, Trait, UnaryOperation, Value
-from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters, running_totals
-from armnnc.network.integer_ranges import IntegerRanges, input_ranges
+from armnnc.network.extents import LARGEST_COUNT, QUIET, Extent, float_counters, ranges_of_counts, running_totals
 from armnnc.network.intervals import bounds
 from armnnc.network.phases import sums_products
 from armnnc.network.ranges import LEAST_MASK, largest_number
@@ -69,7 +68,7 @@ def _large_integers(network: Network) -> list[Value]:
     casts = [layer for layer in casts if layer.inputs[0].data_type.is_wide_integer]
     if not casts:
         return []
-    ranges = IntegerRanges(network, input_ranges(network))
+    ranges = ranges_of_counts(network)
     return [layer.output for layer in casts if ranges.possible(layer.inputs[0]).magnitude > LARGEST_COUNT]
 
 
