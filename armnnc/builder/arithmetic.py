@@ -8,6 +8,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.emitter import BOOL, F16, F32, I32
 from armnnc.builder.movement import Movement
+from armnnc.builder.padded import sizes_of
 from armnnc.network import ActivationFunction as Function
 from armnnc.network import BinaryOperation, ComparisonOperation, DataType, Quantization, UnaryOperation, Value
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT
@@ -27,15 +28,15 @@ _NEUTRAL = {
 }
 
 
-def _binary(operation: BinaryOperation) -> Callable[["Builder", Operand, Operand], Value]:
+def _binary(operation: BinaryOperation) -> Callable[["Arithmetic", Operand, Operand], Value]:
     return lambda self, x, y: self.binary(operation, x, y)
 
 
-def _comparison(operation: ComparisonOperation) -> Callable[["Builder", Operand, Operand], Value]:
+def _comparison(operation: ComparisonOperation) -> Callable[["Arithmetic", Operand, Operand], Value]:
     return lambda self, x, y: self.emit(nn.ComparisonDescriptor(operation), *self.aligned(x, y))
 
 
-def _unary(operation: UnaryOperation) -> Callable[["Builder", Value], Value]:
+def _unary(operation: UnaryOperation) -> Callable[["Arithmetic", Value], Value]:
     return lambda self, x: self.emit(nn.ElementwiseUnaryDescriptor(operation), x)
 
 
@@ -54,9 +55,7 @@ def _before_broadcast(x: Value) -> Value:
     return x
 
 
-class Builder(Movement):
-    """Emits layers, moves data and does elementwise arithmetic."""
-
+class Arithmetic(Movement):
     def aligned(self, *operands: Operand) -> list[Value]:
         """Values of one rank; plain numbers take the type of the first value."""
         data_type = next((operand.data_type for operand in operands if isinstance(operand, Value)), F32)
@@ -153,7 +152,7 @@ class Builder(Movement):
 
     def prelu(self, x: Value, slope: Value) -> Value:
         x, slope = self.aligned(x, slope)
-        return self.emit(nn.PreluDescriptor(), self.broadcast_to(x, slope.shape), slope)
+        return self.emit(nn.PreluDescriptor(), self.broadcast_to(x, sizes_of(slope)), slope)
 
     def floor(self, x: Value) -> Value:
         return self.emit(nn.FloorDescriptor(), x) if x.data_type.is_float else x

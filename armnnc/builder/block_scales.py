@@ -6,6 +6,7 @@ import numpy as np
 
 from armnnc.builder import Builder, gathering
 from armnnc.builder.emitter import F32, SMALL_BYTES
+from armnnc.builder.padded import Padding, open_axes, sizes_of, with_sizes
 from armnnc.network import Value
 from armnnc.network.tensor import Array, DeferredTensor
 
@@ -52,6 +53,9 @@ def real_constant(b: Builder, blocks: Blocks) -> Value:
 def gather(b: Builder, blocks: Blocks, indices: Value, axis: int) -> Value:
     """The real values at those indices. Only they are dequantised, so the table keeps a byte for each number."""
     stored, scales, zeros, sizes = blocks
+    if open_axes(indices):
+        shape = (*stored.shape[:axis], *sizes_of(indices), *stored.shape[axis + 1 :])
+        return with_sizes(b, gather(b, blocks, gathering.with_safe_padding(b, indices), axis), shape, Padding.FINITE)
     rows = b.reshape(indices, [-1])
     integers = b.cast(gathering.gather(b, stored, rows, axis), F32)
     # Where the blocks fill the last axis, it is split, and an entry broadcasts over its block.

@@ -1,4 +1,4 @@
-"""Recipes for tensors of which only the first rows count. The number of those is a Signed32 scalar."""
+"""Recipes that find where a tensor is true, so that the data decides the length of their result."""
 
 from collections.abc import Sequence
 from math import isqrt, prod
@@ -7,45 +7,33 @@ import numpy as np
 
 from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.emitter import BOOL, F32, I32
+from armnnc.builder.lengths import counted
+from armnnc.builder.padded import Padding, filled, places_up_to, plain, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_SELECTED_FROM
-from armnnc.network import Value
-from armnnc.network.shapes import with_size
+from armnnc.network import DataType, Value
+from armnnc.network.shapes import require, with_size
 
 _WIDEST, _NARROWEST = 128, 4
 _CHEAP_PAIRS = 2**21
 
 
-def flags_before(b: Builder, count: Value, size: int) -> Value:
-    """A float vector that is 1 at the first `count` places and 0 at the others."""
-    return b.clamp(b.sub(b.cast(count, F32), places_up_to(b, size)), 0, 1)
+def where_true(b: Builder, flags: Value) -> Value:
+    """The flat positions at which Booleans are true. There are as many as the data decides."""
+    if flags.is_constant:
+        return b.constant(np.flatnonzero(flags.data), I32)
+    positions, count = true_positions(b, b.reshape(filled(b, flags, False), [-1]))
+    return with_sizes(b, positions, [counted(count, flags.size)], Padding.POSITIONS)
 
 
-def places_up_to(b: Builder, size: int) -> Value:
-    return b.remember((places_up_to, size), lambda: b.cast(b.positions((size,)), F32))
-
-
-def closed_up(b: Builder, x: Value, gaps: Sequence[tuple[Value, Value]], axis: int, size: int) -> Value:
-    """`size` rows of `x` without its gaps, each a place in the result and a number of rows. The last row repeats."""
-    places = sources = places_up_to(b, size)
-    for start, rows in gaps:
-        is_after = b.clamp(b.sub(b.add(places, 1), b.cast(start, F32)), 0, 1)
-        sources = b.add(sources, b.mul(is_after, b.cast(rows, F32)))
-    return gathering.gather(b, x, b.clamp(sources, 0, x.shape[axis] - 1), axis)
-
-
-def filled(b: Builder, x: Value, count: Value, axis: int, value: float, size: int | None = None) -> Value:
-    """`size` rows: the first `count` of `x`, then `value`. It gathers, because the other rows may hold NaN."""
-    stored = round(value / x.quantization.scale) + x.quantization.offset if x.quantization else value
-    row = b.restate(b.full(with_size(x.shape, axis, 1), stored, x.data_type), x.quantization)
-    gap = count, b.constant(x.shape[axis], I32)
-    return closed_up(b, b.concat([x, row], axis), [gap], axis, x.shape[axis] if size is None else size)
-
-
-def masked(b: Builder, x: Value, count: Value, axis: int, value: float) -> Value:
-    """As `filled`, for floats whose other rows are finite: by a product, which is much cheaper."""
-    flags = b.reshape(flags_before(b, count, x.shape[axis]), with_size((1,) * x.rank, axis, -1))
-    return b.add(b.mul(x, flags), b.select(b.greater(flags, 0), 0, value)) if value else b.mul(x, flags)
+def coordinates_of_true(b: Builder, flags: Value, data_type: DataType, axis: int) -> Value:
+    """A matrix with the coordinates of one element along `axis`."""
+    if flags.is_constant:
+        return b.move_axis(b.constant(np.argwhere(flags.data), data_type), 1, axis)
+    require(flags.rank, "a scalar has no coordinates")
+    positions = where_true(b, flags)
+    data = b.cast(b.stack(unravelled(b, plain(b, positions), flags.shape), axis), data_type)
+    return with_sizes(b, data, with_size(sizes_of(positions) * 2, axis, flags.rank), Padding.POSITIONS)
 
 
 def true_positions(b: Builder, flags: Value) -> tuple[Value, Value]:

@@ -3,52 +3,19 @@
 from collections.abc import Sequence
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
 
 from armnnc import network as nn
 from armnnc.builder import Builder, products
 from armnnc.builder.emitter import F32, SMALL_BYTES
-from armnnc.builder.movement import Pads
+from armnnc.builder.lengths import fixed, highest
+from armnnc.builder.padded import Padding, filled, finiteness_of, open_axes, sizes_of, with_sizes
+from armnnc.builder.windows import Window, slid
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, Value
 from armnnc.network.shapes import require
 
 _MAX_SLICED_KERNEL = 256
-
-
-class Window(NamedTuple):
-    """How a kernel moves over the spatial axes, outermost first."""
-
-    strides: Sequence[int]
-    pads: Pads
-    dilations: Sequence[int]
-
-    def checked(self, spatial_rank: int) -> "Window":
-        require(all(len(part) == spatial_rank for part in self), f"the window must cover {spatial_rank} spatial axes")
-        require(min((*self.strides, *self.dilations), default=0) > 0, "strides and dilations must be positive")
-        return self
-
-    def as_2d(self) -> "Window":
-        return Window((1, *self.strides), ((0, 0), *self.pads), (1, *self.dilations))
-
-    def fields(self, *, dilated: bool = True) -> dict[str, Any]:
-        """The descriptor's fields for it."""
-        fields: dict[str, Any] = {}
-        sides = (("x", "left", "right"), ("y", "top", "bottom"), ("z", "front", "back"))
-        for (axis, first, last), stride, (before, after), dilation in zip(sides, *map(reversed, self)):
-            fields |= {f"stride_{axis}": stride, f"pad_{first}": before, f"pad_{last}": after}
-            fields |= {f"dilation_{axis}": dilation} if dilated else {}
-        return fields
-
-
-def same_pads(sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Pads:
-    """The padding that gives ceil(size / stride) outputs, with the odd element at the end."""
-    require(min(strides, default=1) > 0, "strides must be positive")
-    totals = [
-        max(0, (-(-n // s) - 1) * s + (k - 1) * d + 1 - n) for n, k, s, d in zip(sizes, kernel, strides, dilations)
-    ]
-    return [(total // 2, total - total // 2) for total in totals]
 
 
 def convolve(b: Builder, x: Value, weights: Value, bias: Value | None, window: Window, groups: int = 1) -> Value:
@@ -60,6 +27,9 @@ def convolve(b: Builder, x: Value, weights: Value, bias: Value | None, window: W
     )
     if x.rank > 5:
         raise UnsupportedModelError("Arm NN convolves over three spatial axes at most")
+    if open_axes(x):
+        kernel = weights.shape[1:-1]
+        return slid(b, x, kernel, window, lambda data, each: convolve(b, data, weights, bias, each, groups))
     if x.rank == 3:
         result = convolve(b, b.expand_dims(x, 1), b.expand_dims(weights, 1), bias, window.as_2d(), groups)
         return b.pick(result, 1, 0)
@@ -95,6 +65,9 @@ def _block_diagonal(b: Builder, weights: Value, groups: int) -> Value:
 
 def depthwise(b: Builder, x: Value, weights: Value, bias: Value | None, window: Window) -> Value:
     """Weights are [1, height, width, channels * multiplier]."""
+    if open_axes(x):
+        kernel = weights.shape[1:3]
+        return slid(b, x, kernel, window.checked(2), lambda data, each: depthwise(b, data, weights, bias, each))
     if bias and not bias.is_constant:
         return b.add(depthwise(b, x, weights, None, window), bias)
     layer = nn.DepthwiseConvolution2dDescriptor(
@@ -141,6 +114,14 @@ def convolve_transposed(
     """Each output size is (in - 1) * stride + dilated kernel - pads; a negative pad adds to the output."""
     window = window.checked(x.rank - 2)
     require(weights.rank == x.rank, f"weights {list(weights.shape)} do not fit {x.info}")
+    if open_axes(x):
+        batch, *sizes, channels = sizes_of(x)
+        fixed(channels, "takes its channels from an axis")
+        result = convolve_transposed(b, filled(b, x, 0, range(1, x.rank - 1)), weights, bias, window, groups)
+        rooms = zip(result.shape[1:], sizes, window.strides)
+        sizes = [room - (highest(size) - size) * stride for room, size, stride in rooms]
+        padding = finiteness_of(x) if 0 in open_axes(x) else Padding.FINITE
+        return with_sizes(b, result, [batch, *sizes, result.shape[-1]], padding)
     if x.rank == 3:
         flat = b.expand_dims(x, 1), b.expand_dims(weights, 1)
         return b.pick(convolve_transposed(b, *flat, bias, window.as_2d(), groups), 1, 0)

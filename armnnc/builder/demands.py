@@ -1,23 +1,25 @@
 """What a lowering relies on at run time. The contract turns it into limits of inputs, or into guards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.builder.draft import Demand
+from armnnc.builder.gathering import with_safe_padding
+from armnnc.builder.padded import Padding, padding_of, plain
 from armnnc.network import Value
 from armnnc.network.contract import Limits
-from armnnc.network.tensor import Array
 
 
-def within_table(b: Builder, indices: Value, size: int | Array, *, from_the_end: bool = False) -> Value:
+def within_table(b: Builder, indices: Value, size: int | Sequence[int], *, from_the_end: bool = False) -> Value:
     """With several sizes, the last axis holds coordinates. Negative indices may count `from_the_end`."""
     sizes = np.atleast_1d(size).tolist()
-    if indices.is_constant or not indices.size:
+    if plain(b, indices).is_constant or Padding.POSITIONS in padding_of(indices):
         return indices
-    columns = [indices] if len(set(sizes)) == 1 else b.split(indices, -1, len(sizes))
+    data = with_safe_padding(b, indices)
+    columns = [data] if len(set(sizes)) == 1 else b.split(data, -1, len(sizes))
     for column, rows in zip(columns, sizes):
         limits = Limits(-rows if from_the_end else 0, rows - 1, "table", b.origin.location)
         b.draft.demands.append(Demand(column, limits))

@@ -3,7 +3,9 @@
 import numpy as np
 
 from armnnc.builder import Builder, convolution, products
-from armnnc.builder.convolution import Window
+from armnnc.builder.lengths import fixed
+from armnnc.builder.padded import sizes_of
+from armnnc.builder.windows import Window
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.network.tensor import Array
@@ -25,12 +27,12 @@ def _waves(b: Builder, length: int, parts: int, onesided: bool, inverse: bool = 
 def dft(b: Builder, x: Value, axis: int, length: int, *, onesided: bool, inverse: bool = False) -> Value:
     """The signal is cut to `length`, or filled up with zeros. A one-sided inverse transform is real."""
     axis = normalize_axis(axis, x.rank)
-    waves = _waves(b, length, x.shape[-1], onesided, inverse)[:, :, : x.shape[axis]]
+    waves = _waves(b, length, x.shape[-1], onesided, inverse)[:, :, : fixed(sizes_of(x)[axis], "transforms an axis")]
     results, parts, samples, _ = waves.shape
     signal = b.slice(b.move_axis(x, axis, -2), -2, 0, samples)
-    rows = b.reshape(signal, (*signal.shape[:-2], -1))
+    rows = b.reshape(signal, (*sizes_of(signal)[:-2], -1))
     spectrum = products.dense(b, rows, b.constant(waves.reshape(results * parts, -1)))
-    return b.move_axis(b.reshape(spectrum, (*rows.shape[:-1], results, parts)), -2, axis)
+    return b.move_axis(b.reshape(spectrum, (*sizes_of(rows)[:-1], results, parts)), -2, axis)
 
 
 def stft(b: Builder, x: Value, step: int, window: Array, *, onesided: bool) -> Value:
@@ -38,4 +40,4 @@ def stft(b: Builder, x: Value, step: int, window: Array, *, onesided: bool) -> V
     waves = _waves(b, len(window), x.shape[-1], onesided) * window[:, None]
     kernel = b.constant(waves.reshape(-1, *waves.shape[2:]))
     frames = convolution.convolve(b, x, kernel, None, Window([step], [(0, 0)], [1]))
-    return b.reshape(frames, (*frames.shape[:2], -1, 2))
+    return b.reshape(frames, (*sizes_of(frames)[:2], -1, 2))

@@ -1,12 +1,14 @@
 """Recipes that move elements. They take quantised values as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder.emitter import I32, SMALL_BYTES, Emitter
+from armnnc.builder.lengths import Size, highest, room_for
+from armnnc.builder.padded import sizes_of
 from armnnc.network import PaddingMode, Quantization, Value
 from armnnc.network.shapes import (
     broadcast_shape,
@@ -20,12 +22,15 @@ from armnnc.network.shapes import (
 from armnnc.reference.numbers import encode
 
 Pads = Sequence[tuple[int, int]]
+OpenPads = Sequence[tuple[Size, Size]]
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 
 
 class Movement(Emitter):
-    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        shape = output_shape_of_reshape(x.shape, shape, allow_zero=True)
+    """`Builder` sees to open lengths in the basic ones, from which the others are made."""
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        shape = output_shape_of_reshape(x.shape, room_for(sizes), allow_zero=True)
         if shape != x.shape and isinstance(x.made_by, nn.ReshapeDescriptor) and not x.is_pinned:
             x = x.operands[0]
         return x if shape == x.shape else self.emit(nn.ReshapeDescriptor(shape), x)
@@ -35,11 +40,11 @@ class Movement(Emitter):
         return self.pinned(nn.SliceDescriptor((0,) * x.rank, x.shape), [x], x.info)
 
     def expand_dims(self, x: Value, axes: int | Sequence[int]) -> Value:
-        return self.reshape(x, output_shape_of_expand_dims(x.shape, axes))
+        return self.reshape(x, output_shape_of_expand_dims(sizes_of(x), axes))
 
     def with_rank(self, x: Value, rank: int) -> Value:
         """Adds leading axes of size 1."""
-        return self.reshape(x, (1,) * (rank - x.rank) + x.shape)
+        return self.reshape(x, (1,) * (rank - x.rank) + sizes_of(x)) if rank > x.rank else x
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         order = tuple(normalize_axis(axis, x.rank) for axis in order)
@@ -74,28 +79,27 @@ class Movement(Emitter):
         layer = nn.StridedSliceDescriptor(begin, end, steps, end_mask=through_zero, data_layout=nn.DataLayout.NHWC)
         return self.emit(layer, x)
 
-    def slice(self, x: Value, axis: int, start: int | None, stop: int | None = None, step: int = 1) -> Value:
-        """Python's x[start:stop:step] on one axis."""
-        ranges = [range(size) for size in x.shape]
-        axis = normalize_axis(axis, x.rank)
-        ranges[axis] = ranges[axis][start:stop:step]
-        return self.take_ranges(x, ranges)
+    def slices(self, x: Value, parts: Mapping[int, slice]) -> Value:
+        """As Python slices, on those axes. They count from 0."""
+        return self.take_ranges(x, [range(size)[parts.get(axis, np.s_[:])] for axis, size in enumerate(x.shape)])
 
-    def pick(self, x: Value, axis: int, index: int) -> Value:
+    def slice(self, x: Value, axis: int, start: Size | None, stop: Size | None = None, step: int = 1) -> Value:
+        return self.slices(x, {normalize_axis(axis, x.rank): np.s_[start:stop:step]})
+
+    def pick(self, x: Value, axis: int, index: Size) -> Value:
         """One index of an axis, which is dropped."""
         axis = normalize_axis(axis, x.rank)
-        index = normalize_axis(index, x.shape[axis])
-        return self.reshape(self.slice(x, axis, index, index + 1), x.shape[:axis] + x.shape[axis + 1 :])
+        index = normalize_axis(highest(index), x.shape[axis])
+        return self.reshape(self.slice(x, axis, index, index + 1), sizes_of(x)[:axis] + sizes_of(x)[axis + 1 :])
 
     def reverse(self, x: Value, axes: Sequence[int]) -> Value:
-        flipped = {normalize_axis(axis, x.rank) for axis in axes}
-        return self.take_ranges(x, [range(n)[:: -1 if axis in flipped else 1] for axis, n in enumerate(x.shape)])
+        return self.slices(x, {normalize_axis(axis, x.rank): np.s_[::-1] for axis in axes})
 
-    def split(self, x: Value, axis: int, parts: int | Sequence[int]) -> list[Value]:
+    def split(self, x: Value, axis: int, parts: int | Sequence[Size]) -> list[Value]:
         """Slices, never a Splitter: an unused output of one corrupts the others."""
         size = x.shape[normalize_axis(axis, x.rank)]
         require(not isinstance(parts, int) or 0 < parts <= max(size, 1), f"{size} cannot be split {parts} ways")
-        sizes = [size // parts] * parts if isinstance(parts, int) else list(parts)
+        sizes = [size // parts] * parts if isinstance(parts, int) else list(room_for(parts))
         require(sum(sizes) == size and min(sizes) >= 0, f"parts of {sizes} do not make up an axis of {size}")
         ends = np.cumsum(sizes).tolist()
         return [self.slice(x, axis, end - count, end) for end, count in zip(ends, sizes)]
@@ -111,8 +115,8 @@ class Movement(Emitter):
         require(len({part.shape for part in parts}) == 1, "the parts of a stack must have one shape")
         return self.concat([self.expand_dims(part, axis) for part in parts], axis)
 
-    def tile(self, x: Value, multiples: Sequence[int]) -> Value:
-        layer = nn.TileDescriptor(tuple(multiples))
+    def tile(self, x: Value, multiples: Sequence[Size]) -> Value:
+        layer = nn.TileDescriptor(room_for(multiples))
         info = layer.infer(x.info)
         if info.shape == x.shape:
             return x
@@ -123,9 +127,9 @@ class Movement(Emitter):
             return self.append(layer, [x], [info])[0]  # folding would only inflate the file
         return self.emit(layer, x)
 
-    def broadcast_to(self, x: Value, shape: Sequence[int]) -> Value:
+    def broadcast_to(self, x: Value, sizes: Sequence[Size]) -> Value:
         """Broadcasts both ways, as ONNX's Expand does."""
-        shape = broadcast_shape(x.shape, shape)
+        shape = broadcast_shape(x.shape, room_for(sizes))
         x = self.with_rank(x, len(shape))
         return self.tile(x, [wanted if size == 1 else 1 for size, wanted in zip(x.shape, shape)])
 
@@ -144,19 +148,20 @@ class Movement(Emitter):
             taken = self.emit(nn.GatherDescriptor(axis), x, self.constant(flat, I32))
         return self.reshape(taken, (*x.shape[:axis], *wanted.shape, *x.shape[axis + 1 :]))
 
-    def pad(self, x: Value, pads: Pads, mode: PadMode = "constant", value: float = 0.0) -> Value:
+    def pad(self, x: Value, pads: OpenPads, mode: PadMode = "constant", value: float = 0.0) -> Value:
         """Negative amounts crop. `value` is a real value, whatever the type of `x`."""
         require(len(pads) == x.rank, f"{len(pads)} pairs of pads do not fit shape {list(x.shape)}")
-        cuts = [(max(-before, 0), max(-after, 0)) for before, after in pads]
-        pads = tuple((max(int(before), 0), max(int(after), 0)) for before, after in pads)
+        pairs = list(map(room_for, pads))
+        cuts = [(max(-before, 0), max(-after, 0)) for before, after in pairs]
+        added = tuple((max(int(before), 0), max(int(after), 0)) for before, after in pairs)
 
         def cropped(y: Value) -> Value:
             return self.take_ranges(y, [range(first, size - last) for size, (first, last) in zip(y.shape, cuts)])
 
         if mode == "constant":
-            return cropped(self._pad_with(x, pads, value) if any(map(any, pads)) else x)
+            return cropped(self._pad_with(x, added, value) if any(map(any, added)) else x)
         x = cropped(x)
-        for axis, pair in enumerate(pads):
+        for axis, pair in enumerate(added):
             size = x.shape[axis]
             widest_mirror = {"reflect": size - 1, "symmetric": size}.get(mode, 0)
             if 0 < max(pair) <= widest_mirror:
@@ -193,14 +198,14 @@ class Movement(Emitter):
             return self.derived(info, lambda: np.pad(x.data, pads, constant_values=value), x)
         return self.emit(nn.PadDescriptor(pads, value), x)
 
-    def pad_axis(self, x: Value, axis: int, before: int, after: int, value: float = 0.0) -> Value:
+    def pad_axis(self, x: Value, axis: int, before: Size, after: Size, value: float = 0.0) -> Value:
         axis = normalize_axis(axis, x.rank)
         return self.pad(x, [(before, after) if other == axis else (0, 0) for other in range(x.rank)], value=value)
 
     def spread(self, x: Value, axis: int, spacing: int) -> Value:
         """Puts `spacing - 1` zeros between neighbours along an axis."""
-        size = x.shape[axis]
+        size = sizes_of(x)[axis]
         if 1 in (spacing, size):
             return x
         padded = self.pad_axis(self.expand_dims(x, axis + 1), axis + 1, 0, spacing - 1)
-        return self.slice(self.reshape(padded, with_size(x.shape, axis, size * spacing)), axis, 0, 1 - spacing)
+        return self.slice(self.reshape(padded, with_size(sizes_of(x), axis, size * spacing)), axis, 0, 1 - spacing)

@@ -1,14 +1,17 @@
 """Recipes for pooling. Tensors are channels-last."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder, reductions
-from armnnc.builder.convolution import Window, window_slices
+from armnnc.builder.convolution import window_slices
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import refuse
+from armnnc.builder.padded import open_axes, sizes_of
+from armnnc.builder.windows import SameWindow, Window, slid
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, PaddingMethod, PoolingAlgorithm, Value
 from armnnc.network.shapes import require, with_size
@@ -28,6 +31,8 @@ def pool(
     """L2 is the root of the mean square. Rounding up adds a last window, whose overhang is not counted."""
     window = window.checked(x.rank - 2)
     require(len(kernel) == x.rank - 2 and min(kernel) > 0, f"a window of {list(kernel)} does not fit {x.info}")
+    if open_axes(x):
+        return _up_to_the_end(b, x, algorithm, kernel, window, count_pads, round_up)
     if x.rank == 3:
         options = {"count_pads": count_pads, "round_up": round_up}
         return b.pick(pool(b, b.expand_dims(x, 1), algorithm, (1, *kernel), window.as_2d(), **options), 1, 0)
@@ -51,6 +56,31 @@ def pool(
     )
     method = PaddingMethod.IgnoreValue if counts else PaddingMethod.Exclude
     return b.emit(kind(algorithm, **fields, padding_method=method, data_layout=layout), x)
+
+
+def _up_to_the_end(
+    b: Builder,
+    x: Value,
+    algorithm: PoolingAlgorithm,
+    kernel: Sequence[int],
+    window: Window,
+    count_pads: bool,
+    round_up: bool,
+) -> Value:
+    def pooled(y: Value, fill: float) -> Value:
+        compute = partial(pool, b, algorithm=algorithm, kernel=kernel, count_pads=count_pads, round_up=round_up)
+        return slid(b, y, kernel, window, lambda data, each: compute(data, window=each), fill=fill, round_up=round_up)
+
+    if algorithm is PoolingAlgorithm.Max:
+        return pooled(x, -np.inf)
+    may_overhang = round_up or isinstance(window, SameWindow) or any(after for _, after in window.pads)
+    if open_axes(x).keys() == {0} or not may_overhang or (count_pads and not round_up):
+        return pooled(x, 0)
+    if count_pads:
+        refuse("needs the end of an axis")
+    # The padding has counted as zeros. A pool of ones tells by how much.
+    share = pooled(b.full((1, *sizes_of(x)[1:-1], 1), 1), 0)
+    return b.div(pooled(x, 0), share)
 
 
 def best_in_windows(b: Builder, x: Value, kernel: Sequence[int], window: Window, order: Sequence[int]) -> Value:

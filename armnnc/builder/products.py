@@ -4,6 +4,20 @@ from math import prod
 
 from armnnc import network as nn
 from armnnc.builder import Builder
+from armnnc.builder.lengths import assume_equal
+from armnnc.builder.padded import (
+    MISMATCH,
+    Padding,
+    across,
+    broadcast_sizes,
+    filled,
+    finiteness_of,
+    open_axes,
+    padding_of,
+    plain,
+    sizes_of,
+    with_sizes,
+)
 from armnnc.network import Value
 from armnnc.network.shapes import broadcast_shape, require
 
@@ -16,8 +30,12 @@ def dense(b: Builder, x: Value, weights: Value, bias: Value | None = None) -> Va
     if weights.is_constant and x.size:
         operands = [b.reshape(bias, [units])] if bias and inside else []
         layer = nn.FullyConnectedDescriptor(bias_enabled=inside, transpose_weight_matrix=True)
-        rows = b.emit(layer, b.reshape(x, (-1, x.shape[-1])), weights, *operands)
-        result = b.reshape(rows, (*x.shape[:-1], units))
+
+        def on_rows(data: Value) -> Value:
+            rows = b.emit(layer, b.reshape(data, (-1, x.shape[-1])), weights, *operands)
+            return b.reshape(rows, (*x.shape[:-1], units))
+
+        result = across(b, x, [-1], on_rows, Padding.FINITE)
     else:
         result, inside = matmul(b, x, b.transpose(weights, (1, 0))), False
     return b.add(result, bias) if bias and not inside else result
@@ -35,6 +53,8 @@ def pointwise(b: Builder, x: Value, weights: Value, bias: Value | None = None) -
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     """As numpy.matmul."""
     require(x.rank and y.rank, "scalars have no matrix product")
+    if open_axes(x) or open_axes(y):
+        return _without_padding(b, x, y)
     left, right = b.with_rank(x, 2), b.expand_dims(y, 1) if y.rank == 1 else y
     batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
     shape = (*batch, *x.shape[-2:-1], *(y.shape[-1:] if y.rank > 1 else ()))
@@ -49,3 +69,19 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
         # CpuAcc does not broadcast batch axes.
         left, right = (b.broadcast_to(side, (*batch, 1, 1)) for side in (left, right))
     return b.reshape(b.emit(nn.BatchMatMulDescriptor(), left, right), shape)
+
+
+def _without_padding(b: Builder, x: Value, y: Value) -> Value:
+    left, right = list(sizes_of(x)), list(sizes_of(y))
+    inner = x.rank - 1, max(y.rank - 2, 0)
+    assume_equal(b, left.pop(inner[0]), right.pop(inner[1]), MISMATCH)
+    sizes = [*broadcast_sizes(b, left[:-1], right[:-1]), *left[-1:], *right[-1:]]
+    # Zeros on one side clear finite padding on the other, so one that has them, or else the smaller, is filled.
+    first, _ = sorted(
+        (x, y), key=lambda side: (bool(finiteness_of(side)), Padding.ZERO not in padding_of(side), side.size)
+    )
+    factors = [
+        filled(b, side, 0, [axis]) if side is first or not finiteness_of(side) else plain(b, side)
+        for side, axis in zip((x, y), inner)
+    ]
+    return with_sizes(b, matmul(b, *factors), sizes, finiteness_of(x, y))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from armnnc.builder import Builder
+from armnnc.builder.lengths import fixed
+from armnnc.builder.padded import Padding, filled, finiteness_of, open_axes, plain, sizes_of, with_sizes
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import Value
 
@@ -41,6 +43,8 @@ def unroll(
 
     With `widths`, the sequence is split once for all steps.
     """
+    if open_axes(sequence):
+        return _up_to_the_end(b, sequence, state, step, widths, backwards)
     steps, batch, width = sequence.shape
     check_unrolled_steps(steps)
     parts = b.split(as_rows(b, sequence), -1, widths or [width])
@@ -51,6 +55,26 @@ def unroll(
         outputs.append(state[0])
     joined = b.concat(outputs[::direction], 2)
     return b.reshape(joined, (steps, batch, -1)), [b.reshape(part, (batch, -1)) for part in state]
+
+
+def _up_to_the_end(
+    b: Builder, sequence: Value, state: Sequence[Value], step: Step, widths: Sequence[int], backwards: bool
+) -> tuple[Value, list[Value]]:
+    """The steps of the padding come last in either direction, and the last state is picked from all of them."""
+    steps, batch, _ = sizes_of(sequence)
+    rows = fixed(batch, "takes its batch from an axis")
+    history: list[Sequence[Value]] = [[as_rows(b, part) for part in state]]
+
+    def recorded(now: Sequence[Value], before: Sequence[Value]) -> Sequence[Value]:
+        history.append(step(now, before))
+        return history[-1]
+
+    ordered = b.reverse(sequence, [0]) if backwards else sequence
+    data = plain(b, ordered) if finiteness_of(ordered) else filled(b, ordered, 0)
+    outputs, _ = unroll(b, data, state, recorded, widths=widths)
+    outputs = with_sizes(b, outputs, (steps, rows, outputs.shape[2]), Padding.FINITE)
+    by_step = [b.reshape(b.concat(parts, 2), (len(parts), rows, -1)) for parts in zip(*history)]
+    return b.reverse(outputs, [0]) if backwards else outputs, [b.pick(each, 0, steps) for each in by_step]
 
 
 def opened_together(b: Builder, totals: Value, count: int, function: Activation) -> tuple[list[Gate], Value]:

@@ -8,6 +8,8 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder import Builder, functions
 from armnnc.builder.emitter import BOOL, F32, I32
+from armnnc.builder.lengths import highest, lowest, refuse, room_for
+from armnnc.builder.padded import Padding, across, filled, finiteness_of, open_axes, plain, scalar, sizes_of, with_sizes
 from armnnc.network import ArgMinMaxFunction, DataType, ReduceOperation, Value
 from armnnc.network.ranges import may_be_infinite
 from armnnc.network.shapes import normalize_axes, normalize_axis, require, with_size
@@ -25,7 +27,10 @@ _OF_NOTHING = {
 def reduce(b: Builder, x: Value, operation: ReduceOperation, axes: Sequence[int], *, keep_dims: bool = True) -> Value:
     """No axes means none, unlike in Arm NN."""
     axes = normalize_axes(axes, x.rank)
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keep_dims or axis not in axes]
+    shape = [1 if axis in axes else size for axis, size in enumerate(sizes_of(x)) if keep_dims or axis not in axes]
+    if open_axes(x):
+        data = b.reshape(_without_padding(b, x, operation, axes), room_for(shape))
+        return with_sizes(b, data, shape, finiteness_of(x))
     if not x.size:
         result = _OF_NOTHING[operation]
         require(x.data_type is F32 or np.isfinite(result), "an empty tensor of integers has no mean or extreme")
@@ -43,6 +48,18 @@ def reduce(b: Builder, x: Value, operation: ReduceOperation, axes: Sequence[int]
             reduced = keep(reduced, b.mul(b.linear(has_number, 2, -1), sign * np.inf))
         x = reduced
     return b.reshape(x, shape)
+
+
+def _without_padding(b: Builder, x: Value, operation: ReduceOperation, axes: Sequence[int]) -> Value:
+    lengths = [size for axis, size in open_axes(x).items() if axis in axes]
+    if operation is not ReduceOperation.Mean or not lengths:
+        return reduce(b, filled(b, x, _OF_NOTHING[operation], axes), operation, axes)
+    if not x.data_type.is_float:
+        refuse("takes the mean of integers along an axis")
+    result = mean(b, filled(b, x, 0, axes), axes)
+    for length in lengths:
+        result = b.mul(result, b.div(highest(length), scalar(b, length, x.data_type)))
+    return result
 
 
 def _exceeds_minus_infinity(b: Builder, x: Value, axes: tuple[int, ...]) -> Value:
@@ -65,18 +82,33 @@ def arg_extreme(
 ) -> Value:
     axis = normalize_axis(axis, x.rank)
     function = ArgMinMaxFunction.Max if largest else ArgMinMaxFunction.Min
-    found = b.emit(nn.ArgMinMaxDescriptor(function, axis, data_type), x)
-    return b.reshape(found, with_size(x.shape, axis, 1) if keep_dims else x.shape[:axis] + x.shape[axis + 1 :])
+    found = b.emit(
+        nn.ArgMinMaxDescriptor(function, axis, data_type), filled(b, x, -np.inf if largest else np.inf, [axis])
+    )
+    sizes = sizes_of(x)
+    sizes = with_size(sizes, axis, 1) if keep_dims else sizes[:axis] + sizes[axis + 1 :]
+    return with_sizes(b, b.reshape(found, room_for(sizes)), sizes)
 
 
 def softmax(b: Builder, x: Value, axis: int = -1, beta: float = 1.0) -> Value:
     if beta < 0:
         x, beta = b.neg(x), -beta
-    return b.emit(nn.SoftmaxDescriptor(beta, normalize_axis(axis, x.rank)), x)
+    axis = normalize_axis(axis, x.rank)
+    if not open_axes(x):
+        return b.emit(nn.SoftmaxDescriptor(beta, axis), x)
+    if not beta:
+        x, beta = b.linear(x, 0), 1.0
+    shares = b.emit(nn.SoftmaxDescriptor(beta, axis), filled(b, x, -np.inf, [axis]))
+    # A row with nothing but minus infinity gives NaN.
+    padding = Padding.ANY if lowest(sizes_of(x)[axis]) < 1 else Padding.ZEROS
+    if open_axes(x).keys() != {axis}:
+        padding &= Padding.ANY if may_be_infinite(plain(b, x)) else finiteness_of(x)
+    return with_sizes(b, shares, sizes_of(x), padding)
 
 
 def log_softmax(b: Builder, x: Value, axis: int = -1) -> Value:
-    return b.emit(nn.LogSoftmaxDescriptor(1.0, normalize_axis(axis, x.rank)), x)
+    axis = normalize_axis(axis, x.rank)
+    return with_sizes(b, b.emit(nn.LogSoftmaxDescriptor(1.0, axis), filled(b, x, -np.inf, [axis])), sizes_of(x))
 
 
 def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
@@ -89,12 +121,16 @@ def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> tu
 
 def l2_normalize(b: Builder, x: Value, epsilon: float) -> Value:
     """Along the last axis; `epsilon` bounds the sum of squares from below."""
+    if open_axes(x):
+        return with_sizes(b, l2_normalize(b, filled(b, x, 0, [x.rank - 1]), epsilon), sizes_of(x), finiteness_of(x))
     rows = b.reshape(x, (1, 1, -1, x.shape[-1])) if x.rank != 4 else x
     return b.reshape(b.emit(nn.L2NormalizationDescriptor(nn.DataLayout.NHWC, epsilon), rows), x.shape)
 
 
 def local_response(b: Builder, x: Value, before: int, after: int, bias: float, alpha: float, beta: float) -> Value:
     """x / (bias + alpha * sum of squares) ** beta, over neighbouring channels on the last axis."""
+    if open_axes(x):
+        return across(b, x, [-1], lambda data: local_response(b, data, before, after, bias, alpha, beta), Padding.ANY)
     channels = x.shape[-1]
     before, after = min(before, channels - 1), min(after, channels - 1)
     if before == after:
@@ -120,6 +156,9 @@ def scan(
     """Running sums or products, in a logarithmic number of shifts."""
     require(x.data_type is not BOOL, "Booleans cannot be accumulated")
     axis = normalize_axis(axis, x.rank)
+    if open_axes(x):
+        data = filled(b, x, start, [axis] if reverse else [])
+        return with_sizes(b, scan(b, data, axis, combine, start, exclusive, reverse), sizes_of(x))
 
     def shifted(y: Value, by: int) -> Value:
         filler = b.full(with_size(y.shape, axis, by), start, y.data_type)

@@ -1,11 +1,14 @@
 """Recipes that resize a tensor, reading at positions that are known now."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder
+from armnnc.builder.lengths import Size, assume_equal, highest
+from armnnc.builder.padded import finiteness_of, open_axes, plain, sizes_of, with_sizes
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, ResizeMethod, Value
 from armnnc.network.shapes import with_size
@@ -57,6 +60,18 @@ def resample(b: Builder, x: Value, taps: dict[int, Taps]) -> Value:
             )
         x = b.total(terms)
     return x
+
+
+def resample_to(b: Builder, x: Value, taps: dict[int, Taps], targets: Mapping[int, Size]) -> Value:
+    """As `resample`, where a length may be open. The taps are those of its room, and must hold for any length."""
+    sizes = [targets.get(axis, size) for axis, size in enumerate(sizes_of(x))]
+    for axis in taps.keys() & open_axes(x).keys():
+        x = b.with_last_repeated(x, axis)
+    return with_sizes(b, resample(b, plain(b, x), taps), sizes, finiteness_of(x))
+
+
+def assume_one_scale(b: Builder, size: Size, target: Size) -> None:
+    assume_equal(b, size * highest(target), target * highest(size), "resizes, by no one factor, an axis")
 
 
 def _resize(b: Builder, x: Value, taps: dict[int, Taps]) -> Value | None:

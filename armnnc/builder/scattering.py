@@ -7,6 +7,8 @@ import numpy as np
 from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.choices import possible_values
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import need
+from armnnc.builder.padded import broadcast_sizes, filled, open_axes, plain, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_SCATTER_PAIRS, check_unrolled_steps
 from armnnc.network import BinaryOperation, ReduceOperation, Value
@@ -26,6 +28,16 @@ _COMBINATIONS = {
 
 def scatter_nd(b: Builder, x: Value, coordinates: Value, updates: Value, reduction: ReduceOperation | None) -> Value:
     depth = coordinates.shape[-1]
+    if any(map(open_axes, (x, coordinates, updates))):
+        broadcast_sizes(b, sizes_of(updates), (*sizes_of(coordinates)[:-1], *sizes_of(x)[depth:]))
+        for size in sizes_of(x)[:depth]:
+            need(size)
+        # The padding points past the end, where it matches no place.
+        places = filled(b, b.cast(coordinates, I32), x.shape[0])
+        data = scatter_nd(
+            b, plain(b, x), places, filled(b, updates, 0) if reduction is not None else plain(b, updates), reduction
+        )
+        return with_sizes(b, data, sizes_of(x))
     rows = b.reshape(x, (prod(x.shape[:depth]), -1))
     places = gathering.row_numbers(b, x.shape[:depth], coordinates)
     return b.reshape(scatter_rows(b, rows, places, updates, reduction), x.shape)

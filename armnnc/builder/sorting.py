@@ -6,12 +6,14 @@ import numpy as np
 
 from armnnc.builder import Builder, gathering, integers, reductions
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import Length, Size, assume_at_least, highest, smaller
+from armnnc.builder.padded import filled, open_axes, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_COMPARED_PAIRS, MAX_TOP_K
 from armnnc.network import ReduceDescriptor, ReduceOperation, Value
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT
 from armnnc.network.intervals import bounds
-from armnnc.network.shapes import normalize_axis, require
+from armnnc.network.shapes import normalize_axis, require, with_size
 from armnnc.reference.numbers import FLOAT_MAX
 
 # Up to this k, one search for each result takes fewer layers than ranking.
@@ -23,9 +25,16 @@ _BLOCK, _RUN = 128, 8
 _KEY_SCALE, _INDEX_SCALE = 2.0**100, 2.0**-75
 
 
-def top_k(b: Builder, x: Value, k: int, axis: int, *, largest: bool = True) -> tuple[Value, Value]:
+def top_k(b: Builder, x: Value, k: Size, axis: int, *, largest: bool = True) -> tuple[Value, Value]:
     """Sorted values and their Signed32 indices; equal values come in the order of their indices."""
     axis = normalize_axis(axis, x.rank)
+    if open_axes(x) or isinstance(k, Length):
+        assume_at_least(b, sizes_of(x)[axis] - k, 0)
+        k = smaller(b, k, x.shape[axis])
+        data = filled(b, x, -np.inf if largest else np.inf, [axis])
+        values, indices = top_k(b, data, highest(k), axis, largest=largest)
+        sizes = with_size(sizes_of(x), axis, k)
+        return with_sizes(b, values, sizes), with_sizes(b, indices, sizes)
     require(0 < k <= x.shape[axis], f"k is {k} on an axis of size {x.shape[axis]}")
     lines = b.move_axis(x, axis, -1)
     rows = b.reshape(lines, (-1, x.shape[axis]))

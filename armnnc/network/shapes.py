@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from math import prod
+from typing import TypeVar
 
 from armnnc.errors import NetworkError
 from armnnc.network.tensor import Shape
+
+# While building, a size may be an open length.
+S = TypeVar("S")
 
 
 def require(condition: object, message: str) -> None:
@@ -23,7 +27,7 @@ def normalize_axes(axes: Iterable[int], rank: int) -> Shape:
     return tuple(sorted({normalize_axis(axis, rank) for axis in axes}))
 
 
-def with_size(shape: Sequence[int], axis: int, size: int) -> Shape:
+def with_size(shape: Sequence[S], axis: int, size: S) -> tuple[S, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
@@ -74,7 +78,7 @@ def output_shape_of_reshape(shape: Sequence[int], target: Sequence[int], *, allo
     return tuple(sizes)
 
 
-def output_shape_of_expand_dims(shape: Sequence[int], axes: int | Sequence[int]) -> Shape:
+def output_shape_of_expand_dims(shape: Sequence[S], axes: int | Sequence[int]) -> tuple[S | int, ...]:
     """Inserts a 1 at each axis. Axes count in the output, negative ones from its end."""
     listed = list(axes) if isinstance(axes, Iterable) else [axes]
     rank = len(shape) + len(listed)
@@ -84,7 +88,7 @@ def output_shape_of_expand_dims(shape: Sequence[int], axes: int | Sequence[int])
     return tuple(1 if axis in inserted else next(sizes) for axis in range(rank))
 
 
-def output_shape_of_squeeze(shape: Sequence[int], axes: Sequence[int] | None = None) -> Shape:
+def output_shape_of_squeeze(shape: Sequence[S], axes: Sequence[int] | None = None) -> tuple[S, ...]:
     """Removes the listed axes, which must have size 1, or with none listed every axis of size 1."""
     if not axes:
         return tuple(size for size in shape if size != 1)

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from armnnc import network as nn
+from armnnc.builder.padded import Padded, Sizes
 from armnnc.network import Binding, Trait, Value
 from armnnc.network.graph import ancestors
-from armnnc.parsers.padded.values import Padded, Sizes
 from armnnc.parsers.source import Node
 
 # An input with more elements is data, and no setting.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from armnnc.builder import Builder, demands
+from armnnc.builder.lengths import Size, computed, counted, highest, lowest
+from armnnc.builder.padded import Padding, open_axes, padding_of, plain, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
-from armnnc.parsers.padded import operations
-from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Scope
 
@@ -47,9 +47,24 @@ def _can_merge(first: Value, second: Value) -> bool:
 
 def _merged(b: Builder, condition: Value, first: Value, second: Value) -> Value:
     if open_axes(first) or open_axes(second):
-        return operations.selected(b, condition, first, second)
+        return _of_either_length(b, condition, first, second)
     result = b.select(condition, b.dequantize(plain(b, first)), b.dequantize(plain(b, second)))
     return b.quantize(result, first.data_type, first.quantization) if first.quantization else result
+
+
+def _of_either_length(b: Builder, condition: Value, first: Value, second: Value) -> Value:
+    def either(pair: tuple[Size, Size]) -> Size:
+        count = b.select(condition, *(computed(b, size, rows=0) for size in pair))
+        return counted(count, max(map(highest, pair)), min(map(lowest, pair)), sources=pair)
+
+    pairs = list(zip(sizes_of(first), sizes_of(second), strict=True))
+    sides = [
+        b.pad(side, [(0, max(map(highest, pair)) - size) for pair, size in zip(pairs, side.shape)])
+        for side in (plain(b, first), plain(b, second))
+    ]
+    sizes = [pair[0] if pair[0] == pair[1] else either(pair) for pair in pairs]
+    padding = padding_of(*(side for side in (first, second) if side.size)) & Padding.POSITIONS
+    return with_sizes(b, b.select(condition, *sides), sizes, padding)
 
 
 class _OpenLoopError(NotConstantError):

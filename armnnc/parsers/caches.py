@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.padded import open_axes
 from armnnc.errors import UsageError
 from armnnc.network import Value
-from armnnc.parsers.padded.values import open_axes
 from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Graph
 from armnnc.samples.names import find_by_name

@@ -16,9 +16,9 @@ from armnnc.parsers import advice, fixed_inputs
 from armnnc.parsers.bindings import StaticShapes, note_doubles, note_left_out, static_shapes
 from armnnc.parsers.bound_tensors import BoundTensors, unique_ids
 from armnnc.parsers.outputs import add_outputs
-from armnnc.parsers.padded.selection import Place, Selection
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Conversion, Lowerable, Scope, tensors_read
+from armnnc.parsers.selection import Place, Selection
 from armnnc.parsers.sequences import UnboundedLengthError
 from armnnc.parsers.source import Node, Port
 from armnnc.parsers.state import State

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from armnnc.builder.lengths import Size, fixed
+from armnnc.builder.padded import sizes_of
 from armnnc.limits import MAX_SOURCE_RANK
 from armnnc.network import Value
-from armnnc.network.shapes import require
+from armnnc.network.shapes import normalize_axis, output_shape_of_squeeze, require
 from armnnc.parsers.registry import Lowering
 from armnnc.parsers.traits import OpTrait, Ranks
 
@@ -41,6 +43,15 @@ def require_shape(value: Value | None, name: str, *sizes: int | None) -> None:
         require(fits, f"{name} must have shape [{shown}], not {list(value.shape)}")
 
 
+def length_along(x: Value, axis: int) -> Size:
+    return sizes_of(x)[normalize_axis(axis, x.rank)]
+
+
 def size_along(x: Value, axis: int) -> int:
-    require(-x.rank <= axis < x.rank, f"axis {axis} is outside a tensor of rank {x.rank}")
-    return x.shape[axis]
+    return fixed(length_along(x, axis), "needs a fixed size for an axis")
+
+
+def squeezed_sizes(x: Value, axes: Sequence[int] | None) -> Sequence[Size]:
+    for axis in axes or range(x.rank):
+        fixed(length_along(x, axis), "may or may not remove an axis")
+    return output_shape_of_squeeze(sizes_of(x), axes)

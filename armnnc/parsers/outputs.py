@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from armnnc.builder import Builder, compaction, demands
+from armnnc.builder import Builder, demands
+from armnnc.builder.lengths import computed, highest, kinds_of, larger, smaller
+from armnnc.builder.padded import filled, open_axes, plain
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.limits import MAX_SELECTED_FROM
 from armnnc.network import Value
@@ -12,8 +14,6 @@ from armnnc.options.model import ParseOptions
 from armnnc.parsers import caches
 from armnnc.parsers.bindings import note_doubles, note_left_out, unique_names
 from armnnc.parsers.bound_tensors import unique_ids
-from armnnc.parsers.padded.lengths import computed, highest, is_predicted, larger, smaller
-from armnnc.parsers.padded.values import open_axes, plain
 from armnnc.parsers.scope import Scope
 
 # A suppression takes a round of layers for each row that it can give.
@@ -86,7 +86,7 @@ def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None, *, p
 def _padded(b: Builder, name: str, value: Value, rows: int) -> tuple[Value, Value]:
     ((axis, length),) = open_axes(value).items()
     # The flag has bounded a predicted length already, and all that the model makes of it is kept.
-    rows = max(rows, highest(length)) if is_predicted(length) else rows
+    rows = max(rows, highest(length)) if "predicted" in kinds_of(length) else rows
     count = computed(b, larger(b, smaller(b, length, rows), 0), rows)
     if highest(length) > rows:
         demands.within_room(b, computed(b, length, rows + 1), rows)
@@ -95,4 +95,5 @@ def _padded(b: Builder, name: str, value: Value, rows: int) -> tuple[Value, Valu
         f"output {name!r} is padded with zeros to {rows:,} entries on axis {axis} (--max-rows); "
         f"{f'{name}:count'!r} says how many are real",
     )
-    return compaction.filled(b, b.slice(plain(b, value), axis, 0, rows), count, axis, 0, rows), b.reshape(count, [1])
+    kept = filled(b, b.slice(value, axis, 0, rows), 0)
+    return b.pad_axis(kept, axis, 0, rows - kept.shape[axis]), b.reshape(count, [1])

@@ -1,9 +1,9 @@
 """Lowerings by operator. A lowering's signature is its specification.
 
 After the builder come the operator's inputs, in order. `Value` takes any tensor. `Ints`, `Array`, `int` and
-`float` take one that is known at conversion time. Keyword-only parameters are the attributes; one that the
-signature does not name, or that does not fit its annotation, is a refusal. The keyword `node` asks for the format's
-context of the node.
+`float` take one that is known at conversion time; `Lengths` and `Size` also take open lengths.
+Keyword-only parameters are the attributes; one that the signature does not name, or that does not fit its annotation,
+is a refusal. The keyword `node` asks for the format's context of the node.
 """
 
 import inspect
@@ -17,13 +17,17 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.lengths import Length, Size
+from armnnc.builder.padded import Sizes, elementwise, open_axes, plain, sizes_of, with_sizes
+from armnnc.builder.size_arithmetic import entries_of
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
-from armnnc.network.shapes import require
+from armnnc.network.shapes import require, with_size
 from armnnc.network.tensor import Array
 from armnnc.parsers.traits import Factors, OpProperties, OpTrait, Ranks
 
 Ints = tuple[int, ...]
+Lengths = tuple[Size, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
 NOT_CONVERTED = "armnnc does not convert this operator"
@@ -42,6 +46,18 @@ def known(value: Value, what: str) -> Array:
     if not value.is_constant:
         raise NotConstantError(what, value)
     return value.data
+
+
+def _whole_numbers(value: Value, what: str) -> Ints:
+    data = known(value, what)
+    require(np.isfinite(data).all(), f"{what} must be finite")
+    require(data.size <= _MAX_LISTED, f"{what} has {data.size:,} entries")
+    return tuple(map(int, data.ravel().tolist()))
+
+
+def lengths_in(value: Value, what: str) -> Lengths:
+    is_open = isinstance(value, Sizes) and not value.data_type.is_float
+    return tuple(entries_of(value).flat) if is_open else _whole_numbers(value, what)
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:
@@ -79,12 +95,15 @@ def _operand(parameter: inspect.Parameter, value: Value | None) -> Any:
         return None if parameter.default is parameter.empty else parameter.default
     if Value in options:
         return value
-    data = known(value, name)
-    if Ints in options or int in options:
-        require(np.isfinite(data).all(), f"{name} must be finite")
+    if Lengths in options:
+        return lengths_in(value, name)
+    if Length in options and isinstance(value, Sizes):
+        require(value.size == 1, f"{name} must be a single number, not of shape {list(value.shape)}")
+        return lengths_in(value, name)[0]
     if Ints in options:
-        require(data.size <= _MAX_LISTED, f"{name} has {data.size:,} entries")
-        return tuple(map(int, data.ravel().tolist()))
+        return _whole_numbers(value, name)
+    data = known(value, name)
+    require(int not in options or np.isfinite(data).all(), f"{name} must be finite")
     if int in options or float in options:
         require(data.size == 1, f"{name} must be a single number, not of shape {list(data.shape)}")
         return options[0](data.item())
@@ -128,6 +147,22 @@ class Lowering:
             raise UnsupportedModelError(f"the attribute {', '.join(unknown)} is not supported")
 
     def __call__(self, b: Builder, inputs: Sequence[Value | None], attributes: dict[str, Any], node: Any) -> list[Any]:
+        given = [value for value in inputs if value]
+        if OpTrait.OPEN_LENGTHS in self.traits or not any(map(open_axes, given)):
+            return self._apply(b, inputs, attributes, node)
+        is_per_item = OpTrait.PER_ITEM in self.traits and [
+            list(open_axes(each)) for each in given if open_axes(each)
+        ] == [[0]]
+        if not (OpTrait.ELEMENTWISE in self.traits or (is_per_item and open_axes(given[0]))):
+            raise UnsupportedModelError(
+                "armnnc cannot apply this operator to a tensor whose length depends on the data"
+            )
+        results = self._apply(b, [value and plain(b, value) for value in inputs], attributes, node)
+        if is_per_item:
+            return [with_sizes(b, each, with_size(each.shape, 0, sizes_of(given[0])[0])) for each in results]
+        return [elementwise(b, each, given) for each in results]
+
+    def _apply(self, b: Builder, inputs: Sequence[Value | None], attributes: dict[str, Any], node: Any) -> list[Any]:
         fixed = [each for each in self._inputs if each.kind is not each.VAR_POSITIONAL]
         operands = [_operand(each, inputs[at] if at < len(inputs) else None) for at, each in enumerate(fixed)]
         further = inputs[len(fixed) :]
@@ -156,11 +191,10 @@ class Registry:
         traits: OpTrait = OpTrait.NONE,
         ranks: Ranks = (),
         clamp: tuple[float, float] = (-inf, inf),
-        neutral: float | None = None,
         factors: Factors | None = None,
     ) -> Callable[[F], F]:
         """`limits` is for the docs. `OpProperties` explains the keywords after it."""
-        properties = OpProperties(traits, ranks, clamp, neutral, factors or Factors())
+        properties = OpProperties(traits, ranks, clamp, factors or Factors())
 
         def register(function: F) -> F:
             for operator in operators:

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import zip_longest
 from typing import Self
@@ -13,14 +12,13 @@ from typing import Self
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.padded import Padded, Sizes, at_its_largest
 from armnnc.errors import ArmnncError, InternalError, InvalidModelError, NetworkError, UnsupportedModelError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_SUBGRAPH_DEPTH, check_node_count
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.padded.rules import RULES, Call
-from armnnc.parsers.padded.selection import Selection
-from armnnc.parsers.padded.values import Padded, Sizes, at_its_largest
 from armnnc.parsers.registry import NotConstantError
+from armnnc.parsers.selection import Selection
 from armnnc.parsers.source import Graph, Node
 from armnnc.parsers.state import State
 from armnnc.parsers.traits import OpTrait
@@ -143,15 +141,13 @@ class Scope:
         try:
             inputs = [None if key is None else self.value(key) for key in node.inputs]
             with np.errstate(all="ignore"):
-                results = list(self._results(node, inputs))
+                results = list(self.graph.lower(self, node, inputs))
         except (ArmnncError, MemoryError):
             raise
         except Exception as error:
             if reason := self._why_malformed(node, inputs):
                 raise NetworkError(reason) from error
             raise InternalError(error, f"at {node.location}") from error
-        if any(_is_open(value) for layer in self.b.draft.network.layers[layers_before:] for value in layer.inputs):
-            raise UnsupportedModelError("its subgraph gives a tensor whose length depends on the data")
         _log.debug(
             "%s%s: %d layers", "  " * self.depth, node.location, len(self.b.draft.network.layers) - layers_before
         )
@@ -164,7 +160,7 @@ class Scope:
                 self.values.setdefault(key, self._as_before(key, result))
 
     def _why_malformed(self, node: Node, inputs: list[Value | None]) -> str | None:
-        """The rules for open lengths assume a sound node, so one that they fail on is tried at its largest sizes."""
+        """The checkers know no open lengths, so a node that has some is tried at its largest sizes."""
         if any(map(_is_open, inputs)):
             inputs = [value and at_its_largest(self.b, value) for value in inputs]
             try:
@@ -174,13 +170,6 @@ class Scope:
             except Exception:
                 _log.debug("%s fails at its largest sizes too", node.location, exc_info=True)
         return self.graph.why_malformed(node, inputs)
-
-    def _results(self, node: Node, inputs: list[Value | None]) -> Sequence[Value | None]:
-        lower = partial(self.graph.lower, self, node)
-        if not any(map(_is_open, inputs)):
-            return lower(inputs)
-        self.graph.check(node)
-        return RULES[self.graph.format].apply(Call(self.b, node, inputs, self.graph.attributes(node), lower))
 
     def _as_before(self, key: str, value: Value) -> Value:
         """A subgraph makes its weights anew in every call, and the file must hold them once."""

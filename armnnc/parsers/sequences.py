@@ -6,11 +6,11 @@ import numpy as np
 
 from armnnc.builder import demands
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import Size, ceiled, counted, highest, larger
+from armnnc.builder.padded import Padding, Sizes, plain, with_sizes
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
-from armnnc.parsers.padded.lengths import Size, counted, floored, highest, larger
-from armnnc.parsers.padded.values import Sizes, plain, with_sizes
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Node
@@ -32,12 +32,12 @@ def evenly_spaced(scope: Scope, node: Node, start: Array, limit: Value, delta: A
         require(math.isfinite(steps), f"cannot count from {first} to {limit.data.item()} by {step}")
         length: Size = max(0, math.ceil(steps))
     elif isinstance(limit, Sizes) and step > 0 and float(step).is_integer() and float(first).is_integer():
-        length = larger(b, floored(b, limit.entries.item() - int(first) + int(step) - 1, int(step)), 0)
+        length = larger(b, ceiled(b, limit.entries.item() - int(first), int(step)), 0)
     else:
         length = _predicted(scope, node, first, plain(b, limit), step)
     b.charge(8 * highest(length))
     numbers = b.constant((first + step * np.arange(highest(length))).astype(start.dtype))
-    return with_sizes(b, numbers, [length], is_finite=True)
+    return with_sizes(b, numbers, [length], Padding.FINITE)
 
 
 def _predicted(scope: Scope, node: Node, first: float, limit: Value, step: float) -> Size:
@@ -50,4 +50,4 @@ def _predicted(scope: Scope, node: Node, first: float, limit: Value, step: float
     if not scope.depth:
         record = b.draft.network.record
         b.draft.network.record = record.but(predicted_lengths=record.predicted_lengths | {node.writes[0]: most})
-    return counted(b.cast(b.clamp(steps, 0, most), I32), most, predicted=True)
+    return counted(b.cast(b.clamp(steps, 0, most), I32), most, kind="predicted")

@@ -31,17 +31,13 @@ class OpTrait(Flag):
     TAKES_EMPTY = auto()
     # It runs even if no output depends on it.
     SIDE_EFFECTS = auto()
-    # It takes tensors of open length, and shapes with such lengths in them, as they are.
+    # It takes tensors of open length. It asks `sizes_of` for their sizes, and leaves the padding to the recipes.
     OPEN_LENGTHS = auto()
 
     # What it computes.
 
     # Each element of its result comes from the elements at that place in its broadcast inputs.
     ELEMENTWISE = auto()
-    # Its results hold elements of its first input, and its other inputs only say which and where.
-    REARRANGES = auto()
-    # Its result holds the elements of all its inputs.
-    JOINS = auto()
     # It treats each item along the first axis of its first input on its own.
     PER_ITEM = auto()
     # It compares two tensors, and gives Booleans.
@@ -55,6 +51,8 @@ class OpTrait(Flag):
     TOP_K = auto()
     # It is a non-maximum suppression, whose second input holds the scores.
     SUPPRESSES = auto()
+    # The data decides how many elements it keeps, and that may be none.
+    FILTERS = auto()
     # Its result varies from run to run, whatever its inputs are.
     READS_STATE = auto()
     # It runs subgraphs, whose tensors its runtime does not show.
@@ -106,6 +104,4 @@ class OpProperties(NamedTuple):
     ranks: Ranks = ()
     # It clamps its result to these limits, whatever its attributes are.
     clamp: tuple[float, float] = (-inf, inf)
-    # For a reduction: an element with this value does not change the result.
-    neutral: float | None = None
     factors: Factors = Factors()

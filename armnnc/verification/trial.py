@@ -8,6 +8,7 @@ import numpy as np
 from armnnc.network import DataType, Value
 from armnnc.network.record import Int8Record
 from armnnc.network.tensor import UNSCALED, Array
+from armnnc.parsers.traits import OpTrait
 from armnnc.quantizer.record import as_equalized
 from armnnc.reference.evaluator import Tensors
 from armnnc.reference.numbers import FLOAT16_MAX
@@ -39,7 +40,8 @@ def _kept_whole(pairing: Pairing) -> list[str]:
 
 def wanted_keys(pairing: Pairing) -> list[str]:
     """What a trial needs from the source."""
-    assumed = (*pairing.departures.room, *pairing.network.record.conditions)
+    filtered = (key for node in pairing.nodes if OpTrait.FILTERS in node.traits for key in node.writes)
+    assumed = (*pairing.departures.room, *pairing.network.record.conditions, *filtered)
     sized = (key for key in assumed if key in pairing.makers)
     return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing), *sized]))
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.convolution import Window, convolve
+from armnnc.builder.convolution import convolve
+from armnnc.builder.windows import Window
 from armnnc.reference.interpreter import Interpreter
 from tests.passes.support import after
 

@@ -5,7 +5,8 @@ import pytest
 
 from armnnc import network as nn
 from armnnc.builder import reductions
-from armnnc.builder.convolution import Window, convolve, convolve_transposed
+from armnnc.builder.convolution import convolve, convolve_transposed
+from armnnc.builder.windows import Window
 from tests.passes.rewriting import S8, numbers, rewritten
 from tests.passes.support import Sketch
 

@@ -6,8 +6,8 @@ import pytest
 import armnnc
 from armnnc import network as nn
 from armnnc.builder import convolution, gathering, products
-from armnnc.builder.convolution import Window
 from armnnc.builder.emitter import I32
+from armnnc.builder.windows import Window
 from armnnc.network.narrow import WidenedTensor
 from armnnc.passes import Settings, optimize
 from armnnc.passes.tune import dense_weights

@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 from armnnc import network as nn
 from armnnc.builder import pooling, products
-from armnnc.builder.convolution import Window
+from armnnc.builder.windows import Window
 from armnnc.network.graph import Origin
 from tests.passes.rewriting import S8, numbers, rewritten
 from tests.passes.support import Sketch, after

@@ -8,8 +8,8 @@ import pytest
 import armnnc
 from armnnc import network as nn
 from armnnc.builder import convolution, functions, pooling, products, reductions
-from armnnc.builder.convolution import Window
 from armnnc.builder.emitter import I32
+from armnnc.builder.windows import Window
 from armnnc.passes import optimize
 from armnnc.runner import Runner, RunnerOptions
 from tests.passes.support import Sketch, after, variants

@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 
 from armnnc.builder import Builder, products, reductions
+from armnnc.builder.lengths import Size, fixed
+from armnnc.builder.padded import sizes_of
 from armnnc.network import Value
 from armnnc.network.shapes import broadcast_shape, require
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
@@ -21,7 +23,7 @@ def heads_of(b: Builder, x: Value, name: str, count: int) -> Value:
     """From [batch, positions, heads * features]."""
     require_shape(x, name, None, None, None)
     require(count > 0 and x.size and x.shape[2] % count == 0, f"{name} {list(x.shape)} does not make {count} heads")
-    return b.transpose(b.reshape(x, (*x.shape[:2], count, -1)), (0, 2, 1, 3))
+    return b.transpose(b.reshape(x, (*sizes_of(x)[:2], count, -1)), (0, 2, 1, 3))
 
 
 def scaled_heads(b: Builder, query: Value, count: int, scale: float) -> Value:
@@ -41,10 +43,11 @@ def attend(
     sinks: Value | None = None,
 ) -> tuple[Value, Value]:
     """The result as [batch, positions, heads * features], and the scores, to which `offsets` are added."""
-    batch, heads, length, features = queries.shape
-    require_shape(keys, "the keys", batch, None, None, features)
+    batch, _, length, _ = sizes_of(queries)
+    _, heads, _, features = queries.shape
+    require_shape(keys, "the keys", queries.shape[0], None, None, features)
     require_shape(values, "the values", *keys.shape[:3], None)
-    groups, total = keys.shape[1:3]
+    groups, total = keys.shape[1], sizes_of(keys)[2]
     require(heads % groups == 0, f"{heads} heads of queries cannot share {groups} heads of keys")
     # The heads that share keys count as more rows of one head, so that no key is copied.
     rows = b.reshape(queries, (batch, groups, -1, features))
@@ -65,14 +68,15 @@ def attend(
     return b.reshape(by_position, (batch, length, -1)), scores
 
 
-def _mask(b: Builder, mask: Value | None, queries: Value, keys: Value, past: int | None, fill: float) -> Value | None:
+def _mask(b: Builder, mask: Value | None, queries: Value, keys: Value, past: Size | None, fill: float) -> Value | None:
     """With `past`, the number of keys before the first query, no query sees a later position."""
-    batch, _, length, _ = queries.shape
-    padding = mask and padding_mask(b, mask, batch, length, keys.shape[2], fill)
+    batch, _, length, _ = sizes_of(queries)
+    total = sizes_of(keys)[2]
+    padding = mask and padding_mask(b, mask, fixed(batch, "takes its batch from an axis"), length, total, fill)
     if past is None or length == 1:
         return padding
-    causal = causal_mask(b, length, keys.shape[2], past)
-    if past + length < keys.shape[2]:
+    causal = causal_mask(b, length, total, past)
+    if past + length != total:
         note_runtime_behaviour(b, "lets the last query see the keys beyond it")
     if padding is None:
         return causal
@@ -80,7 +84,7 @@ def _mask(b: Builder, mask: Value | None, queries: Value, keys: Value, past: int
     return b.minimum(padding, causal) if np.isfinite(fill) else b.select(b.less(causal, 0), causal, padding)
 
 
-@onnx_op("com.microsoft.Attention", limits=f"{_NO_SHARED_BUFFER}; no rotary embedding")
+@onnx_op("com.microsoft.Attention", traits=OpTrait.OPEN_LENGTHS, limits=f"{_NO_SHARED_BUFFER}; no rotary embedding")
 def attention(
     b: Builder,
     x: Value,
@@ -111,7 +115,7 @@ def attention(
     keys, values = heads_of(b, key, "key", num_heads), heads_of(b, value, "value", num_heads)
     if past:
         keys, values = b.concat([b.pick(past, 0, 0), keys], 2), b.concat([b.pick(past, 0, 1), values], 2)
-    earlier = keys.shape[2] - x.shape[1] if unidirectional else None
+    earlier = sizes_of(keys)[2] - sizes_of(x)[1] if unidirectional else None
     offsets = [attention_bias, _mask(b, mask, queries, keys, earlier, mask_filter_value)]
     result = attend(b, queries, keys, values, offsets)[0]
     return [result, b.stack([keys, values], 0)] if keys.shape == values.shape else [result]
@@ -119,7 +123,7 @@ def attention(
 
 @onnx_op(
     "com.microsoft.QAttention",
-    traits=OpTrait.DYNAMIC,
+    traits=OpTrait.DYNAMIC | OpTrait.OPEN_LENGTHS,
     limits=f"computed in float; {_NO_SHARED_BUFFER}",
     factors=Factors((0, 6), ((1, 7),)),
 )
@@ -158,10 +162,10 @@ def quantized_attention(
 def _unpacked(b: Builder, packed: Value, count: int) -> list[Value]:
     """From [batch, positions, heads, count, features]."""
     require_shape(packed, "a packed input", None, None, None, count, None)
-    return [b.reshape(b.pick(packed, 3, index), (*packed.shape[:2], -1)) for index in range(count)]
+    return [b.reshape(b.pick(packed, 3, index), (*sizes_of(packed)[:2], -1)) for index in range(count)]
 
 
-@onnx_op("com.microsoft.MultiHeadAttention", limits=_NO_SHARED_BUFFER)
+@onnx_op("com.microsoft.MultiHeadAttention", traits=OpTrait.OPEN_LENGTHS, limits=_NO_SHARED_BUFFER)
 def multi_head_attention(
     b: Builder,
     query: Value,
@@ -197,7 +201,7 @@ def multi_head_attention(
     keys = b.concat([past_key, key], 2) if past_key else key
     values = b.concat([past_value, value], 2) if past_value else value
     require_shape(keys, "the keys", None, num_heads, None, None)
-    earlier = keys.shape[2] - key.shape[2] if unidirectional else None
+    earlier = sizes_of(keys)[2] - sizes_of(key)[2] if unidirectional else None
     offsets = [attention_bias, _mask(b, mask, queries, keys, earlier, mask_filter_value)]
     result, scores = attend(b, queries, keys, values, offsets)
     return result, keys, values, scores

@@ -14,6 +14,7 @@ from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.operands import require_shape
 from armnnc.parsers.packing import unpacked
 from armnnc.parsers.registry import NotConstantError
+from armnnc.parsers.traits import OpTrait
 
 
 def _require_constant(**operands: Value | None) -> None:
@@ -29,7 +30,7 @@ def _unpacked(b: Builder, packed: Value, bits: int) -> Value:
     return b.derived(info, lambda: unpacked(packed.data, bits), packed)
 
 
-@onnx_op("com.microsoft.MatMulNBits", limits="constant weights")
+@onnx_op("com.microsoft.MatMulNBits", traits=OpTrait.OPEN_LENGTHS, limits="constant weights")
 def matmul_n_bits(
     b: Builder,
     x: Value,
@@ -72,7 +73,7 @@ def matmul_n_bits(
     return products.dense(b, x, b.derived(TensorInfo((N, K), F32), real, stored, factors, zeros), bias)
 
 
-@onnx_op("com.microsoft.GatherBlockQuantized", limits="a constant table of integers")
+@onnx_op("com.microsoft.GatherBlockQuantized", traits=OpTrait.OPEN_LENGTHS, limits="a constant table of integers")
 def gather_block_quantized(
     b: Builder,
     table: Value,

@@ -20,7 +20,7 @@ _CONTROLS = OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS
 _KNOWN_TRIPS = f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}"
 
 
-@onnx_op("If", traits=_CONTROLS, limits="a condition on data needs branches of equal shapes")
+@onnx_op("If", traits=_CONTROLS | OpTrait.OPEN_LENGTHS, limits="a condition on data needs branches of equal shapes")
 def if_(
     b: Builder, condition: Value, *, node: Context, then_branch: onnx.GraphProto, else_branch: onnx.GraphProto
 ) -> Results:
@@ -118,19 +118,19 @@ def _items(sequence: Value) -> list[Value]:
     return sequence.items if isinstance(sequence, _Listed) else []
 
 
-@onnx_op("SequenceConstruct", "SequenceEmpty", traits=OpTrait.VERBATIM)
+@onnx_op("SequenceConstruct", "SequenceEmpty", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def sequence_construct(b: Builder, *items: Value, dtype: int = 1) -> Value:
     return _Listed(items)
 
 
-@onnx_op("SequenceInsert", traits=OpTrait.VERBATIM)
+@onnx_op("SequenceInsert", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def sequence_insert(b: Builder, sequence: Value, item: Value, position: int | None = None) -> Value:
     items = _items(sequence).copy()
     items.insert(len(items) if position is None else position, item)
     return _Listed(items)
 
 
-@onnx_op("SequenceAt", traits=OpTrait.VERBATIM)
+@onnx_op("SequenceAt", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def sequence_at(b: Builder, sequence: Value, position: int) -> Value:
     items = _items(sequence)
     require(-len(items) <= position < len(items), f"position {position} is outside a sequence of {len(items)}")
@@ -142,7 +142,7 @@ def sequence_length(b: Builder, sequence: Value) -> Value:
     return b.constant(len(_items(sequence)), I64)
 
 
-@onnx_op("SplitToSequence", traits=OpTrait.VERBATIM, limits="constant split")
+@onnx_op("SplitToSequence", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits="constant split")
 def split_to_sequence(b: Builder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1) -> Value:
     require(split is None or (split.rank <= 1 and not split.data_type.is_float), "split must list integers")
     total, sizes = size_along(x, axis), known(split, "split").tolist() if split else 1
@@ -155,6 +155,6 @@ def split_to_sequence(b: Builder, x: Value, split: Value | None = None, *, axis:
     return _Listed([b.slice(x, axis, start, start + sizes) for start in range(0, total, sizes)])
 
 
-@onnx_op("ConcatFromSequence", traits=OpTrait.VERBATIM)
+@onnx_op("ConcatFromSequence", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def concat_from_sequence(b: Builder, sequence: Value, *, axis: int, new_axis: int = 0) -> Value:
     return (b.stack if new_axis else b.concat)(_items(sequence), axis)

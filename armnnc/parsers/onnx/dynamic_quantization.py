@@ -6,6 +6,7 @@ from typing import Any
 from armnnc import network as nn
 from armnnc.builder import Builder, products, reductions
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.padded import filled, plain
 from armnnc.network import DataType, ReduceOperation, Value
 from armnnc.parsers.onnx import spatial
 from armnnc.parsers.onnx.context import Context, onnx_op
@@ -22,7 +23,7 @@ _IN_FLOAT = (
 
 @onnx_op(
     "DynamicQuantizeLinear",
-    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.DYNAMIC_QUANTIZER,
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.DYNAMIC_QUANTIZER | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
 )
 def dynamic_quantize_linear(b: Builder, x: Value) -> tuple[Value, Value, Value]:
@@ -30,7 +31,7 @@ def dynamic_quantize_linear(b: Builder, x: Value) -> tuple[Value, Value, Value]:
         return b.emit(nn.QuantizeDescriptor(), real, data_type=DataType.QAsymmU8)
 
     b.draft.note("float_fallback", _IN_FLOAT)
-    flat = b.reshape(x, [-1])
+    flat = b.reshape(filled(b, x, 0), [-1])
     low = b.minimum(reductions.reduce(b, flat, ReduceOperation.Min, [0], keep_dims=False), 0.0)
     span = b.sub(b.maximum(reductions.reduce(b, flat, ReduceOperation.Max, [0], keep_dims=False), 0.0), low)
     scale = b.add(b.div(span, 255.0), b.linear(b.sign(span), -1, 1))  # 1 for a tensor of zeros
@@ -45,7 +46,7 @@ def _centred(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
 
 @onnx_op(
     "MatMulInteger",
-    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
     factors=Factors((0, 2), ((1, 3),)),
 )
@@ -55,7 +56,7 @@ def integer_matmul(b: Builder, x: Value, y: Value, x_zero: Value | None = None, 
 
 @onnx_op(
     "ConvInteger",
-    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
     ranks=(at_least(3), at_least(3)),
     factors=Factors((0, 2), ((1, 3),)),
@@ -79,12 +80,14 @@ def integer_conv(
     sums = spatial.conv(b, *operands, group=group, kernel_shape=kernel_shape, **window)
     # Fast convolution algorithms are not exact, so round before the cast truncates. After quantisation at run time,
     # one count is nothing, and a pass has to find the sums.
-    return b.cast(sums if isinstance(x.made_by, nn.QuantizeDescriptor) and not x.quantization else b.round(sums), I32)
+    return b.cast(
+        sums if isinstance(plain(b, x).made_by, nn.QuantizeDescriptor) and not x.quantization else b.round(sums), I32
+    )
 
 
 @onnx_op(
     "com.microsoft.DynamicQuantizeMatMul",
-    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC,
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
     factors=Factors(weights=((1, 3),)),
 )
@@ -97,7 +100,7 @@ def dynamic_matmul(
 
 @onnx_op(
     "com.microsoft.MatMulIntegerToFloat",
-    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT,
+    traits=OpTrait.VERBATIM | OpTrait.DYNAMIC | OpTrait.INTEGER_PRODUCT | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
     factors=Factors((0, 4), ((1, 5),)),
 )
@@ -117,7 +120,7 @@ def integer_matmul_to_float(
 
 @onnx_op(
     "com.microsoft.DynamicQuantizeLSTM",
-    traits=OpTrait.DYNAMIC,
+    traits=OpTrait.DYNAMIC | OpTrait.OPEN_LENGTHS,
     limits="computed in float",
     ranks=RANKS,
     factors=Factors(weights=((1, 9), (2, 11))),

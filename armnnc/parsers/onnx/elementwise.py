@@ -151,7 +151,7 @@ def _refuse_infinite_float16(b: Builder, node: Context) -> None:
         )
 
 
-@onnx_op("Identity", traits=OpTrait.VERBATIM | OpTrait.REARRANGES)
+@onnx_op("Identity", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def identity(b: Builder, x: Value) -> Value:
     return x
 
@@ -182,7 +182,7 @@ def cast(b: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = 
     return as_double(b, result) if to == TensorProto.DOUBLE else as_single(b, result, x)
 
 
-@onnx_op("CastLike", traits=OpTrait.VERBATIM)
+@onnx_op("CastLike", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def cast_like(b: Builder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
     return b.cast(x, like.data_type)
 

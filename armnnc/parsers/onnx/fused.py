@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from armnnc import network as nn
 from armnnc.builder import Builder, demands, functions, gathering, products, reductions
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.padded import sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Trait, Value
 from armnnc.network.shapes import require
@@ -42,7 +43,7 @@ def _activated(b: Builder, x: Value, name: str, parameters: Sequence[float]) -> 
     return function(b, x, *parameters[:count])
 
 
-@onnx_op("com.microsoft.FusedConv")
+@onnx_op("com.microsoft.FusedConv", traits=OpTrait.OPEN_LENGTHS)
 def fused_conv(
     b: Builder,
     x: Value,
@@ -74,7 +75,7 @@ def fused_conv(
     return _activated(b, b.add(result, residual) if residual else result, activation, activation_params)
 
 
-@onnx_op("com.microsoft.FusedGemm")
+@onnx_op("com.microsoft.FusedGemm", traits=OpTrait.OPEN_LENGTHS)
 def fused_gemm(
     b: Builder,
     x: Value,
@@ -95,7 +96,7 @@ def fused_gemm(
     return _activated(b, result, activation, parameters)
 
 
-@onnx_op("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul")
+@onnx_op("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", traits=OpTrait.OPEN_LENGTHS)
 def fused_matmul(
     b: Builder,
     x: Value,
@@ -134,7 +135,9 @@ def _residual_sum(b: Builder, x: Value, skip: Value, bias: Value | None) -> Valu
     return b.add(b.add(x, bias) if bias else x, skip)
 
 
-@onnx_op("com.microsoft.SkipLayerNormalization", limits="without the statistics for training")
+@onnx_op(
+    "com.microsoft.SkipLayerNormalization", traits=OpTrait.OPEN_LENGTHS, limits="without the statistics for training"
+)
 def skip_layer_normalization(
     b: Builder,
     x: Value,
@@ -149,7 +152,11 @@ def skip_layer_normalization(
     return [normalization.layer_normalization(b, total, gamma, beta, epsilon=epsilon)[0], None, None, total]
 
 
-@onnx_op("com.microsoft.SkipSimplifiedLayerNormalization", limits="without the statistics for training")
+@onnx_op(
+    "com.microsoft.SkipSimplifiedLayerNormalization",
+    traits=OpTrait.OPEN_LENGTHS,
+    limits="without the statistics for training",
+)
 def skip_rms_normalization(
     b: Builder, x: Value, skip: Value, gamma: Value, bias: Value | None = None, *, epsilon: float = 1e-12
 ) -> list[Value | None]:
@@ -157,7 +164,7 @@ def skip_rms_normalization(
     return [normalization.rms_normalization(b, total, gamma, epsilon=epsilon), None, None, total]
 
 
-@onnx_op("com.microsoft.EmbedLayerNormalization")
+@onnx_op("com.microsoft.EmbedLayerNormalization", traits=OpTrait.OPEN_LENGTHS)
 def embed_layer_normalization(
     b: Builder,
     ids: Value,
@@ -176,14 +183,15 @@ def embed_layer_normalization(
     """The normalised sum of the embeddings, each sequence's length by its mask, and the sum itself."""
     require_shape(ids, "input_ids", None, None)
     require_shape(mask, "mask", *ids.shape)
-    lookups = [(word_table, ids), (position_table, position_ids or b.constant(range(ids.shape[1]), I32))]
+    places = with_sizes(b, b.constant(range(ids.shape[1]), I32), sizes_of(ids)[1:])
+    lookups = [(word_table, ids), (position_table, position_ids or places)]
     if segment_table and segment_ids:
         lookups.append((segment_table, segment_ids))
     for table, indices in lookups:
         require_shape(table, "an embedding", None, gamma.size)
         demands.within_table(b, indices, table.shape[0])
     total = b.total([gathering.gather(b, table, indices, 0) for table, indices in lookups])
-    lengths = b.full(ids.shape[:1], 0)
+    lengths = b.full(sizes_of(ids)[:1], 0)
     if mask:
         lengths = b.reshape(reductions.sum_over(b, b.cast(b.equal(mask, 1), F32), [1]), [-1])
     return normalization.layer_normalization(b, total, gamma, beta, epsilon=epsilon)[0], b.cast(lengths, I32), total

@@ -5,6 +5,7 @@ from typing import Literal
 
 from armnnc.builder import Builder, convolution, functions, products
 from armnnc.builder.emitter import F32
+from armnnc.builder.windows import Window
 from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import Value
 from armnnc.network.shapes import require
@@ -56,7 +57,7 @@ def causal_conv(
     present = as_given(b.slice(history, 1, history.shape[1] - kept))
     if not x.size:
         return x, present
-    window = convolution.Window((1,), ((0, 0),), (dilation,))
+    window = Window((1,), ((0, 0),), (dilation,))
     result = convolution.convolve(b, history, b.channels_last(weights), bias, window, channels)
     return as_given(result if activation == "none" else b.mul(result, b.sigmoid(result))), present
 

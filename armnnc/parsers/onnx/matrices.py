@@ -7,23 +7,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from armnnc.builder import Builder, products, reductions
+from armnnc.builder.lengths import Size
+from armnnc.builder.padded import broadcast_sizes, sizes_of
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
-from armnnc.parsers.operands import require_shape
-from armnnc.parsers.traits import at_least
+from armnnc.parsers.operands import require_shape, size_along
+from armnnc.parsers.traits import OpTrait, at_least
 
 # Beyond this, minors lose more digits than elimination does.
 _LARGEST_DETERMINANT = 4
 
 
-@onnx_op("MatMul")
+@onnx_op("MatMul", traits=OpTrait.OPEN_LENGTHS)
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     return products.matmul(b, x, y)
 
 
-@onnx_op("Gemm")
+@onnx_op("Gemm", traits=OpTrait.OPEN_LENGTHS)
 def gemm(
     b: Builder,
     x: Value,
@@ -77,8 +79,8 @@ class _Term(NamedTuple):
     value: Value
     labels: str
 
-    def sizes(self, labels: str) -> list[int]:
-        return [self.value.shape[self.labels.index(label)] for label in labels]
+    def sizes(self, labels: str) -> list[Size]:
+        return [sizes_of(self.value)[self.labels.index(label)] for label in labels]
 
 
 def _spelled_out(labels: str, count: int) -> str:
@@ -94,9 +96,11 @@ def _simplified(b: Builder, term: _Term, needed: str) -> _Term:
     value, labels = term
     while repeated := next((label for label in labels if labels.count(label) > 1), None):
         first = labels.index(repeated)
-        second, size = labels.index(repeated, first + 1), value.shape[first]
+        second, size = labels.index(repeated, first + 1), size_along(value, first)
         others = [axis for axis in range(value.rank) if axis not in (first, second)]
-        pairs = b.reshape(b.transpose(value, [*others, first, second]), (*(value.shape[axis] for axis in others), -1))
+        pairs = b.reshape(
+            b.transpose(value, [*others, first, second]), (*(sizes_of(value)[axis] for axis in others), -1)
+        )
         value, labels = (
             b.take(pairs, np.arange(size) * (size + 1), -1),
             "".join(labels[axis] for axis in others) + repeated,
@@ -112,17 +116,17 @@ def _contracted(b: Builder, left: _Term, right: _Term, needed: str) -> _Term:
     batch = "".join(label for label in shared if label in needed)
     inner = "".join(label for label in shared if label not in needed)
     rows, columns = ("".join(label for label in term.labels if label not in shared) for term in (left, right))
-    sizes = np.maximum(left.sizes(inner), right.sizes(inner)).tolist()
+    sizes = broadcast_sizes(b, left.sizes(inner), right.sizes(inner))
     x = b.broadcast_to(_arranged(b, left, batch + rows + inner), sizes)
     y = b.broadcast_to(_arranged(b, right, batch + inner + columns), [*sizes, *[1] * len(columns)])
     x = b.reshape(x, (*left.sizes(batch), prod(left.sizes(rows)), -1))
     y = b.reshape(y, (*right.sizes(batch), -1, prod(right.sizes(columns))))
     product = products.matmul(b, x, y) if inner else b.mul(x, y)
-    shape = (*product.shape[:-2], *left.sizes(rows), *right.sizes(columns))
+    shape = (*sizes_of(product)[:-2], *left.sizes(rows), *right.sizes(columns))
     return _Term(b.reshape(product, shape), batch + rows + columns)
 
 
-@onnx_op("Einsum")
+@onnx_op("Einsum", traits=OpTrait.OPEN_LENGTHS)
 def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     given, arrow, output = equation.replace(" ", "").partition("->")
     spelled = given.split(",")

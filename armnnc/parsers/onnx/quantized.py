@@ -7,6 +7,7 @@ from onnx import TensorProto
 
 from armnnc.builder import Builder, pooling, products, reductions
 from armnnc.builder.emitter import F16, F32
+from armnnc.builder.padded import sizes_of
 from armnnc.network import PoolingAlgorithm, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx import matrices, spatial
@@ -20,7 +21,11 @@ _QLINEAR = OpTrait.VERBATIM | OpTrait.DEQUANTIZES | OpTrait.QUANTIZES
 _FACTORS = Factors((0, 2), ((3, 5),))
 
 
-@onnx_op("DequantizeLinear", "com.microsoft.DequantizeLinear", traits=OpTrait.VERBATIM | OpTrait.DEQUANTIZES)
+@onnx_op(
+    "DequantizeLinear",
+    "com.microsoft.DequantizeLinear",
+    traits=OpTrait.VERBATIM | OpTrait.DEQUANTIZES | OpTrait.OPEN_LENGTHS,
+)
 def dequantize_linear(
     b: Builder,
     x: Value,
@@ -36,7 +41,10 @@ def dequantize_linear(
 
 
 @onnx_op(
-    "QuantizeLinear", "com.microsoft.QuantizeLinear", traits=OpTrait.VERBATIM | OpTrait.QUANTIZES, limits="to integers"
+    "QuantizeLinear",
+    "com.microsoft.QuantizeLinear",
+    traits=OpTrait.VERBATIM | OpTrait.QUANTIZES | OpTrait.OPEN_LENGTHS,
+    limits="to integers",
 )
 def quantize_linear(
     b: Builder,
@@ -58,7 +66,7 @@ def quantize_linear(
 @onnx_op(
     "QLinearConv",
     "com.microsoft.QLinearConv",
-    traits=_QLINEAR,
+    traits=_QLINEAR | OpTrait.OPEN_LENGTHS,
     ranks=(at_least(3), ANY, ANY, at_least(3)),
     factors=_FACTORS,
 )
@@ -93,7 +101,7 @@ def quantized_conv(
     return stored_like(b, b.channels_last(result) if channels_last else result, scale, zero, x)
 
 
-@onnx_op("QLinearMatMul", traits=_QLINEAR, factors=_FACTORS)
+@onnx_op("QLinearMatMul", traits=_QLINEAR | OpTrait.OPEN_LENGTHS, factors=_FACTORS)
 def quantized_matmul(
     b: Builder,
     x: Value,
@@ -114,7 +122,7 @@ def quantized_matmul(
     )
 
 
-@onnx_op("com.microsoft.QGemm", traits=_QLINEAR, factors=_FACTORS)
+@onnx_op("com.microsoft.QGemm", traits=_QLINEAR | OpTrait.OPEN_LENGTHS, factors=_FACTORS)
 def quantized_gemm(
     b: Builder,
     x: Value,
@@ -137,7 +145,7 @@ def quantized_gemm(
     return stored_like(b, result, scale, zero, x) if scale else result
 
 
-@onnx_op("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul", traits=_QLINEAR)
+@onnx_op("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul", traits=_QLINEAR | OpTrait.OPEN_LENGTHS)
 def quantized_binary(
     b: Builder,
     x: Value,
@@ -157,14 +165,14 @@ def quantized_binary(
     )
 
 
-@onnx_op("com.microsoft.QLinearConcat", traits=_QLINEAR)
+@onnx_op("com.microsoft.QLinearConcat", traits=_QLINEAR | OpTrait.OPEN_LENGTHS)
 def quantized_concat(b: Builder, scale: Value, zero: Value, *triples: Value, axis: int) -> Value:
     require(triples and len(triples) % 3 == 0, "each part needs a tensor, a scale and a zero point")
     parts = [real_values(b, *triple) for triple in zip(triples[::3], triples[1::3], triples[2::3])]
     return stored_like(b, b.concat(parts, axis), scale, zero, zero)
 
 
-@onnx_op("com.microsoft.QLinearWhere", traits=_QLINEAR)
+@onnx_op("com.microsoft.QLinearWhere", traits=_QLINEAR | OpTrait.OPEN_LENGTHS)
 def quantized_where(
     b: Builder,
     condition: Value,
@@ -182,8 +190,11 @@ def quantized_where(
     )
 
 
-@onnx_op(*(f"com.microsoft.QLinear{name}" for name in ("Sigmoid", "LeakyRelu", "GlobalAveragePool")), traits=_QLINEAR)
-@onnx_op("com.microsoft.QLinearSoftmax", traits=_QLINEAR | OpTrait.TABULATED)
+@onnx_op(
+    *(f"com.microsoft.QLinear{name}" for name in ("Sigmoid", "LeakyRelu", "GlobalAveragePool")),
+    traits=_QLINEAR | OpTrait.OPEN_LENGTHS,
+)
+@onnx_op("com.microsoft.QLinearSoftmax", traits=_QLINEAR | OpTrait.TABULATED | OpTrait.OPEN_LENGTHS)
 def quantized_unary(
     b: Builder,
     x: Value,
@@ -198,12 +209,12 @@ def quantized_unary(
     channels_last: int = 0,
     opset: int = 13,
 ) -> Value:
-    rows = x.shape if opset >= 13 else (*x.shape[:axis], -1)
+    rows = sizes_of(x) if opset >= 13 else (*sizes_of(x)[:axis], -1)
     functions: dict[str, Callable[[Value], Value]] = {
         "Sigmoid": b.sigmoid,
         "LeakyRelu": lambda real: b.leaky_relu(real, alpha),
         "Softmax": lambda real: b.reshape(
-            reductions.softmax(b, b.reshape(real, rows), axis if opset >= 13 else -1), x.shape
+            reductions.softmax(b, b.reshape(real, rows), axis if opset >= 13 else -1), sizes_of(x)
         ),
         "GlobalAveragePool": lambda real: reductions.mean(
             b, real, range(1, x.rank - 1) if channels_last else range(2, x.rank)
@@ -214,7 +225,7 @@ def quantized_unary(
     )
 
 
-@onnx_op("com.microsoft.QLinearAveragePool", traits=_QLINEAR)
+@onnx_op("com.microsoft.QLinearAveragePool", traits=_QLINEAR | OpTrait.OPEN_LENGTHS)
 def quantized_average_pool(
     b: Builder,
     x: Value,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.builder import Builder, functions, products, recurrence
+from armnnc.builder.padded import Padding, Sizes, filled, plain, sizes_of, with_sizes
 from armnnc.builder.recurrence import Activation, Gate, Step
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
@@ -14,6 +15,8 @@ from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.elementwise import softsign, thresholded_relu
+from armnnc.parsers.operands import length_along, size_along
+from armnnc.parsers.traits import OpTrait
 
 # Each function, with the defaults of the parameters that it takes from the alpha and beta lists.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
@@ -132,7 +135,7 @@ def _side_by_side(b: Builder, forward: Direction, backward: Direction) -> Direct
 
     def interleaved(first: Value, second: Value) -> Value:
         by_gate = b.concat([b.reshape(each, (-1, units)) for each in (first, second)], 1)
-        return b.reshape(by_gate, (*first.shape[:-1], -1))
+        return b.reshape(by_gate, (*sizes_of(first)[:-1], -1))
 
     blocks = b.pad_axis(forward.weights, 1, 0, units), b.pad_axis(backward.weights, 1, units, 0)
     weights = b.concat([b.reshape(block, (-1, units, 2 * units)) for block in blocks], 1)
@@ -152,7 +155,9 @@ def _as_one_batch(b: Builder, forward: Direction, backward: Direction) -> Direct
     return forward._replace(projected=projected, state=state, other=backward)
 
 
-@onnx_op("LSTM", "GRU", "RNN", limits=f"unrolled, up to {MAX_UNROLLED_STEPS} steps", ranks=RANKS)
+@onnx_op(
+    "LSTM", "GRU", "RNN", traits=OpTrait.OPEN_LENGTHS, limits=f"unrolled, up to {MAX_UNROLLED_STEPS} steps", ranks=RANKS
+)
 def recurrent(
     b: Builder,
     x: Value,
@@ -177,11 +182,17 @@ def recurrent(
 ) -> list[Value]:
     require(direction in ("forward", "reverse", "bidirectional"), f"the direction {direction!r} is unknown")
     x = b.move_axis(x, 1, 0) if layout else x
-    (steps, batch, _), (directions, rows, units) = x.shape, from_hidden.shape
+    length, batch = length_along(x, 0), size_along(x, 1)
+    if isinstance(lengths, Sizes) and set(lengths.entries.flat) == {length}:
+        lengths = None
+    if lengths:  # they end each sequence before its padding
+        x = filled(b, x, 0)
+    steps = x.shape[0]
+    directions, rows, units = from_hidden.shape
     require(directions == 1 + (direction == "bidirectional"), "the weights do not fit the direction")
     defaults, parameters = _DEFAULT_ACTIVATIONS[node.operator], (iter(activation_alpha), iter(activation_beta))
-    plain = [_activation(b, name, parameters) for name in activations or defaults * directions]
-    clipped = [(lambda y, f=f: f(b.clamp(y, -clip, clip))) if clip else f for f in plain]
+    unclipped = [_activation(b, name, parameters) for name in activations or defaults * directions]
+    clipped = [(lambda y, f=f: f(b.clamp(y, -clip, clip))) if clip else f for f in unclipped]
     check_unrolled_steps(steps)
     running = b.greater(b.reshape(lengths, (1, -1, 1)), np.arange(steps).reshape(-1, 1, 1)) if lengths else None
 
@@ -210,7 +221,9 @@ def recurrent(
             step = partial(_gru_step, b, side, clipped[first:], reset_last=bool(linear_before_reset))
             widths = [2 * side.weights.shape[1], side.weights.shape[1]]
         elif node.operator == "LSTM":
-            step = partial(_lstm_step, b, side, clipped[first:], coupled=bool(input_forget), squash=plain[first + 2])
+            step = partial(
+                _lstm_step, b, side, clipped[first:], coupled=bool(input_forget), squash=unclipped[first + 2]
+            )
         if running:
             step = _stopping(b, step, (b.pick(running, 0, time) for time in range(steps)[:: -1 if backwards else 1]))
         sequence, state = recurrence.unroll(b, side.projected, side.state, step, widths=widths, backwards=backwards)
@@ -233,7 +246,8 @@ def recurrent(
         results = [unrolled(side, at * count, direction == "reverse" or at == 1) for at, side in enumerate(sides)]
         sequences, last_states = [sequence for sequence, _ in results], [state for _, state in results]
     # At rank 4, GpuAcc would launch the Concat once for each time step.
-    outputs = b.reshape(b.concat(sequences, 1), (steps, directions, batch, units))
+    outputs = b.reshape(plain(b, b.concat(sequences, 1)), (steps, directions, batch, units))
+    outputs = with_sizes(b, outputs, (length, directions, batch, units), Padding.FINITE)
     return [
         b.move_axis(outputs, 2, 0) if layout else outputs,
         *(b.stack(states, layout) for states in zip(*last_states)),

@@ -1,14 +1,15 @@
 """Reductions, running sums and the softmax family."""
 
 from collections.abc import Callable
-from math import inf, prod
+from math import prod
 
 from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.emitter import F32, I64
+from armnnc.builder.padded import as_sizes, sizes_of
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import normalize_axes, normalize_axis
 from armnnc.parsers.onnx.context import Context, onnx_op
-from armnnc.parsers.operands import size_along
+from armnnc.parsers.operands import length_along, size_along
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.traits import OpTrait
 from armnnc.reference.numbers import FLOAT_MAX
@@ -36,7 +37,7 @@ _REDUCTIONS: dict[str, Callable[[Builder, Value, Ints], Value]] = {
 
 def _hardmax(b: Builder, x: Value, axis: int) -> Value:
     return gathering.one_hot(
-        b, reductions.arg_extreme(b, x, axis, largest=True), x.shape[axis], axis, b.constant(1.0), b.constant(0.0)
+        b, reductions.arg_extreme(b, x, axis, largest=True), size_along(x, axis), axis, b.constant(1.0), b.constant(0.0)
     )
 
 
@@ -47,10 +48,7 @@ _SOFTMAXES: dict[str, Callable[[Builder, Value, int], Value]] = {
 }
 
 
-@onnx_op("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", neutral=0)
-@onnx_op("ReduceMax", "ReduceLogSumExp", neutral=-inf)
-@onnx_op("ReduceMin", neutral=inf)
-@onnx_op("ReduceProd", neutral=1)
+@onnx_op(*_REDUCTIONS, traits=OpTrait.OPEN_LENGTHS)
 def reduce(
     b: Builder,
     x: Value,
@@ -64,35 +62,36 @@ def reduce(
     """The axes are an attribute up to opset 17 (12 for ReduceSum), and an input after that."""
     listed = normalize_axes(given_axes or axes or (() if noop_with_empty_axes else range(x.rank)), x.rank)
     result = _REDUCTIONS[node.operator](b, x, listed)
-    return result if keepdims else b.reshape(result, [size for axis, size in enumerate(x.shape) if axis not in listed])
+    return (
+        result if keepdims else b.reshape(result, [size for axis, size in enumerate(sizes_of(x)) if axis not in listed])
+    )
 
 
-@onnx_op("ArgMax", traits=OpTrait.FINDS_LARGEST, neutral=-inf)
-@onnx_op("ArgMin", traits=OpTrait.FINDS_SMALLEST, neutral=inf)
+@onnx_op("ArgMax", traits=OpTrait.FINDS_LARGEST | OpTrait.OPEN_LENGTHS)
+@onnx_op("ArgMin", traits=OpTrait.FINDS_SMALLEST | OpTrait.OPEN_LENGTHS)
 def arg_extreme(
     b: Builder, x: Value, *, node: Context, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Value:
-    last = size_along(x, axis) - 1
     searched = b.reverse(x, [axis]) if select_last_index else x
     found = reductions.arg_extreme(
         b, searched, axis, largest=node.operator == "ArgMax", data_type=I64, keep_dims=bool(keepdims)
     )
-    return b.sub(last, found) if select_last_index else found
+    return b.sub(as_sizes(b, length_along(x, axis) - 1, I64), found) if select_last_index else found
 
 
-@onnx_op("CumSum", "CumProd")
+@onnx_op("CumSum", "CumProd", traits=OpTrait.OPEN_LENGTHS)
 def accumulate(b: Builder, x: Value, axis: int, *, node: Context, exclusive: int = 0, reverse: int = 0) -> Value:
     combine, start = (b.add, 0) if node.operator == "CumSum" else (b.mul, 1)
     return reductions.scan(b, x, axis, combine, start, bool(exclusive), bool(reverse))
 
 
-@onnx_op(*_SOFTMAXES)
+@onnx_op(*_SOFTMAXES, traits=OpTrait.OPEN_LENGTHS)
 def softmax_over_flattened(b: Builder, x: Value, *, node: Context, axis: int = 1) -> Value:
     axis = normalize_axis(axis, x.rank)
-    rows = x if axis == x.rank - 1 else b.reshape(x, (prod(x.shape[:axis]), -1))
-    return b.reshape(softmax(b, rows, node=node), x.shape)
+    rows = x if axis == x.rank - 1 else b.reshape(x, (prod(sizes_of(x)[:axis]), -1))
+    return b.reshape(softmax(b, rows, node=node), sizes_of(x))
 
 
-@onnx_op(*_SOFTMAXES, since=13)
+@onnx_op(*_SOFTMAXES, traits=OpTrait.OPEN_LENGTHS, since=13)
 def softmax(b: Builder, x: Value, *, node: Context, axis: int = -1) -> Value:
     return _SOFTMAXES[node.operator](b, b.cast(x, F32), axis)

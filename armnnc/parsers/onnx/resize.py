@@ -1,23 +1,29 @@
 """Resize and Upsample: works out which pixels each output reads, and leaves the choice of layers to the builder."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from armnnc.builder import Builder, resampling
-from armnnc.builder.emitter import F32
+from armnnc.builder.emitter import F32, I64
+from armnnc.builder.lengths import Length, Size, any_open, refuse, room_for
+from armnnc.builder.padded import as_sizes, open_axes, sizes_of
 from armnnc.builder.resampling import Taps
+from armnnc.builder.size_arithmetic import entries_of
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require, with_size
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
+from armnnc.parsers.registry import Lengths
 from armnnc.parsers.traits import OpTrait
 
 # ONNX Runtime takes a position so near to the middle between two pixels for a tie.
 _TIE = 1e-6
+# The ways of placing a pixel that do not depend on where the axis ends.
+_SAME_AT_ANY_LENGTH = ("asymmetric", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
@@ -67,13 +73,21 @@ def _filtered(b: Builder, positions: Array, size: int, cubic: float | None, sque
     return Taps(indices.clip(0, size - 1), weights / np.where(total == 0, 1, total))
 
 
-@onnx_op("Resize", since=11, traits=OpTrait.STORED)
+def _open_targets(b: Builder, x: Value, axes: Sequence[int], sizes: Lengths, factors: Array) -> dict[int, Size]:
+    given = [sizes_of(x)[axis] for axis in axes]
+    for size, target in zip(given, sizes):
+        resampling.assume_one_scale(b, size, target)
+    scaled = None if sizes else b.cast(b.floor(b.mul(as_sizes(b, given, F32), factors)), I64)
+    return dict(zip(axes, entries_of(scaled).tolist() if scaled else sizes))
+
+
+@onnx_op("Resize", since=11, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def resize(
     b: Builder,
     x: Value,
     roi: Array | None = None,
     scales: Array | None = None,
-    sizes: Array | None = None,
+    sizes: Lengths = (),
     *,
     antialias: int = 0,
     axes: tuple[int, ...] | None = None,
@@ -88,9 +102,10 @@ def resize(
     listed = range(x.rank) if axes is None else [normalize_axis(axis, x.rank) for axis in axes]
     given = np.array([x.shape[axis] for axis in listed])
     require(nearest_mode in ("", *_ROUNDINGS), f"the nearest_mode {nearest_mode!r} is not supported")
-    if sizes is not None and sizes.size:
-        require(sizes.shape == given.shape, "there must be a scale or size for each axis")
-        factors, exact, targets = sizes / given, sizes, sizes
+    if sizes:
+        require(len(sizes) == len(given), "there must be a scale or size for each axis")
+        exact = targets = np.array(room_for(sizes))
+        factors = targets / given
         if keep_aspect_ratio_policy != "stretch":
             factors = np.full(len(given), {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy](factors))
             exact, targets = factors * given, np.floor(factors * given + 0.5)
@@ -104,6 +119,13 @@ def resize(
         f"cannot resize to {targets.tolist()} by {mode!r}",
     )
 
+    lengths: dict[int, Size] = dict(zip(listed, map(int, targets)))
+    if open_axes(x) or any_open(sizes):
+        lengths = _open_targets(b, x, listed, sizes, factors)
+        is_plain = coordinate_transformation_mode in _SAME_AT_ANY_LENGTH and not (antialias or exclude_outside)
+        is_changed = any(size != sizes_of(x)[axis] for axis, size in lengths.items() if isinstance(size, Length))
+        if (is_changed and not is_plain) or (sizes and keep_aspect_ratio_policy != "stretch"):
+            refuse("needs the end of an axis")
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     if (targets == given).all() and not crops:
         if (factors != 1).any():
@@ -132,17 +154,17 @@ def resize(
             rounding = nearest_mode or ("ceil" if factor < 1 else "floor")
             taps[axis] = Taps.nearest(_ROUNDINGS[rounding](positions).clip(0, size - 1))
     real = b.dequantize(x) if x.quantization else b.cast(x, F32)
-    result = b.select(b.constant(inside), resampling.resample(b, real, taps), extrapolation_value)
+    result = b.select(b.constant(inside), resampling.resample_to(b, real, taps, lengths), extrapolation_value)
     return b.quantize(result, x.data_type, x.quantization) if x.quantization else b.cast(result, x.data_type)
 
 
-@onnx_op("Resize", since=10, traits=OpTrait.STORED)
-@onnx_op("Upsample", since=9, traits=OpTrait.STORED)
+@onnx_op("Resize", since=10, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
+@onnx_op("Upsample", since=9, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def resize_by_scales(b: Builder, x: Value, scales: Array, *, mode: str = "nearest") -> Value:
     """Before opset 11, nearest rounds down when enlarging and up when shrinking."""
     return resize(b, x, None, scales, coordinate_transformation_mode="asymmetric", mode=mode, nearest_mode="")
 
 
-@onnx_op("Upsample", since=7, traits=OpTrait.STORED)
+@onnx_op("Upsample", since=7, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def upsample_by_attribute(b: Builder, x: Value, *, scales: tuple[float, ...], mode: str = "nearest") -> Value:
     return resize_by_scales(b, x, np.array(scales), mode=mode)

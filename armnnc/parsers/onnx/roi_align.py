@@ -7,11 +7,14 @@ import numpy as np
 from armnnc.builder import Builder, interpolation, products, reductions
 from armnnc.builder.emitter import F32
 from armnnc.builder.interpolation import Tap
+from armnnc.builder.lengths import fixed
+from armnnc.builder.padded import broadcast_sizes, filled, open_axes, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 # A bin's samples are over half a pixel apart, so a pixel feels four of them. One more allows for rounding.
 _SAMPLES_NEAR_A_PIXEL = 5
@@ -24,7 +27,7 @@ class _Extent(NamedTuple):
     length: Value
 
 
-@onnx_op("RoiAlign", since=10, ranks=(4, 2, 1))
+@onnx_op("RoiAlign", traits=OpTrait.OPEN_LENGTHS, since=10, ranks=(4, 2, 1))
 def roi_align_from_corners(
     b: Builder,
     x: Value,
@@ -40,7 +43,7 @@ def roi_align_from_corners(
     return _aligned(b, x, boxes, images, mode, (output_height, output_width), sampling_ratio, spatial_scale, False)
 
 
-@onnx_op("RoiAlign", since=16, limits="averages", ranks=(4, 2, 1))
+@onnx_op("RoiAlign", traits=OpTrait.OPEN_LENGTHS, since=16, limits="averages", ranks=(4, 2, 1))
 def roi_align(
     b: Builder,
     x: Value,
@@ -64,6 +67,12 @@ def _aligned(
     if mode != "avg":
         raise UnsupportedModelError(f"it must average, and its mode is {mode!r}")
     require(min(bins) > 0, "the output's height and width must be positive")
+    for size in sizes_of(x):
+        fixed(size, "reads boxes from an axis")
+    if open_axes(boxes):
+        (count,) = broadcast_sizes(b, sizes_of(boxes)[:1], sizes_of(images))
+        result = _aligned(b, x, filled(b, boxes, 0), filled(b, images, 0), mode, bins, ratio, scale, centred)
+        return with_sizes(b, result, (count, *result.shape[1:]))
     corners, extents = b.linear(boxes, scale, -0.5 if centred else 0), []
     for axis in range(2):
         start, end = (b.reshape(b.pick(corners, 1, at - axis), (-1, 1, 1)) for at in (1, 3))

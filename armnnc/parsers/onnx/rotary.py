@@ -6,11 +6,13 @@ import numpy as np
 
 from armnnc.builder import Builder, demands, gathering, reductions
 from armnnc.builder.emitter import I32
+from armnnc.builder.padded import finiteness_of, open_axes, plain, sizes_of, with_sizes
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import note_runtime_behaviour, onnx_op
 from armnnc.parsers.operands import require_shape
 from armnnc.parsers.registry import Ints
+from armnnc.parsers.traits import OpTrait
 
 
 def rotated(
@@ -38,7 +40,7 @@ def rotated(
     return b.concat([turned, b.slice(x, 3, width)], 3)
 
 
-@onnx_op("com.microsoft.RotaryEmbedding")
+@onnx_op("com.microsoft.RotaryEmbedding", traits=OpTrait.OPEN_LENGTHS)
 def rotary_embedding(
     b: Builder,
     x: Value,
@@ -59,6 +61,10 @@ def rotary_embedding(
         note_runtime_behaviour(b, f"reads its caches as if their rows held {angles} angles, not {cos.shape[1]}")
         used = cos.shape[0] * angles
         cos, sin = (b.reshape(b.slice(b.reshape(table, [-1]), 0, 0, used), (-1, angles)) for table in (cos, sin))
+    if open_axes(x):
+        options = {"interleaved": interleaved, "num_heads": num_heads, "rotary_embedding_dim": rotary_embedding_dim}
+        data = rotary_embedding(b, plain(b, x), gathering.with_safe_padding(b, positions), cos, sin, **options)
+        return with_sizes(b, data, sizes_of(x), finiteness_of(x))
     heads, time_axis = x, 2
     if x.rank == 3:
         split = (num_heads, -1) if rotary_embedding_dim else (-1, 2 * cos.shape[1])

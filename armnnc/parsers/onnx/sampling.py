@@ -1,16 +1,18 @@
 """Operators that read an image at positions that are known only at run time."""
 
 from math import prod
+from typing import Any
 
 from armnnc.builder import Builder, convolution, interpolation
 from armnnc.builder.interpolation import Tap
+from armnnc.builder.padded import broadcast_sizes, filled, open_axes, plain, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.onnx.spatial import window_of, window_positions
 from armnnc.parsers.registry import Ints
-from armnnc.parsers.traits import at_least
+from armnnc.parsers.traits import OpTrait, at_least
 
 
 def _grid_taps(b: Builder, unit: Value, size: int, mode: str, padding: str, corners: bool) -> list[Tap]:
@@ -34,13 +36,18 @@ def _grid_taps(b: Builder, unit: Value, size: int, mode: str, padding: str, corn
     )
 
 
-@onnx_op("GridSample", "com.microsoft.GridSample")
+@onnx_op("GridSample", "com.microsoft.GridSample", traits=OpTrait.OPEN_LENGTHS)
 def grid_sample(
     b: Builder, x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Value:
     mode = mode.removeprefix("bi")
     if mode not in ("linear", "cubic", "nearest") or padding_mode not in ("zeros", "border", "reflection"):
         raise UnsupportedModelError(f"the mode {mode!r} with padding {padding_mode!r} is not supported")
+    if open_axes(x) or open_axes(grid):
+        items, *targets, _ = sizes_of(grid)
+        broadcast_sizes(b, sizes_of(x), (items, *x.shape[1:]))
+        options: dict[str, Any] = {"align_corners": align_corners, "mode": mode, "padding_mode": padding_mode}
+        return with_sizes(b, grid_sample(b, plain(b, x), filled(b, grid, 0), **options), (items, x.shape[1], *targets))
     batch, channels, *sizes = x.shape
     points = b.reshape(grid, (batch, -1, len(sizes)))
     taps = [

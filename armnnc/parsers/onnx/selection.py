@@ -4,35 +4,33 @@ import numpy as np
 
 from armnnc.builder import Builder, compaction, gathering, reductions, suppression
 from armnnc.builder.emitter import BOOL, F32, I32, I64
+from armnnc.builder.lengths import computed, counted, refuse
+from armnnc.builder.padded import MISMATCH, Padding, flags_before, open_axes, plain, sizes_of, with_sizes
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.parsers.onnx.context import Context, onnx_op
-from armnnc.parsers.padded import operations
-from armnnc.parsers.padded.lengths import computed, counted
-from armnnc.parsers.padded.values import filled, open_axes, plain, sizes_of, with_sizes
 from armnnc.parsers.traits import OpTrait
 
 _OPEN = "the result is padded"
 
 
 def _flags(b: Builder, x: Value) -> Value:
-    """False in the padding."""
-    return filled(b, with_sizes(b, b.cast(b.restate(plain(b, x), None), BOOL), sizes_of(x)), False)
+    return b.cast(b.restate(x, None), BOOL)
 
 
-@onnx_op("NonZero", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits=_OPEN)
+@onnx_op("NonZero", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS | OpTrait.FILTERS, limits=_OPEN)
 def non_zero(b: Builder, x: Value) -> Value:
-    return operations.coordinates_of_true(b, _flags(b, x), I64, axis=0)
+    return compaction.coordinates_of_true(b, _flags(b, x), I64, axis=0)
 
 
-@onnx_op("Compress", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits=_OPEN)
+@onnx_op("Compress", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS | OpTrait.FILTERS, limits=_OPEN)
 def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None) -> Value:
     if axis is None:
-        x, axis = operations.reshaped(b, x, [-1]) if open_axes(x) else b.reshape(plain(b, x), [-1]), 0
+        x, axis = b.reshape(x, [-1]), 0
     axis = normalize_axis(axis, x.rank)
     require(condition.rank == 1, "the condition must be a vector")
-    positions, count = operations.where_true(b, _flags(b, operations.sliced(b, condition, 0, 0, sizes_of(x)[axis])))
-    return operations.gathered(b, x, with_sizes(b, positions, [count], holds_positions=True), axis)
+    positions = compaction.where_true(b, _flags(b, b.slice(condition, 0, 0, sizes_of(x)[axis])))
+    return gathering.gather(b, x, positions, axis)
 
 
 @onnx_op(
@@ -55,13 +53,13 @@ def non_max_suppression(
     require(boxes.rank == scores.rank == 3, "the boxes and the scores must have three axes")
     batch, _, size = sizes_of(scores)
     if open_axes(scores).keys() - {2} or (open_axes(boxes) and sizes_of(boxes)[:2] != (batch, size)):
-        operations.refuse("combines an axis of another length with one")
+        refuse(MISMATCH)
     require(
         sizes_of(boxes) == (batch, size, 4), f"boxes of {list(boxes.shape)} do not fit scores of {list(scores.shape)}"
     )
     if max_output_boxes_per_class <= 0 or not scores.size:
         return b.constant(np.empty((0, 3)), I64)
-    real = compaction.flags_before(b, computed(b, size), scores.shape[2]) if open_axes(scores) else None
+    real = flags_before(b, computed(b, size), scores.shape[2]) if open_axes(scores) else None
     boxes, scores = (b.cast(plain(b, each), F32) for each in (boxes, scores))
     if center_point_box:
         centres, sides = b.split(boxes, 2, 2)
@@ -82,7 +80,7 @@ def non_max_suppression(
     # While the model is still being tried out, the result only pretends to have its full room.
     room = most * scores.size // scores.shape[2] if selection.is_trial(node.node, most) else listed.shape[0]
     rows = b.cast(b.pad_axis(b.relu(listed), 0, 0, room - listed.shape[0]), I64)
-    return with_sizes(b, rows, [selection.track(node.node, counted(count, room)), 3], holds_positions=True)
+    return with_sizes(b, rows, [selection.track(node.node, counted(count, room)), 3], Padding.POSITIONS)
 
 
 def _listed(b: Builder, picks: suppression.Picks) -> Value:
@@ -92,5 +90,5 @@ def _listed(b: Builder, picks: suppression.Picks) -> Value:
     found = b.reshape(picks.found, [-1])
     if groups.any():
         positions, count = compaction.true_positions(b, found)
-        rows, found = gathering.gather(b, rows, positions, 0), compaction.flags_before(b, count, found.size)
+        rows, found = gathering.gather(b, rows, positions, 0), flags_before(b, count, found.size)
     return b.linear(b.mul(b.linear(rows, 1, 1), b.expand_dims(found, 1)), 1, -1)

@@ -1,17 +1,20 @@
-"""Operators that make constants and shapes. With static shapes, all of them fold."""
+"""Operators that make constants and shapes. All of them fold, but for open lengths."""
+
+from math import prod
 
 import numpy as np
 import onnx
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import F32, I64
+from armnnc.builder.padded import as_sizes, sizes_of
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import Context, onnx_op
 from armnnc.parsers.onnx.reader import carrier_type
-from armnnc.parsers.registry import Ints
+from armnnc.parsers.registry import Ints, Lengths
 from armnnc.parsers.sequences import LIMITS, evenly_spaced
 from armnnc.parsers.traits import OpTrait
 
@@ -36,20 +39,20 @@ def constant(
 
 
 @onnx_op("ConstantOfShape", traits=OpTrait.VERBATIM)
-def constant_of_shape(b: Builder, shape: Ints, *, node: Context, value: onnx.TensorProto | None = None) -> Value:
+def constant_of_shape(b: Builder, shape: Lengths, *, node: Context, value: onnx.TensorProto | None = None) -> Value:
     fill = b.constant(0.0) if value is None else node.model.constant(b, value)
     require(fill.size == 1, "the value must be a single number")
     return b.full(shape, fill.data.item(), fill.data_type)
 
 
-@onnx_op("Shape", traits=OpTrait.VERBATIM)
+@onnx_op("Shape", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def shape_of(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return b.constant(x.shape[start:end], I64)
+    return as_sizes(b, sizes_of(x)[start:end], I64)
 
 
-@onnx_op("Size", traits=OpTrait.VERBATIM)
+@onnx_op("Size", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS)
 def size_of(b: Builder, x: Value) -> Value:
-    return b.constant(x.size, I64)
+    return as_sizes(b, prod(sizes_of(x)), I64)
 
 
 @onnx_op("Range", "com.microsoft.Range", traits=OpTrait.OPEN_LENGTHS, limits=LIMITS)

@@ -6,17 +6,17 @@ from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
 from armnnc.parsers.onnx.context import onnx_op
 from armnnc.parsers.operands import size_along
-from armnnc.parsers.traits import ANY
+from armnnc.parsers.traits import ANY, OpTrait
 
 
-@onnx_op("DFT", since=17)
+@onnx_op("DFT", traits=OpTrait.OPEN_LENGTHS, since=17)
 def dft_by_attribute(
     b: Builder, x: Value, length: int | None = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0
 ) -> Value:
     return dft(b, x, length, axis, inverse=inverse, onesided=onesided)
 
 
-@onnx_op("DFT", since=20)
+@onnx_op("DFT", traits=OpTrait.OPEN_LENGTHS, since=20)
 def dft(
     b: Builder, x: Value, length: int | None = None, axis: int = -2, *, inverse: int = 0, onesided: int = 0
 ) -> Value:
@@ -26,7 +26,7 @@ def dft(
     return fourier.dft(b, x, axis, length or whole, onesided=bool(onesided), inverse=bool(inverse))
 
 
-@onnx_op("STFT", ranks=((2, 3), ANY, 1))
+@onnx_op("STFT", traits=OpTrait.OPEN_LENGTHS, ranks=((2, 3), ANY, 1))
 def stft(
     b: Builder, x: Value, step: int, window: Array | None = None, length: int | None = None, *, onesided: int = 1
 ) -> Value:

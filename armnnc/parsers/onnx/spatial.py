@@ -7,9 +7,11 @@ import numpy as np
 
 from armnnc.builder import Builder, convolution, functions, gathering, pooling, reductions, scattering
 from armnnc.builder.choices import possible_values
-from armnnc.builder.convolution import Window, same_pads
 from armnnc.builder.emitter import I32, I64
+from armnnc.builder.lengths import fixed
 from armnnc.builder.movement import Pads
+from armnnc.builder.padded import sizes_of
+from armnnc.builder.windows import SameLowerWindow, SameWindow, Window, same_pads
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import PoolingAlgorithm, ReduceOperation, Value
@@ -31,9 +33,9 @@ def window_of(x: Value, kernel: Sequence[int], auto_pad: str, pads: Ints, stride
     require(min(*kernel, *strides, *dilations) > 0, "the kernel's sizes, strides and dilations must be positive")
     if auto_pad.startswith("SAME"):
         upper = same_pads(x.shape[2:], kernel, strides, dilations)
-        return Window(
-            strides, upper if auto_pad == "SAME_UPPER" else [(last, first) for first, last in upper], dilations
-        )
+        if auto_pad == "SAME_UPPER":
+            return SameWindow(strides, upper, dilations)
+        return SameLowerWindow(strides, [(last, first) for first, last in upper], dilations)
     pads = pads if pads and auto_pad != "VALID" else (0,) * 2 * count
     return Window(strides, list(zip(pads, pads[count:])), dilations)
 
@@ -48,10 +50,13 @@ def window_positions(kernel: Sequence[int], targets: Sequence[int], window: Wind
 
 def _same_totals(x: Value, kernel: Sequence[int], strides: Sequence[int]) -> list[int]:
     """SAME's padding on each axis, without dilation. It is negative where the last window ends inside the input."""
+    for size, k, stride in zip(sizes_of(x)[2:], kernel, strides):
+        if stride > k + 1:
+            fixed(size, "pads by what its stride leaves over of an axis")
     return [(-(-size // stride) - 1) * stride + k - size for size, k, stride in zip(x.shape[2:], kernel, strides)]
 
 
-@onnx_op("Conv", ranks=(at_least(3), at_least(3)))
+@onnx_op("Conv", traits=OpTrait.OPEN_LENGTHS, ranks=(at_least(3), at_least(3)))
 def conv(
     b: Builder,
     x: Value,
@@ -77,7 +82,7 @@ def conv(
     return b.channels_first(convolution.convolve(b, b.channels_last(x), b.channels_last(weights), bias, window, group))
 
 
-@onnx_op("ConvTranspose", ranks=(at_least(3), at_least(3)))
+@onnx_op("ConvTranspose", traits=OpTrait.OPEN_LENGTHS, ranks=(at_least(3), at_least(3)))
 def conv_transpose(
     b: Builder,
     x: Value,
@@ -100,6 +105,8 @@ def conv_transpose(
     window, edges = window_of(x, kernel, auto_pad, pads, strides, dilations), []
     for axis, (size, k, stride, (before, after), dilation) in enumerate(zip(x.shape[2:], kernel, *window)):
         added = output_padding[axis] if output_padding else 0
+        if output_shape:
+            fixed(sizes_of(x)[axis + 2], "states the size of an axis")
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - len(kernel)] if output_shape else size * stride
             total = (size - 1) * stride + added + (k - 1) * dilation + 1 - wanted
@@ -123,8 +130,8 @@ def _same_pool_pads(x: Value, kernel: Ints, strides: Sequence[int], *, upper: bo
     return [(before, max(total - before, 0)) for before, total in zip(befores, totals)]
 
 
-@onnx_op("MaxPool", traits=OpTrait.STORED)
-@onnx_op("AveragePool", "LpPool")
+@onnx_op("MaxPool", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
+@onnx_op("AveragePool", "LpPool", traits=OpTrait.OPEN_LENGTHS)
 def pool(
     b: Builder,
     x: Value,
@@ -147,6 +154,9 @@ def pool(
         if same != window.pads:
             note_runtime_behaviour(b, "pads as if the window were not dilated, and crops what the strides skip")
             window = window._replace(pads=same)
+    if (ceil_mode and node.operator == "LpPool") or (auto_pad.startswith("SAME") and max(window.dilations) > 1):
+        for size in sizes_of(x)[2:]:
+            fixed(size, "needs the end of an axis")
     if auto_pad == "VALID" and ceil_mode:
         note_runtime_behaviour(b, "applies ceil_mode with VALID padding too")
     image, round_up = b.channels_last(x), bool(ceil_mode)
@@ -251,16 +261,16 @@ def _raised(b: Builder, x: Value, p: float) -> Value:
     return functions.power(b, b.abs(x), b.constant(float(p)))
 
 
-@onnx_op("GlobalAveragePool", neutral=0)
+@onnx_op("GlobalAveragePool", traits=OpTrait.OPEN_LENGTHS)
 def global_average_pool(b: Builder, x: Value) -> Value:
     return reductions.mean(b, x, range(2, x.rank))
 
 
-@onnx_op("GlobalMaxPool", neutral=-np.inf)
+@onnx_op("GlobalMaxPool", traits=OpTrait.OPEN_LENGTHS)
 def global_max_pool(b: Builder, x: Value) -> Value:
     return reductions.reduce(b, x, ReduceOperation.Max, range(2, x.rank))
 
 
-@onnx_op("GlobalLpPool", traits=OpTrait.PER_ITEM)
+@onnx_op("GlobalLpPool", traits=OpTrait.OPEN_LENGTHS)
 def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
     return functions.power(b, reductions.sum_over(b, _raised(b, x, p), range(2, x.rank)), b.constant(1 / p))

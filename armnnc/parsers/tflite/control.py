@@ -15,7 +15,7 @@ from armnnc.parsers.traits import OpTrait
 
 @tflite_op(
     "IF",
-    traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS,
+    traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS | OpTrait.OPEN_LENGTHS,
     limits="a condition on data needs branches of equal shapes and no side effects",
 )
 def if_(
@@ -45,7 +45,7 @@ def while_(
         values = node.call(body_subgraph_index, values)
 
 
-@tflite_op("STABLEHLO_COMPOSITE", traits=OpTrait.VERBATIM, limits="through its decomposition")
+@tflite_op("STABLEHLO_COMPOSITE", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits="through its decomposition")
 def composite(
     b: Builder,
     *arguments: Value,

@@ -12,8 +12,8 @@ from armnnc.errors import InvalidModelError, UnsupportedModelError
 from armnnc.network import DetectionPostProcessDescriptor, ReduceOperation, Value
 from armnnc.network.graph import infer_outputs
 from armnnc.network.shapes import require
-from armnnc.parsers.padded.selection import Selection
 from armnnc.parsers.registry import known
+from armnnc.parsers.selection import Selection
 from armnnc.parsers.source import Node
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import OpTrait

@@ -189,7 +189,7 @@ def fake_quant(b: Builder, x: Value, *, min: float, max: float, num_bits: int, n
     return b.linear(b.floor(b.linear(b.sub(clamped, start), 1 / scale, 0.5)), scale, start)
 
 
-@tflite_op("SELECT", traits=OpTrait.ONE_SCALE | OpTrait.BOOLEANS)
+@tflite_op("SELECT", traits=OpTrait.ONE_SCALE | OpTrait.BOOLEANS | OpTrait.OPEN_LENGTHS)
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     """A condition of rank 1 runs along the first axis."""
     if condition.rank == 1 and x.rank > 1:

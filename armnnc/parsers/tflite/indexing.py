@@ -4,11 +4,12 @@ import numpy as np
 
 from armnnc.builder import Builder, demands, gathering, scattering, sorting
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import Size
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints
-from armnnc.parsers.tflite import noise, padded, padded_layers, selection  # noqa: F401 (they register themselves)
+from armnnc.parsers.tflite import noise, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import ANY, OpTrait, at_least
 from armnnc.reference.numbers import FLOAT_MAX
@@ -22,18 +23,18 @@ _SEGMENTS = {
 }
 
 
-@tflite_op("GATHER", traits=OpTrait.STORED | OpTrait.REARRANGES)
+@tflite_op("GATHER", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
     demands.within_table(b, indices, x.shape[axis])
     return gathering.gather(b, x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
 
 
-@tflite_op("GATHER_ND", traits=OpTrait.STORED, ranks=(at_least(1), at_least(1)))
+@tflite_op("GATHER_ND", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS, ranks=(at_least(1), at_least(1)))
 def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
-    return gathering.gather_nd(b, x, demands.within_table(b, indices, np.array(x.shape[: indices.shape[-1]])))
+    return gathering.gather_nd(b, x, demands.within_table(b, indices, x.shape[: indices.shape[-1]]))
 
 
-@tflite_op("EMBEDDING_LOOKUP", traits=OpTrait.ONE_SCALE)
+@tflite_op("EMBEDDING_LOOKUP", traits=OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS)
 def embedding_lookup(b: Builder, ids: Value, table: Value) -> Value:
     return gathering.gather(b, table, demands.within_table(b, ids, table.shape[0]), 0)
 
@@ -98,15 +99,15 @@ def matrix_set_diag(b: Builder, x: Value, diagonal: Value) -> Value:
     return b.select(b.constant(np.eye(rows, columns, dtype=bool)), on_each_row, x)
 
 
-@tflite_op("ONE_HOT", traits=OpTrait.STORED)
+@tflite_op("ONE_HOT", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def one_hot(b: Builder, indices: Value, depth: int, on: Value, off: Value, *, axis: int = 0) -> Value:
     return gathering.one_hot(b, indices, depth, axis, b.restate(on, None), b.restate(off, None))
 
 
 @tflite_op(
     "TOPK_V2",
-    traits=OpTrait.ONE_SCALE | OpTrait.TOP_K,
+    traits=OpTrait.ONE_SCALE | OpTrait.TOP_K | OpTrait.OPEN_LENGTHS,
     limits="k up to 4096 for one row, and at least 1024 for any number",
 )
-def top_k(b: Builder, x: Value, k: int) -> tuple[Value, Value]:
+def top_k(b: Builder, x: Value, k: Size) -> tuple[Value, Value]:
     return sorting.top_k(b, x, k, -1)

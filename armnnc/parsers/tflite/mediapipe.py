@@ -5,8 +5,8 @@ import struct
 import numpy as np
 
 from armnnc.builder import Builder, convolution, gathering, pooling
-from armnnc.builder.convolution import Window, same_pads
 from armnnc.builder.emitter import F32
+from armnnc.builder.windows import Window, same_pads
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import PoolingAlgorithm, Value
 from armnnc.network.shapes import require

@@ -130,7 +130,9 @@ def _lstm(
     return _time_major(b, sequence, time_axis) if given[0].rank == 3 else hidden
 
 
-@tflite_op("UNIDIRECTIONAL_SEQUENCE_LSTM", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED)
+@tflite_op(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT | OpTrait.OPEN_LENGTHS, limits=_UNROLLED
+)
 def sequence_lstm(
     b: Builder,
     *inputs: Value | None,
@@ -168,9 +170,12 @@ def lstm(
     return hidden, cell, joined, totals
 
 
-@tflite_op("RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, ranks=(2, 2, 2, 1, 2))
+@tflite_op("RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT | OpTrait.OPEN_LENGTHS, ranks=(2, 2, 2, 1, 2))
 @tflite_op(
-    "UNIDIRECTIONAL_SEQUENCE_RNN", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED, ranks=(3, 2, 2, 1, 2)
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
+    traits=OpTrait.WEIGHTED | OpTrait.RECURRENT | OpTrait.OPEN_LENGTHS,
+    limits=_UNROLLED,
+    ranks=(3, 2, 2, 1, 2),
 )
 def rnn(
     b: Builder,
@@ -222,7 +227,9 @@ def _fed(
     ]
 
 
-@tflite_op("BIDIRECTIONAL_SEQUENCE_LSTM", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT, limits=_UNROLLED)
+@tflite_op(
+    "BIDIRECTIONAL_SEQUENCE_LSTM", traits=OpTrait.WEIGHTED | OpTrait.RECURRENT | OpTrait.OPEN_LENGTHS, limits=_UNROLLED
+)
 def bidirectional_lstm(
     b: Builder,
     *inputs: Value | None,
@@ -257,7 +264,7 @@ def bidirectional_lstm(
 
 @tflite_op(
     "BIDIRECTIONAL_SEQUENCE_RNN",
-    traits=OpTrait.WEIGHTED | OpTrait.RECURRENT,
+    traits=OpTrait.WEIGHTED | OpTrait.RECURRENT | OpTrait.OPEN_LENGTHS,
     limits=_UNROLLED,
     ranks=(3, 2, 2, 1, 2, 2, 2, 1, 2),
 )

@@ -2,20 +2,19 @@
 
 from armnnc.builder import Builder, compaction, reductions, suppression
 from armnnc.builder.emitter import BOOL, F32, I32
+from armnnc.builder.lengths import counted
+from armnnc.builder.padded import as_sizes, flags_before
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.padded import operations
-from armnnc.parsers.padded.lengths import counted
-from armnnc.parsers.padded.values import as_sizes
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import OpTrait
 
 _BOUNDED = "bounded by --max-candidates"
 
 
-@tflite_op("WHERE", traits=OpTrait.VERBATIM, limits="the result is padded")
+@tflite_op("WHERE", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS | OpTrait.FILTERS, limits="the result is padded")
 def where(b: Builder, condition: Value, *, node: Context) -> Value:
-    return operations.coordinates_of_true(b, b.cast(condition, BOOL), node.output_type(), axis=1)
+    return compaction.coordinates_of_true(b, b.cast(condition, BOOL), node.output_type(), axis=1)
 
 
 @tflite_op("NON_MAX_SUPPRESSION_V4", traits=OpTrait.VERBATIM | OpTrait.SUPPRESSES, limits=_BOUNDED)
@@ -49,7 +48,7 @@ def soft_non_max_suppression(
     picks = node.scope.conversion.selection.suppress(low, high, candidates, rule, max_output_size)
     # However often an empty box is picked, there are no more picks than candidates.
     passing = reductions.sum_over(b, b.cast(b.greater(candidates, score), F32), [2])
-    found = b.mul(picks.found, compaction.flags_before(b, passing, picks.found.size))
+    found = b.mul(picks.found, flags_before(b, passing, picks.found.size))
     count = b.cast(b.reshape(reductions.sum_over(b, found, [2]), ()), I32)
     if not node.scope.depth and node.node.writes:
         b.draft.mark(count, node.node.writes[-1])

@@ -10,7 +10,7 @@ from armnnc.parsers.traits import OpTrait, at_least
 
 @tflite_op(
     "RFFT2D",
-    traits=OpTrait.VERBATIM,
+    traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS,
     limits="the complex result may only be moved, and taken apart",
     ranks=(at_least(2), 1),
 )

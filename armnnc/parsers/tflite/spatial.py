@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnnc.builder import Builder, blocks, convolution, pooling, products, resampling
-from armnnc.builder.convolution import Window, same_pads
+from armnnc.builder.lengths import Size, assume_equal, fixed, room_for
+from armnnc.builder.padded import MISMATCH, open_axes, sizes_of
 from armnnc.builder.resampling import Taps
+from armnnc.builder.windows import SameWindow, Window, same_pads
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import PoolingAlgorithm, Quantization, Value
 from armnnc.network.shapes import require
-from armnnc.network.tensor import Array
-from armnnc.parsers.registry import Ints, known
+from armnnc.parsers.registry import Ints, Lengths, lengths_in
 from armnnc.parsers.tflite.context import Context, activated, fused, tflite_op
 from armnnc.parsers.tflite.movement import pairs
 from armnnc.parsers.traits import OpTrait, at_least
@@ -27,8 +28,9 @@ _POOLS = {
 
 def window_of(padding: int, sizes: Sequence[int], kernel: Sequence[int], strides: Ints, dilations: Ints) -> Window:
     require(padding in (_SAME, _VALID), f"padding {padding} is unknown")
-    pads = same_pads(sizes, kernel, strides, dilations) if padding == _SAME else [(0, 0)] * len(strides)
-    return Window(strides, pads, dilations)
+    if padding == _SAME:
+        return SameWindow(strides, same_pads(sizes, kernel, strides, dilations), dilations)
+    return Window(strides, [(0, 0)] * len(strides), dilations)
 
 
 def _per_channel(b: Builder, weights: Value, axis: int, node: Context) -> Value:
@@ -46,7 +48,7 @@ def _per_channel(b: Builder, weights: Value, axis: int, node: Context) -> Value:
     return b.dequantize(b.restate(stored, Quantization.per_axis(scales, axis)))
 
 
-@tflite_op("CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT, ranks=(4, 4, 1))
+@tflite_op("CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT | OpTrait.OPEN_LENGTHS, ranks=(4, 4, 1))
 def conv_2d(
     b: Builder,
     x: Value,
@@ -70,7 +72,9 @@ def conv_2d(
     return fused(b, result, fused_activation_function)
 
 
-@tflite_op("DEPTHWISE_CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT, ranks=(4, 4, 1))
+@tflite_op(
+    "DEPTHWISE_CONV_2D", traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT | OpTrait.OPEN_LENGTHS, ranks=(4, 4, 1)
+)
 def depthwise_conv_2d(
     b: Builder,
     x: Value,
@@ -93,8 +97,8 @@ def depthwise_conv_2d(
     return fused(b, result, fused_activation_function)
 
 
-@tflite_op("CONV_3D", ranks=(5, 5, 1))
-@tflite_op("CONV_3D_TRANSPOSE", ranks=(1, 5, 5, 1))
+@tflite_op("CONV_3D", traits=OpTrait.OPEN_LENGTHS, ranks=(5, 5, 1))
+@tflite_op("CONV_3D_TRANSPOSE", traits=OpTrait.OPEN_LENGTHS, ranks=(1, 5, 5, 1))
 def conv_3d(
     b: Builder,
     *inputs: Value | None,
@@ -117,7 +121,7 @@ def conv_3d(
         result = convolution.convolve(b, x, b.move_axis(weights, -1, 0), next(iter(bias), None), window)
     else:
         shape, weights, x, *bias = given
-        sizes = known(shape, "output_shape").tolist()[1:4]
+        sizes = lengths_in(shape, "output_shape")[1:4]
         result = _transposed(
             b, x, b.move_axis(weights, 3, 0), next(iter(bias), None), sizes, padding, strides, dilations
         )
@@ -129,7 +133,7 @@ def _transposed(
     x: Value,
     weights: Value,
     bias: Value | None,
-    sizes: Sequence[int],
+    sizes: Sequence[Size],
     padding: int,
     strides: Ints,
     dilations: Ints,
@@ -137,16 +141,19 @@ def _transposed(
     """The padding is that of the convolution from the output back to the input."""
     kernel = weights.shape[1:-1]
     require(len(sizes) == len(strides), "the output shape does not fit the input's rank")
-    window = window_of(padding, sizes, kernel, strides, dilations)
+    window = window_of(padding, room_for(sizes), kernel, strides, dilations)
     full = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(x.shape[1:], strides, kernel, dilations)]
-    pads = [(before, whole - size - before) for (before, _), whole, size in zip(window.pads, full, sizes)]
-    return convolution.convolve_transposed(b, x, weights, bias, window._replace(pads=pads))
+    pads = [(before, whole - size - before) for (before, _), whole, size in zip(window.pads, full, room_for(sizes))]
+    result = convolution.convolve_transposed(b, x, weights, bias, window._replace(pads=pads))
+    for made, wanted in zip(sizes_of(result)[1:], sizes):
+        assume_equal(b, made, wanted, MISMATCH)
+    return result
 
 
-@tflite_op("TRANSPOSE_CONV", traits=OpTrait.WEIGHTED, ranks=(1, 4, 4, 1))
+@tflite_op("TRANSPOSE_CONV", traits=OpTrait.WEIGHTED | OpTrait.OPEN_LENGTHS, ranks=(1, 4, 4, 1))
 def transpose_conv(
     b: Builder,
-    output_shape: Ints,
+    output_shape: Lengths,
     weights: Value,
     x: Value,
     bias: Value | None = None,
@@ -165,7 +172,7 @@ def transpose_conv(
 
 @tflite_op(
     "FULLY_CONNECTED",
-    traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT,
+    traits=OpTrait.WEIGHTED | OpTrait.RESCALES_PRODUCT | OpTrait.OPEN_LENGTHS,
     limits="weights in the default format",
     ranks=(at_least(1), 2),
 )
@@ -181,14 +188,14 @@ def fully_connected(
     asymmetric_quantize_inputs: bool = False,
     quantized_bias_type: int = 0,
 ) -> Value:
-    rows = b.reshape(x, (-1, weights.shape[-1]))
+    rows = x if open_axes(x) and keep_num_dims else b.reshape(x, (-1, weights.shape[-1]))
     result = activated(
         b, products.dense(b, rows, _per_channel(b, weights, 0, node), node.bias(bias, 0, 1)), fused_activation_function
     )
-    return b.reshape(result, (*x.shape[:-1], weights.shape[0])) if keep_num_dims else result
+    return b.reshape(result, (*sizes_of(x)[:-1], weights.shape[0])) if keep_num_dims else result
 
 
-@tflite_op("BATCH_MATMUL", traits=OpTrait.WEIGHTED)
+@tflite_op("BATCH_MATMUL", traits=OpTrait.WEIGHTED | OpTrait.OPEN_LENGTHS)
 def batch_matmul(
     b: Builder,
     x: Value,
@@ -201,8 +208,8 @@ def batch_matmul(
     return products.matmul(b, b.move_axis(x, -1, -2) if adj_x else x, b.move_axis(y, -1, -2) if adj_y else y)
 
 
-@tflite_op("AVERAGE_POOL_2D", "MAX_POOL_2D", traits=OpTrait.ONE_SCALE, ranks=(4,))
-@tflite_op("L2_POOL_2D", ranks=(4,))
+@tflite_op("AVERAGE_POOL_2D", "MAX_POOL_2D", traits=OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS, ranks=(4,))
+@tflite_op("L2_POOL_2D", traits=OpTrait.OPEN_LENGTHS, ranks=(4,))
 def pool(
     b: Builder,
     x: Value,
@@ -220,17 +227,27 @@ def pool(
     return fused(b, pooling.pool(b, x, _POOLS[node.node.operator], kernel, window), fused_activation_function)
 
 
-@tflite_op("RESIZE_BILINEAR", traits=OpTrait.TABULATED | OpTrait.ONE_SCALE)
-@tflite_op("RESIZE_NEAREST_NEIGHBOR", traits=OpTrait.ONE_SCALE)
+@tflite_op("RESIZE_BILINEAR", traits=OpTrait.TABULATED | OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS)
+@tflite_op("RESIZE_NEAREST_NEIGHBOR", traits=OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS)
 def resize(
-    b: Builder, x: Value, size: Ints, *, node: Context, align_corners: bool = False, half_pixel_centers: bool = False
+    b: Builder,
+    x: Value,
+    sizes: Lengths,
+    *,
+    node: Context,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
 ) -> Value:
+    size = room_for(sizes)
     if x.rank != 4 or len(size) != 2 or min(size) < 1:
         raise UnsupportedModelError(f"cannot resize {x.info} to {list(size)}")
     taps, half = {}, np.float32(0.5 if half_pixel_centers else 0)
     for axis, target in enumerate(size, 1):
         b.charge(64 * target)
         given = x.shape[axis]
+        resampling.assume_one_scale(b, sizes_of(x)[axis], sizes[axis - 1])
+        if align_corners and target != given:
+            fixed(sizes_of(x)[axis], "needs the end of an axis")
         source_span, target_span = (given - 1, target - 1) if align_corners and target > 1 else (given, target)
         positions = (np.arange(target, dtype=np.float32) + half) * (np.float32(source_span) / np.float32(target_span))
         if node.node.operator == "RESIZE_BILINEAR":
@@ -239,24 +256,24 @@ def resize(
             taps[axis] = Taps.nearest(
                 np.minimum(round_half_away(positions) if align_corners else np.floor(positions), given - 1)
             )
-    return resampling.resample(b, x, taps)
+    return resampling.resample_to(b, x, taps, dict(enumerate(sizes, 1)))
 
 
-@tflite_op("DEPTH_TO_SPACE", traits=OpTrait.STORED)
+@tflite_op("DEPTH_TO_SPACE", traits=OpTrait.STORED | OpTrait.PER_ITEM)
 def depth_to_space(b: Builder, x: Value, *, block_size: int) -> Value:
     return blocks.depth_to_space(b, x, block_size)
 
 
-@tflite_op("SPACE_TO_DEPTH", traits=OpTrait.STORED)
+@tflite_op("SPACE_TO_DEPTH", traits=OpTrait.STORED | OpTrait.PER_ITEM)
 def space_to_depth(b: Builder, x: Value, *, block_size: int) -> Value:
     return blocks.space_to_depth(b, x, block_size)
 
 
 @tflite_op("SPACE_TO_BATCH_ND", traits=OpTrait.STORED)
-def space_to_batch(b: Builder, x: Value, block: Ints, paddings: Array) -> Value:
+def space_to_batch(b: Builder, x: Value, block: Ints, paddings: Ints) -> Value:
     return blocks.space_to_batch(b, x, block, pairs(paddings))
 
 
 @tflite_op("BATCH_TO_SPACE_ND", traits=OpTrait.STORED)
-def batch_to_space(b: Builder, x: Value, block: Ints, crops: Array) -> Value:
+def batch_to_space(b: Builder, x: Value, block: Ints, crops: Ints) -> Value:
     return blocks.batch_to_space(b, x, block, pairs(crops))

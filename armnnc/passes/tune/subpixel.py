@@ -12,7 +12,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder
-from armnnc.builder.convolution import Window
+from armnnc.builder.windows import Window
 from armnnc.network import DataLayout, Layer, Value
 from armnnc.network.tensor import Array
 from armnnc.passes.tune.repeated_filters import repeated_bias, repeated_info

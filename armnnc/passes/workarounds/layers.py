@@ -6,6 +6,7 @@ from math import prod, sqrt
 
 from armnnc import network as nn
 from armnnc.builder import Builder, convolution
+from armnnc.builder.windows import Window
 from armnnc.network import Layer, Value
 from armnnc.network.descriptors.layout import is_channels_first, split_shape
 from armnnc.network.tensor import Shape
@@ -101,7 +102,7 @@ def depthwise_by_slices(b: Builder, layer: Layer, inputs: list[Value]) -> Value:
     _, height, width, filters = weights.shape
     repeated = b.concat([b.reshape(x, (-1, 1))] * (filters // x.shape[-1]), 1)
     x = b.reshape(repeated, (*x.shape[:-1], filters))
-    seen = convolution.window_slices(b, x, (height, width), convolution.Window(conv.strides, conv.pads, conv.dilations))
+    seen = convolution.window_slices(b, x, (height, width), Window(conv.strides, conv.pads, conv.dilations))
     taps = (b.slice(b.slice(weights, 1, i, i + 1), 2, j, j + 1) for i in range(height) for j in range(width))
     return b.total([*map(b.mul, seen, taps), *bias])
 

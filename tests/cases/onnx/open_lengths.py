@@ -53,6 +53,13 @@ def recurrent(m, x):
     return m.op("LSTM", m.op("Transpose", x, perm=[2, 0, 1]), *weights, hidden_size=3, direction="bidirectional", out=3)
 
 
+def halves(m, x):
+    """The model works out in floats how long a strided convolution's result is."""
+    halved = m.op("Conv", x, W(4, 4, 3), strides=[2], pads=[1, 1])
+    length = m.op("Cast", m.op("Ceil", m.op("Div", m.op("Cast", m.op("Shape", x, start=2), to=1), 2.0)), to=7)
+    return m.op("Add", halved, m.op("Slice", x, [0], length, [2]))
+
+
 def single(operator, *inputs, **attributes):
     on_frames(operator, lambda m, x: m.op(operator, x, *inputs, **attributes))
 
@@ -72,6 +79,19 @@ single("ConvTranspose", W(4, 1, 3), W(4), group=4, strides=[2], pads=[1, 1], out
 single("MaxPool", kernel_shape=[3], pads=[1, 1], strides=[2])
 for counts_pads in (0, 1):
     single("AveragePool", kernel_shape=[3], pads=[1, 1], count_include_pad=counts_pads)
+for side in ("UPPER", "LOWER"):
+    single("Conv", W(2, 4, 3), auto_pad=f"SAME_{side}", strides=[2])
+single("AveragePool", kernel_shape=[3], auto_pad="SAME_UPPER", strides=[2])
+single("MaxPool", kernel_shape=[2], strides=[2], ceil_mode=1)
+single("Slice", [-1], [-99], [2], [-2])
+single("Slice", [1], [99], [2], [3])
+single("Trilu", upper=0)
+single("Resize", None, [1.0, 1.0, 1.5], mode="linear")
+single("Pad", [0, 0, -1, 0, 0, -2])
+on_frames("ArgMax", lambda m, x: m.op("ArgMax", m.op("Round", x), axis=2, select_last_index=1), axis=None)
+on_frames("Split", lambda m, x: m.op("Split", x, axis=2, num_outputs=2, out=2)[1])
+on_frames("Einsum", lambda m, x: m.op("Einsum", x, x, x, equation="bct,bdt,bds->bcs"))
+on_frames("lengths", halves)
 single("InstanceNormalization", W(4), W(4))
 single("BatchNormalization", W(4), W(4), W(4), np.abs(W(4)))
 single("LogSoftmax")

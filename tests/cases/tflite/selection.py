@@ -96,3 +96,18 @@ on_rows("MEAN", lambda m, rows: m.op("SUB", rows, m.op("MEAN", rows, [0], keep_d
 on_rows("REDUCE_MIN", lambda m, rows: m.op("SUB", rows, m.op("REDUCE_MIN", m.op("EXP", rows), [0])))
 on_rows("CUMSUM", lambda m, rows: m.op("CUMSUM", rows, 0, reverse=True))
 on_rows("MIRROR_PAD", lambda m, rows: m.op("MIRROR_PAD", rows, [[1, 2], [0, 0]]))
+
+
+def pools(m, rows):
+    image = m.op("RESHAPE", rows, [1, -1, 2, 2])
+    image = m.op("CONV_2D", image, W(2, 3, 1, 2), W(2), **window(dilation=1) | {"stride_h": 2})
+    sizes = m.op("MUL", m.op("SLICE", m.op("SHAPE", image, out=N(4), out_type=2), [1], [2]), [3, 1])
+    image = m.op("RESIZE_BILINEAR", image, sizes, half_pixel_centers=True)
+    for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
+        image = m.op(name, image, padding=SAME, stride_h=2, stride_w=1, filter_height=3, filter_width=1)
+    return m.op("RESHAPE", image, [-1, 4])
+
+
+on_rows("pools", pools)
+on_rows("REVERSE_V2", lambda m, rows: m.op("REVERSE_V2", rows, [0]))
+on_rows("MIRROR_PAD", lambda m, rows: m.op("MIRROR_PAD", rows, [[2, 3], [0, 1]], mode=1))

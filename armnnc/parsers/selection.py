@@ -8,9 +8,9 @@ from math import inf
 
 from armnnc.builder import Builder, suppression
 from armnnc.builder.emitter import F32
+from armnnc.builder.lengths import Count, Length, Size
 from armnnc.network import Value
 from armnnc.network.shapes import require
-from armnnc.parsers.padded.lengths import Count, Length, Size
 from armnnc.parsers.source import Node
 
 _WORTH_A_TRIAL = 10

@@ -1,0 +1,314 @@
+"""The builder's basic recipes, for tensors with open lengths. Each refuses where the padding would show."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from armnnc import network as nn
+from armnnc.builder import size_arithmetic
+from armnnc.builder.arithmetic import Arithmetic, Operand
+from armnnc.builder.emitter import F32, I32
+from armnnc.builder.lengths import (
+    Length,
+    Size,
+    any_open,
+    assume_at_least,
+    assume_equal,
+    ceiled,
+    computed,
+    divided,
+    highest,
+    larger,
+    lowest,
+    need,
+    refuse,
+    room_for,
+    smaller,
+)
+from armnnc.builder.movement import OpenPads, PadMode
+from armnnc.builder.padded import (
+    Padded,
+    Padding,
+    Sizes,
+    across,
+    broadcast_sizes,
+    elementwise,
+    filled,
+    open_axes,
+    padding_of,
+    places_up_to,
+    plain,
+    sizes_of,
+    with_sizes,
+)
+from armnnc.network import DataType, Descriptor, TensorInfo, Trait, Value
+from armnnc.network.shapes import normalize_axis, require, with_size
+
+_MOVED = ~Padding.ANY
+# What holds once real elements have become padding.
+_CUT = Padding.FINITE
+
+
+class Builder(Arithmetic):
+    """Emits layers, moves data and does elementwise arithmetic, with open lengths too.
+
+    The `shape` of a padded value is its room, and `sizes_of` tells its sizes.
+    """
+
+    def emit_stated(
+        self, descriptor: Descriptor, inputs: Sequence[Value], infos: Sequence[TensorInfo]
+    ) -> tuple[Value, ...]:
+        if not any(isinstance(value, Padded | Sizes) for value in inputs):
+            return super().emit_stated(descriptor, inputs, infos)
+        if result := size_arithmetic.folded(self, descriptor, inputs, infos[0]):
+            return (result,)
+        is_padded = any(isinstance(value, Padded) for value in inputs)
+        if is_padded and not descriptor.traits & (Trait.UNARY | Trait.BINARY):
+            refuse("needs a fixed size for an axis")
+        results = super().emit_stated(descriptor, [plain(self, value) for value in inputs], infos)
+        return (elementwise(self, results[0], inputs),) if is_padded else results
+
+    def append(self, descriptor: Descriptor, inputs: Sequence[Value], infos: Sequence[TensorInfo]) -> tuple[Value, ...]:
+        if any(isinstance(value, Padded | Sizes) for value in inputs):
+            refuse("needs a fixed size for an axis")
+        return super().append(descriptor, inputs, infos)
+
+    def select(self, condition: Value, x: Operand, y: Operand) -> Value:
+        inputs = [condition, *self.aligned(x, y)]
+        if not any(isinstance(value, Padded) for value in inputs):
+            return super().select(*inputs)
+        return elementwise(self, super().select(*(plain(self, value) for value in inputs)), inputs)
+
+    def full(self, shape: Sequence[Size], fill: Any, data_type: DataType = F32) -> Value:
+        data = super().full(room_for(shape), fill, data_type)
+        return with_sizes(self, data, shape, padding_of(data)) if any_open(shape) else data
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        """An open axis must keep the number of elements before it."""
+        if not (isinstance(x, Padded) or any_open(sizes)):
+            return super().reshape(x, sizes)
+        sizes = list(sizes)
+        if -1 in sizes:
+            sizes[sizes.index(-1)] = self._left_over(sizes_of(x), [size for size in sizes if size != -1])
+        before, after = _round_open_axes(sizes_of(x)), _round_open_axes(sizes)
+        if len(before) != len(after) or before[0] != after[0]:
+            refuse("interleaves the rows of an axis")
+        for pair in zip(before, after):
+            assume_equal(self, *pair, "interleaves the rows of an axis")
+        return with_sizes(self, super().reshape(plain(self, x), room_for(sizes)), sizes, padding_of(x))
+
+    def _left_over(self, before: Sequence[Size], given: Sequence[Size]) -> Size:
+        """The size that -1 stands for beside the given ones. Equal sizes cancel first, as lengths have no product."""
+        common = Counter(before) & Counter(given)
+        whole, part = (prod((Counter(sizes) - common).elements()) for sizes in (before, given))
+        return divided(self, whole, part, "splits an axis")
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if not isinstance(x, Padded):
+            return super().transpose(x, order)
+        return with_sizes(self, super().transpose(x.padded, order), [x.sizes[axis] for axis in order], x.padding)
+
+    def take_ranges(self, x: Value, ranges: Sequence[range]) -> Value:
+        if not isinstance(x, Padded):
+            return super().take_ranges(x, ranges)
+        axes = [axis for axis, taken in enumerate(ranges) if taken != range(x.shape[axis])]
+        return across(self, x, axes, lambda data: self.take_ranges(data, ranges), _MOVED)
+
+    def take(self, x: Value, indices: Sequence[int] | np.ndarray, axis: int) -> Value:
+        if not isinstance(x, Padded):
+            return super().take(x, indices, axis)
+        axis = normalize_axis(axis, x.rank)
+        taken = across(self, x, [axis], lambda data: self.take(data, np.ravel(indices), axis), _MOVED)
+        return self.reshape(taken, (*x.sizes[:axis], *np.shape(indices), *x.sizes[axis + 1 :]))
+
+    def slices(self, x: Value, parts: Mapping[int, slice]) -> Value:
+        sizes = sizes_of(x)
+        are_open = {axis: any_open([sizes[axis], part.start, part.stop]) for axis, part in parts.items()}
+        x = super().slices(x, {axis: part for axis, part in parts.items() if not are_open[axis]})
+        for axis in (axis for axis in parts if are_open[axis]):
+            x = self._sliced(x, axis, parts[axis])
+        return x
+
+    def _sliced(self, x: Value, axis: int, part: slice) -> Value:
+        size, step = sizes_of(x)[axis], part.step or 1
+        first, last = (0, size) if step > 0 else (size - 1, -1)
+
+        def placed(index: Size) -> Size:
+            low, high = (0, size) if step > 0 else (-1, size - 1)
+            if highest(index) < 0:
+                return larger(self, size + index, low)
+            if lowest(index) < 0:
+                is_negative = larger(self, smaller(self, index * -1, 1), 0)
+                index = larger(self, index + smaller(self, size, is_negative * highest(size)), low)
+            return smaller(self, index, high)
+
+        start = first if part.start is None else placed(part.start)
+        stop = last if part.stop is None else placed(part.stop)
+        length = larger(self, ceiled(self, stop - start if step > 0 else start - stop, abs(step)), 0)
+        if step == 1 and length == size:
+            return x
+        # A start that is cut to the size gives nothing, so the rows may as well come from where it was asked for.
+        start = part.start if step > 0 and isinstance(part.start, int) and part.start >= 0 else start
+        data = plain(self, x)
+        if isinstance(start, Length):
+            steps = self.linear(places_up_to(self, highest(length)), step)
+            data = self.read_at(data, axis, self.add(steps, self.cast(computed(self, start), F32)))
+        else:
+            data = self.slice(data, axis, start, None, step)
+        length = smaller(self, length, data.shape[axis])
+        kept = padding_of(x) & (_CUT | Padding.POSITIONS)
+        return with_sizes(self, data, with_size(sizes_of(x), axis, length), kept)
+
+    def read_at(self, x: Value, axis: int, places: Value) -> Value:
+        """Of a plain value, at a vector of floats. A place beyond either end reads the element at that end."""
+        inside = self.cast(self.clamp(places, 0, x.shape[axis] - 1), I32)
+        return self.emit(nn.GatherDescriptor(axis), x, inside)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        parts = [part for part in parts if part.size] or parts
+        if len(parts) == 1 or not any(isinstance(part, Padded) for part in parts):
+            return super().concat(parts, axis)
+        axis = normalize_axis(axis, parts[0].rank)
+        data = super().concat([plain(self, part) for part in parts], axis)
+        for pair in pairwise(with_size(sizes_of(part), axis, 1) for part in parts):
+            for sizes in zip(*pair):
+                assume_equal(self, *sizes, "joins an axis of another length to one")
+        total = sum(sizes_of(part)[axis] for part in parts)
+        kept = padding_of(*parts)
+        if any_open(sizes_of(part)[axis] for part in parts[:-1]):
+            data = self._closed_up(data, parts, axis, highest(total))
+            kept &= ~Padding.ZERO
+        return with_sizes(self, data, with_size(sizes_of(parts[0]), axis, total), kept)
+
+    def _closed_up(self, joined: Value, parts: Sequence[Value], axis: int, room: int) -> Value:
+        """Without the padding between the parts."""
+        places = sources = places_up_to(self, room)
+        end: Size = 0
+        for part in parts[:-1]:
+            size = sizes_of(part)[axis]
+            end += size
+            if isinstance(size, Length):
+                is_after = self.clamp(self.sub(self.add(places, 1), self.cast(computed(self, end), F32)), 0, 1)
+                gap = self.cast(computed(self, part.shape[axis] - size), F32)
+                sources = self.add(sources, self.mul(is_after, gap))
+        return self.read_at(joined, axis, sources)
+
+    def tile(self, x: Value, multiples: Sequence[Size]) -> Value:
+        if not (isinstance(x, Padded) or any_open(multiples)):
+            return super().tile(x, multiples)
+        if any(multiples[axis] != 1 for axis in open_axes(x)):
+            refuse("repeats an axis")
+        sizes = [size * times for size, times in zip(sizes_of(x), multiples)]
+        kept = padding_of(x) & (~Padding.ZERO if any_open(multiples) else _MOVED)
+        return with_sizes(self, super().tile(plain(self, x), room_for(multiples)), sizes, kept)
+
+    def broadcast_to(self, x: Value, sizes: Sequence[Size]) -> Value:
+        if not (isinstance(x, Padded) or any_open(sizes)):
+            return super().broadcast_to(x, sizes)
+        sizes = broadcast_sizes(self, sizes_of(x), sizes)
+        x = self.with_rank(x, len(sizes))
+        return self.tile(x, [wanted if size == 1 else 1 for size, wanted in zip(sizes_of(x), sizes)])
+
+    def pad(self, x: Value, pads: OpenPads, mode: PadMode = "constant", value: float = 0.0) -> Value:
+        if not (isinstance(x, Padded) or any(map(any_open, pads))):
+            return super().pad(x, pads, mode, value)
+        require(len(pads) == x.rank, f"{len(pads)} pairs of pads do not fit shape {list(x.shape)}")
+        sizes = sizes_of(x)
+        are_open = [any_open([size, *pair]) for size, pair in zip(sizes, pads)]
+        static = [(0, 0) if is_open else pair for is_open, pair in zip(are_open, pads)]
+        data = super().pad(plain(self, x), static, mode, value)
+        sizes = tuple(size if is_open else room for is_open, size, room in zip(are_open, sizes, data.shape))
+        x = with_sizes(self, data, sizes, padding_of(x) & (_CUT if np.isfinite(value) else Padding.ANY))
+        for axis, (before, after) in enumerate(pads):
+            if are_open[axis] and (before != 0 or after != 0):
+                x = self._cropped(x, axis, before, after)
+                added = larger(self, before, 0), larger(self, after, 0)
+                x = (
+                    self._bordered(x, axis, *added, value)
+                    if mode == "constant"
+                    else self._extended(x, axis, *added, mode)
+                )
+        return x
+
+    def _cropped(self, x: Value, axis: int, before: Size, after: Size) -> Value:
+        if min(lowest(before), lowest(after)) >= 0:
+            return x
+        stop = larger(self, sizes_of(x)[axis] + smaller(self, after, 0), 0)
+        return self.slice(x, axis, larger(self, before * -1, 0), stop)
+
+    def _bordered(self, x: Value, axis: int, before: Size, after: Size, value: float) -> Value:
+        size = sizes_of(x)[axis]
+        room = highest(size + before + after)
+        data = filled(self, x, value, [axis], highest(size + after)) if after != 0 else plain(self, x)
+        data = self.pad_axis(data, axis, highest(before), max(room - lowest(before) - x.shape[axis], 0), value)
+        if isinstance(before, Length):
+            skipped = self.cast(computed(self, highest(before) - before), F32)
+            data = self.read_at(data, axis, self.add(places_up_to(self, room), skipped))
+        is_filled = after != 0 and len(open_axes(x)) <= 1
+        kept = (Padding.FINITE if is_filled else padding_of(x) & _CUT) if np.isfinite(value) else Padding.ANY
+        return with_sizes(self, data, with_size(sizes_of(x), axis, size + before + after), kept)
+
+    def _extended(self, x: Value, axis: int, before: Size, after: Size, mode: PadMode) -> Value:
+        """With its own elements."""
+        size = sizes_of(x)[axis]
+        if mode == "wrap":
+            refuse("wraps round an axis")
+        total = size + before + after
+        places = self.sub(places_up_to(self, highest(total)), self.cast(computed(self, before), F32))
+        last = self.cast(computed(self, size - 1), F32)
+        if mode != "edge":
+            assume_at_least(self, size - larger(self, before, after), 1 if mode == "reflect" else 0)
+            # A symmetric border mirrors at the outer side of the last element, and not at its middle.
+            half = 0.5 if mode == "symmetric" else 0
+            from_start = self.abs(self.linear(places, 1, half))
+            end = self.linear(last, 1, 2 * half)
+            places = self.linear(self.sub(end, self.abs(self.sub(end, from_start))), 1, -half)
+        data = self.read_at(plain(self, x), axis, self.minimum(places, last))
+        kept = Padding.FINITE if len(open_axes(x)) <= 1 and lowest(size) > 0 else padding_of(x) & _CUT
+        return with_sizes(self, data, with_size(sizes_of(x), axis, total), kept)
+
+    def with_last_repeated(self, x: Value, axis: int) -> Value:
+        """With the last real element all over the padding of that axis."""
+        return self._extended(x, axis, 0, 0, "edge")
+
+    def split(self, x: Value, axis: int, parts: int | Sequence[Size]) -> list[Value]:
+        size = sizes_of(x)[normalize_axis(axis, x.rank)]
+        if not any_open([size, *([] if isinstance(parts, int) else parts)]):
+            return super().split(x, axis, parts)
+        sizes = [divided(self, size, parts, "divides an axis")] * parts if isinstance(parts, int) else parts
+        assume_equal(self, sum(sizes), size, "divides an axis")
+        for part in sizes:
+            assume_at_least(self, part, 0)
+        return [self.slice(x, axis, sum(sizes[:at]), sum(sizes[: at + 1])) for at in range(len(sizes))]
+
+    def pick(self, x: Value, axis: int, index: Size) -> Value:
+        axis = normalize_axis(axis, x.rank)
+        sizes = sizes_of(x)
+        if not any_open([sizes[axis], index]):
+            return super().pick(x, axis, index)
+        index = index + sizes[axis] if highest(index) < 0 else index
+        assume_at_least(self, index, 0)
+        assume_at_least(self, sizes[axis] - index, 1)
+        if isinstance(index, Length):
+            row = self.read_at(plain(self, x), axis, self.reshape(self.cast(computed(self, index), F32), [1]))
+        else:
+            need(sizes[axis], index + 1)
+            row = self.slice(plain(self, x), axis, index, index + 1)
+        return self.reshape(
+            with_sizes(self, row, with_size(sizes, axis, 1), padding_of(x)), sizes[:axis] + sizes[axis + 1 :]
+        )
+
+
+def _round_open_axes(sizes: Sequence[Size]) -> list[Size]:
+    """The elements before the first open axis, and those from each open axis up to the next."""
+    runs: list[Size] = [1]
+    for size in sizes:
+        if isinstance(size, Length):
+            runs.append(size)
+        else:
+            runs[-1] *= size
+    return runs
