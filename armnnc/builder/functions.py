@@ -22,6 +22,8 @@ _ERF = (1.12837971, 0.102765481, -1.8438372e-4, -6.25719545e-4, 8.97125746e-5, -
 _GELU = (0.0393410742, 0.354389235, 0.35426753, -0.275410869, 1.81531207)
 # Taylor's series of atan(t) / t in t^2, enough for |t| <= tan(pi/8).
 _ATAN = tuple((-1) ** n / (2 * n + 1) for n in range(8))
+# What exp(y * log(x)) may be off by, as a share of it.
+_POWER_ERROR = 2.0**-18
 
 
 def softplus(b: Builder, x: Value) -> Value:
@@ -123,7 +125,11 @@ def power(b: Builder, x: Value, y: Value) -> Value:
         result = _whole_power(b, x, int(abs(exponent)))
         return b.broadcast_to(b.div(1.0, result) if exponent < 0 else result, y.shape)
     if not x.data_type.is_float and y.data_type.is_float:
-        return b.cast(power(b, b.cast(x, F32), y), x.data_type)
+        # A whole result that comes out a little short must not lose 1 in the cast.
+        real = power(b, b.cast(x, F32), y)
+        whole = b.round(real)
+        is_whole = b.less_equal(b.abs(b.sub(real, whole)), b.linear(b.abs(real), _POWER_ERROR))
+        return b.cast(b.select(is_whole, whole, real), x.data_type)
     if not x.data_type.is_float:
         return b.binary(BinaryOperation.Power, x, b.cast(y, x.data_type))
     if exponent in (0.5, -0.5):

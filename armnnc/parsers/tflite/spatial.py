@@ -232,20 +232,20 @@ def pool(
 def resize(
     b: Builder,
     x: Value,
-    sizes: Lengths,
+    size: Lengths,
     *,
     node: Context,
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> Value:
-    size = room_for(sizes)
-    if x.rank != 4 or len(size) != 2 or min(size) < 1:
-        raise UnsupportedModelError(f"cannot resize {x.info} to {list(size)}")
+    room = room_for(size)
+    if x.rank != 4 or len(room) != 2 or min(room) < 1:
+        raise UnsupportedModelError(f"cannot resize {x.info} to {list(room)}")
     taps, half = {}, np.float32(0.5 if half_pixel_centers else 0)
-    for axis, target in enumerate(size, 1):
+    for axis, target in enumerate(room, 1):
         b.charge(64 * target)
         given = x.shape[axis]
-        resampling.assume_one_scale(b, sizes_of(x)[axis], sizes[axis - 1])
+        resampling.assume_one_scale(b, sizes_of(x)[axis], size[axis - 1])
         if align_corners and target != given:
             fixed(sizes_of(x)[axis], "needs the end of an axis")
         source_span, target_span = (given - 1, target - 1) if align_corners and target > 1 else (given, target)
@@ -256,7 +256,7 @@ def resize(
             taps[axis] = Taps.nearest(
                 np.minimum(round_half_away(positions) if align_corners else np.floor(positions), given - 1)
             )
-    return resampling.resample_to(b, x, taps, dict(enumerate(sizes, 1)))
+    return resampling.resample_to(b, x, taps, dict(enumerate(size, 1)))
 
 
 @tflite_op("DEPTH_TO_SPACE", traits=OpTrait.STORED | OpTrait.PER_ITEM)

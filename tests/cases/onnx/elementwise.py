@@ -75,6 +75,7 @@ case("Mean", F(3), F(3), F(3))
 case("Pow", F(9), F(9), values=POSITIVE)
 case("Pow", F(9), 2.0)
 case("Pow", F(9), -3)
+case("Pow", N(6), F(6), values=([1, 2, 3, 4, 7, 5], [4, 5, 6, 0.5, 3, 1.5]), ranges=((1, 9), (0, 6)))
 case("Pow", N(9), N(9), values=((1, 9), (0, 4)), ranges=((1, 9), (0, 4)))
 for fmod in (0, 1):
     case("Mod", N(4), N(4), fmod=fmod, values=([7, -7, 7, -7], [3, 3, -3, -3]))
