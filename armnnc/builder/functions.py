@@ -128,8 +128,9 @@ def power(b: Builder, x: Value, y: Value) -> Value:
         # A whole result that comes out a little short must not lose 1 in the cast.
         real = power(b, b.cast(x, F32), y)
         whole = b.round(real)
-        is_whole = b.less_equal(b.abs(b.sub(real, whole)), b.linear(b.abs(real), _POWER_ERROR))
-        return b.cast(b.select(is_whole, whole, real), x.data_type)
+        is_near = b.less_equal(b.abs(b.sub(real, whole)), b.linear(b.abs(real), _POWER_ERROR))
+        halves = b.linear(b.cast(y, F32), 2)
+        return b.cast(b.select(b.logical_and(is_near, b.equal(halves, b.floor(halves))), whole, real), x.data_type)
     if not x.data_type.is_float:
         return b.binary(BinaryOperation.Power, x, b.cast(y, x.data_type))
     if exponent in (0.5, -0.5):
