@@ -109,6 +109,7 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
     graph = graph.with_branches(draft.network.record.conditions)
     if (options.int8 or options.fp16) and to_write:
         require_known_inputs(draft.network, options)
+    if to_write:
         draft.network.record = with_picture_scale(draft.network, options)
     if options.int8:
         draft = _quantized(draft, settings, options, _kept_in_float(graph, options), progress)

@@ -7,7 +7,7 @@ from armnnc.api.building import build
 from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, refuse_to_replace_model
 from armnnc.api.recording import record_network, recording, refuse_declined
-from armnnc.api.verifying import check_runner, started_runtime, verify_network
+from armnnc.api.verifying import check_labels, check_runner, started_runtime, verify_network
 from armnnc.errors import VerificationError
 from armnnc.files import PathLike, StagedFile, map_file, refuse_to_overwrite, writing
 from armnnc.options.conversion import Options
@@ -28,6 +28,7 @@ def convert_file(
     temporary_name: str | None = None,
 ) -> Report:
     check_runner(options)
+    check_labels(options, is_converting=True)
     with recording("convert", source, options) as report, ExitStack() as stack:
         file = stack.enter_context(opened_source(source, report, options))
         # The runtime's imports take as long as a small conversion, so they go on alongside it.

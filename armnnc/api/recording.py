@@ -64,6 +64,8 @@ def _recorded_options(options: Options) -> dict[str, Any]:
             "mean": verifying.mean,
             "std": verifying.std,
             "resize": verifying.resize,
+            "hop": verifying.hop,
+            "skip_columns": verifying.skip_columns,
             "labels": verifying.labels,
             "samples": verifying.samples,
             "seed": verifying.seed,

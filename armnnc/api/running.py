@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from armnnc.options.verification import DataOptions, SampleOptions
 from armnnc.runner import Runner, RunnerOptions, check_command
 from armnnc.samples.arrays import ArraySamples, Samples
 from armnnc.samples.choice import samples_for
+from armnnc.samples.files import FileSamples
 from armnnc.samples.folders import data_files
 from armnnc.streams.feeder import Feeder, as_hosted, in_reference_pass
 from armnnc.streams.stream import Stream
@@ -27,7 +29,10 @@ from armnnc.streams.stream import Stream
 def _samples(network: Network, stream: Stream, given: DataOptions) -> Samples:
     if not given.data:
         return ArraySamples(stream.inputs, {})
-    return samples_for(network, SampleOptions(**vars(given)), stream.inputs)
+    samples = samples_for(network, SampleOptions(**vars(given)), stream.inputs)
+    assert isinstance(samples, FileSamples)
+    samples.require_picture_scales()
+    return samples
 
 
 def _stream_and_samples(network: Network, given: DataOptions) -> tuple[Stream, Samples]:
@@ -58,7 +63,10 @@ def _archived(outputs: Mapping[str, Array]) -> bytes:
     return content.getvalue()
 
 
-def run_file(model: PathLike, given: DataOptions, options: RunOptions, destination: PathLike) -> dict[str, Array]:
+def run_file(
+    model: PathLike, given: DataOptions, options: RunOptions, destination: PathLike
+) -> tuple[dict[str, Array], list[Path]]:
+    """The outputs, and the file that each of their rows comes from."""
     refuse_to_overwrite(destination, [model, *(file for path in given.data for file in data_files(path))])
     refuse_to_replace_model(destination)
     settings = _runner_options(options)
@@ -76,4 +84,4 @@ def run_file(model: PathLike, given: DataOptions, options: RunOptions, destinati
                 runner.set_inputs([each.input for each in stream.carried], [each.initial for each in stream.carried])
                 outputs = feeder.run(samples, partial(runner.run_graph, graph))
     write_file(destination, _archived(outputs))
-    return outputs
+    return outputs, samples.files() if isinstance(samples, FileSamples) else []

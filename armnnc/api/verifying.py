@@ -9,16 +9,18 @@ from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, unchecked_network_in
 from armnnc.api.recording import record_bindings, recording, warn_of_faults
 from armnnc.errors import NetworkError, UsageError, VerificationError
-from armnnc.files import InputFile, PathLike, opened
+from armnnc.files import STANDARD_STREAM, InputFile, PathLike, opened, reading
 from armnnc.network import Network
 from armnnc.options.conversion import Options
+from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.formats import source_format
 from armnnc.parsers.scope import Lowerable
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Remark, Report
 from armnnc.runner import check_command
-from armnnc.samples.folders import describe_folders
+from armnnc.samples.folders import data_files, describe_data
+from armnnc.samples.labels import have_two_orders
 from armnnc.target import Target
 from armnnc.target.swallowing import swallowing_outputs
 
@@ -52,6 +54,36 @@ def check_runner(options: Options) -> None:
         check_command(runner)
 
 
+def check_labels(options: Options, *, is_converting: bool) -> None:
+    """Before any work is done."""
+    labels = options.verification.labels
+    if labels is None:
+        return
+    if os.fspath(labels) != STANDARD_STREAM:
+        with reading(labels):
+            os.stat(labels)
+    if is_converting and not (options.verify and (options.int8 or options.fp16)):
+        raise UsageError("--labels gives the accuracy of a file that is converted with --int8 or --fp16, and verified")
+
+
+def _account_for_labels(report: Report, options: VerifyOptions) -> None:
+    outputs = report.accuracy.outputs if report.accuracy else []
+    if any(each.top1_accuracy is not None for each in outputs):
+        return
+    if options.labels is not None:
+        raise UsageError(
+            f"--labels {os.fspath(options.labels)} is of no use here: it needs an int8 or float16 file of a float "
+            "source, with an output that has one row of class scores for each sample"
+        )
+    is_classifier = any(each.top1_agreement is not None for each in outputs)
+    if is_classifier and have_two_orders([Path(file) for path in options.data for file in data_files(path)]):
+        text = (
+            "the folders' numbers may be the classes, or may have been sorted as text for training, with 10 before 2. "
+            "For the top-1 accuracy, give --labels a file with the folders' names in the model's order, one to a line"
+        )
+        report.notes.append(Remark("warning", text))
+
+
 def started_runtime(stack: ExitStack, file: InputFile) -> "SourceProcess":
     from armnnc.verification.source.process import source_process
 
@@ -71,13 +103,16 @@ def verify_network(
 
     outcome = verify(graph, network, path, process, options, progress)
     _record_outcome(report, outcome, options.verification.seed, with_versions=options.provenance)
-    report.notes += [Remark("note", text) for text in describe_folders(options.verification.data)]
+    report.notes += [Remark("note", text) for text in describe_data(options.verification.data)]
+    if report.verified:
+        _account_for_labels(report, options.verification)
 
 
 def verify_file(source: PathLike, converted: PathLike, options: Options, progress: Progress = no_progress) -> Report:
     if options.backend not in (None, "CpuRef") and options.verification.runner is None:
         raise UsageError("--backend needs --runner, since the reference pass computes as CpuRef does")
     check_runner(options)
+    check_labels(options, is_converting=False)
     with recording("verify", source, options) as report, ExitStack() as stack:
         file = stack.enter_context(opened_source(source, report, options))
         process, written = started_runtime(stack, file), stack.enter_context(opened(converted))

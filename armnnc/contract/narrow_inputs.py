@@ -8,7 +8,7 @@ import numpy as np
 
 from armnnc.errors import NetworkError, UsageError
 from armnnc.network import Binding, DataType, Network, Value
-from armnnc.network.contract import Contract, Limits, Mask, Noise, Picture, State, is_image
+from armnnc.network.contract import Contract, Data, Limits, Mask, Noise, Picture, State, is_image
 from armnnc.network.record import Record
 from armnnc.network.tensor import Array
 from armnnc.options.conversion import Options
@@ -35,7 +35,7 @@ def _fed_floats(network: Network) -> Iterator[Binding]:
 
 def require_known_inputs(network: Network, options: Options) -> None:
     given = options.verification
-    if given.mean is None and given.std is None:
+    if not given.has_scale:
         images = (each.name for each in _fed_floats(network) if is_image(each.info))
         unscaled = [name for name in images if name not in network.contract.roles(Picture)]
         if unscaled and any(is_picture(file) for path in given.data for file in data_files(path)):
@@ -50,12 +50,13 @@ def require_known_inputs(network: Network, options: Options) -> None:
 
 
 def with_picture_scale(network: Network, options: Options) -> Record:
-    """Later commands must prepare pictures as they were for the measurements."""
+    """Later commands must prepare pictures as was stated for the conversion."""
     given, contract = options.verification, network.contract
-    if given.mean is not None or given.std is not None:
+    if given.has_scale:
         picture = Picture(list(given.mean or [0.0]), list(given.std or [1.0]))
         for name, _, value in network.inputs:
-            if is_image(value.info) and name not in contract.frames and not contract.input(name).is_supplied:
+            has_no_other_role = isinstance(contract.input(name).role, Data | Picture)
+            if is_image(value.info) and has_no_other_role and name not in contract.frames:
                 contract = contract.with_input(name, role=picture)
     return network.record.but(contract=contract, resize=given.resize)
 

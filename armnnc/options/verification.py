@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf, isfinite
+from numbers import Integral
 
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.options import text
 from armnnc.options.flags import Group, flag, group
+from armnnc.options.scales import refuse_two_meanings
 
 Range = tuple[float, float]
 RESIZES = ("stretch", "crop", "letterbox")
@@ -20,7 +22,7 @@ _runner = partial(flag, panel="A real Arm NN")
 @group
 class DataOptions(Group):
     data: Sequence[PathLike] = _inputs(
-        (), "--data PATH", "Inputs: .npz, .npy, ONNX .pb, a picture, WAV, CSV, or a folder of them.", text.listed
+        (), "--data PATH", "Inputs: .npz, .npy, ONNX .pb, a picture, sound, a table, or a folder of them.", text.listed
     )
     mean: Sequence[float] | None = _inputs(
         None, "--mean R,G,B", "Subtracted from a picture's pixels.", text.parse_numbers
@@ -30,6 +32,12 @@ class DataOptions(Group):
     )
     resize: str | None = _inputs(
         None, "--resize stretch|crop|letterbox", "How a picture gets the input's size. The default is stretch."
+    )
+    hop: int | None = _inputs(
+        None, "--hop SAMPLES", "How far apart the windows of sound start. By default they do not overlap."
+    )
+    skip_columns: Sequence[str] = _inputs(
+        (), "--skip-column NAME", "Leave this column of a table out: its heading, or its number from 1.", text.listed
     )
 
     def __post_init__(self) -> None:
@@ -42,6 +50,17 @@ class DataOptions(Group):
             raise UsageError("a mean or standard deviation must be finite")
         if self.std is not None and not all(self.std):
             raise UsageError("a standard deviation must not be 0")
+        refuse_two_meanings(self.mean, self.std)
+        if self.hop is not None and not (isinstance(self.hop, Integral) and self.hop > 0):
+            raise UsageError("--hop must be a positive whole number of samples")
+        given = self.skip_columns
+        self._replace("skip_columns", tuple(map(str, [given] if isinstance(given, str | int) else given)))
+        if (self.hop or self.skip_columns) and not self.data:
+            raise UsageError("--hop and --skip-column need the --data that they describe")
+
+    @property
+    def has_scale(self) -> bool:
+        return self.mean is not None or self.std is not None
 
 
 @group

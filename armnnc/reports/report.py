@@ -5,12 +5,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+import msgspec
 import numpy as np
 
 from armnnc.network import DataType, Network, TensorInfo
 from armnnc.network.contract import Picture
 from armnnc.network.contract_text import input_text, output_text
-from armnnc.typed_json import from_json
 from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
 from armnnc.version import __version__
@@ -195,8 +195,8 @@ class Report:
     def from_dict(cls, data: dict[str, Any]) -> "Report":
         if data.get("format_version") != FORMAT_VERSION:
             raise ValueError(f"this release reads reports of format version {FORMAT_VERSION}")
-        report: Report = from_json(cls, data)
-        return report
+        # NaN and the infinities are text, which only the lax mode takes for floats.
+        return msgspec.convert(data, cls, strict=False)
 
 
 def to_json(data: Any) -> str:

@@ -16,4 +16,4 @@ def samples_for(network: Network, options: SampleOptions, inputs: Sequence[Bindi
     if not options.data:
         return GeneratedSamples(network, inputs, options)
     aliases = signature_aliases(network)
-    return FileSamples(inputs, options.data, options.mean, options.std, aliases, network.record, options.resize)
+    return FileSamples(inputs, options.data, options, aliases, network.record)

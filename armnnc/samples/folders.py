@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,12 +40,20 @@ def _holds_inputs(file: Path) -> bool:
     return is_picture(file)
 
 
+def _in_natural_order(files: Iterator[Path]) -> list[Path]:
+    """frame_2 comes before frame_10."""
+    from natsort import natsort_keygen, ns
+
+    key = cache(natsort_keygen(alg=ns.PATH))
+    return sorted(files, key=lambda file: [(key(part), part) for part in file.parts])
+
+
 def _read_folder(path: PathLike) -> _Folder:
     """Recordings count only where there are no tensors or pictures, and tables, which are often labels, last of all."""
     with reading(path):
-        files = sorted(_visible_files(Path(path)))
+        files = _in_natural_order(_visible_files(Path(path)))
         used = list(filter(_holds_inputs, files))
-    for suffixes in (recordings.SUFFIXES, tables.DELIMITERS):
+    for suffixes in (recordings.SUFFIXES, tables.SUFFIXES):
         used = used or [file for file in files if file.suffix.lower() in suffixes]
     return _Folder(used, sorted(set(files) - set(used)))
 
@@ -54,8 +63,13 @@ def data_files(path: PathLike) -> Sequence[PathLike]:
     return _read_folder(path).used if os.path.isdir(path) else [path]
 
 
-def describe_folders(paths: Sequence[PathLike]) -> Iterator[str]:
+def describe_data(paths: Sequence[PathLike]) -> Iterator[str]:
+    files = list(filter(os.path.isfile, paths))
     for path in filter(os.path.isdir, paths):
         used, skipped = _read_folder(path)
         text = f"{os.fspath(path)}: used {len(used):,} of its files, and skipped {len(skipped):,}"
         yield f"{text}, such as {skipped[0].name}" if skipped else text
+        files += used
+    # All have one rate, or they would have been refused.
+    if sound := next((file for file in files if Path(file).suffix.lower() in recordings.SUFFIXES), None):
+        yield recordings.describe_recording(sound)

@@ -13,6 +13,7 @@ from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.network import Binding
 from armnnc.network.tensor import Array
+from armnnc.samples import recordings, tables
 from armnnc.samples.pixels import in_levels
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ _NOT_DECODED = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
 _UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 # As YOLO pads.
 _LETTERBOX_GREY = 114
-_ARRAYS = (".npy", ".npz")
+_NO_PICTURES = (".npy", ".npz", *recordings.SUFFIXES, *tables.SUFFIXES)
 
 
 def is_picture(path: PathLike) -> bool:
     """By its suffix, so that a damaged picture is reported and not passed over; or else by its content."""
     suffix = Path(path).suffix.lower()
-    if suffix in _ARRAYS:
+    if suffix in _NO_PICTURES:
         return False
     from PIL import Image
 

@@ -11,10 +11,11 @@ from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
 
 
-def missing_scale(flag: str, name: str) -> UsageError:
+def missing_scale(flag: str | None, name: str) -> UsageError:
+    """Without a `flag` that would build it in, a file is being run."""
+    need = f"{flag} builds the scale of pictures into the file" if flag else "pictures need a scale"
     return UsageError(
-        f"{flag} builds the scale of pictures into the file, and the model does not say which one input {name!r} "
-        "takes. Give the one that it was trained with:\n"
+        f"{need}, and the model does not say which one input {name!r} takes. Give the one that it was trained with:\n"
         "  --mean 0 --std 255                                 0 to 1, as for YOLO\n"
         "  --mean 127.5 --std 127.5                           -1 to 1, as for Keras' MobileNets\n"
         "  --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225   ImageNet's, as for torchvision and timm\n"

@@ -8,7 +8,6 @@ from PIL import Image
 import armnnc
 from armnnc.network import Binding, TensorInfo, Value
 from armnnc.samples.files import FileSamples
-from armnnc.samples.labels import labels_of
 from tests.quantizer.support import SHAPE, Net, in_8_bits, least_snr, on, quantized, samples
 from tests.support.command import command, saved
 from tests.support.converting import Converted
@@ -39,40 +38,6 @@ def test_folders_named_by_class_give_top1_accuracy(tmp_path, photos):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "n01 Red, crimson\r\nn02 green\r\nn03 blue\r\n",
-        "\ufeffred\ngreen\nblue",
-        "2\n" * 4 + "1\n" * 4 + "0\n" * 4,
-        "file,label\n"
-        + "".join(f"{name}/{each}.png,{2 - at}\n" for at, name in enumerate(COLOURS) for each in range(4)),
-    ],
-)
-def test_the_forms_of_a_file_of_labels(tmp_path, photos, text):
-    (tmp_path / "labels.txt").write_bytes(text.encode())
-    assert labels_of(FileSamples(PICTURE, [photos]), tmp_path / "labels.txt", 3) == [2] * 4 + [1] * 4 + [0] * 4
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("red\ngreen\ncyan", "names no class 'blue'"),
-        ("0\n1", "has 2 lines"),
-        ("3\n" * 12, "run from 0 to 2"),
-        ("red/0.png 1", "gives no class for"),
-    ],
-)
-def test_labels_that_do_not_fit(tmp_path, photos, text, message):
-    (tmp_path / "labels.txt").write_text(text)
-    with pytest.raises(armnnc.UsageError, match=message):
-        labels_of(FileSamples(PICTURE, [photos]), tmp_path / "labels.txt", 3)
-
-
-def test_folders_that_are_not_the_models_classes_give_no_labels(photos):
-    assert labels_of(FileSamples(PICTURE, [photos]), None, 1000) is None
-
-
-@pytest.mark.parametrize(
     ("resize", "corner", "rows"), [("stretch", 0, [200] * 4), ("crop", 200, [200] * 4), ("letterbox", 114, [114, 200])]
 )
 def test_the_ways_to_resize(tmp_path, resize, corner, rows):
@@ -80,7 +45,7 @@ def test_the_ways_to_resize(tmp_path, resize, corner, rows):
     picture = np.full((20, 80, 3), 200, np.uint8)
     picture[:, :24] = 0
     Image.fromarray(picture).save(tmp_path / "wide.png")
-    x = FileSamples(PICTURE, [tmp_path / "wide.png"], [0], [1], resize=resize)[0]["x"][0, ..., 0]
+    x = FileSamples(PICTURE, [tmp_path / "wide.png"], armnnc.VerifyOptions(std=[1], resize=resize))[0]["x"][0, ..., 0]
     assert x[0, 0] == pytest.approx(corner, abs=10) and set(x[:, -1]) == set(rows)
 
 

@@ -1,5 +1,7 @@
 """A --data folder gives every picture in it, and says what it left out."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -54,3 +56,14 @@ def test_transparent_pictures_lie_on_white(run, tmp_path):
     picture(tmp_path / "photos/clear.png", colour=(0, 0, 0, 0))
     picture(tmp_path / "photos/half.png", colour=(0, 100, 200, 51))
     assert run()[0][:, 0, 0, 0].tolist() == [[255, 255, 255], [204, 224, 244]]
+
+
+def test_files_come_in_natural_order_and_run_says_which_gave_each_row(run, tmp_path):
+    names = ["take2/frame_2.png", "take2/frame_10.png", "take10/frame_1.png"]
+    for shade, name in enumerate(names):
+        picture(tmp_path / "photos" / name, colour=(shade, 0, 0))
+    fed, told = run()
+    assert fed[:, 0, 0, 0, 0].tolist() == [0, 1, 2]
+    assert f"1    {tmp_path}/photos/take2/frame_10.png" in told
+    done = command("run", "m.armnn", "--data", "photos", "--std", 1, "-o", "out.npz", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["rows"] == [f"photos/{name}" for name in names]

@@ -1,6 +1,7 @@
 """The user's own inputs are read rightly and as they are needed, and damaged ones get a clear error."""
 
 import io
+import re
 import struct
 import weakref
 import zlib
@@ -17,6 +18,7 @@ from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.choice import samples_for
 from armnnc.samples.files import FileSamples
 from armnnc.samples.folders import data_files
+from armnnc.samples.pixels import in_levels
 from armnnc.streams.feed import Feed
 from armnnc.streams.peaks import measure_peaks
 from tests.support.command import TFLITE, command, relu_model, saved
@@ -137,7 +139,7 @@ def test_the_users_own_data(tmp_path):
     np.savez(folder / "b.npz", np.stack([image, image]))
     onnx.save_tensor(onnx.numpy_helper.from_array(image.astype("f4")), folder / "c.pb")
     Image.new("RGBA", (20, 30), "grey").save(folder / "d.PNG")
-    saved(folder, b"not data", "README.txt")
+    saved(folder, b"not data", "README.md")
     assert "on 5 samples" in command("convert", TFLITE, "-o", tmp_path / "m.armnn", "--data", folder).errors
     np.save(tmp_path / "wrong.npy", np.zeros((3, 3)))
     assert (
@@ -146,14 +148,14 @@ def test_the_users_own_data(tmp_path):
     )
     assert (
         "not a readable"
-        in command("verify", TFLITE, tmp_path / "m.armnn", "--data", folder / "README.txt", status=4).errors
+        in command("verify", TFLITE, tmp_path / "m.armnn", "--data", folder / "README.md", status=4).errors
     )
 
 
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ([], [1, 0.2, 0]),
+        (["--std", "255"], [1, 0.2, 0]),
         (["--mean", "51", "--std", "2"], [102, 0, 0]),
         (["--mean", "0,0.1,-1", "--std", "0.5"], [2, 0.2, 2]),
     ],
@@ -163,3 +165,41 @@ def test_images_are_normalised(flags, expected, tmp_path):
     Image.new("RGB", (5, 5), (255, 51, 0)).save(tmp_path / "a.png")
     command("run", tmp_path / "m.armnn", "--data", tmp_path / "a.png", *flags, "-o", tmp_path / "out.npz")
     assert np.load(tmp_path / "out.npz")["file"][0, :, 0, 0] == pytest.approx(expected)
+
+
+def test_run_takes_the_scale_that_was_stated_and_guesses_none(tmp_path):
+    source = saved(tmp_path, relu_model(shape=(1, 3, 2, 2)))
+    Image.new("RGB", (5, 5), (255, 51, 0)).save(tmp_path / "a.png")
+    running = ["run", tmp_path / "m.armnn", "--data", tmp_path / "a.png", "-o", tmp_path / "out.npz"]
+    armnnc.convert(source, tmp_path / "m.armnn", verify=False)
+    assert "pictures need a scale" in command(*running, status=2).errors
+    armnnc.convert(source, tmp_path / "m.armnn", verify=False, verification=armnnc.VerifyOptions(mean=[51], std=[2]))
+    command(*running)
+    assert np.load(tmp_path / "out.npz")["y"][0, :, 0, 0].tolist() == [102, 0, 0]
+
+
+def test_a_file_from_before_contracts_takes_pictures_from_0_to_1(tmp_path):
+    armnnc.save(negation(1, 2, 2, 1), tmp_path / "m.armnn")
+    Image.new("L", (2, 2), 51).save(tmp_path / "a.png")
+    command("run", tmp_path / "m.armnn", "--data", tmp_path / "a.png", "-o", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")["y"] == pytest.approx(-0.2)
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "likely"),
+    [
+        (0.5, 1, lambda pixel: pixel / 255 - 0.5),
+        (0.5, None, lambda pixel: pixel / 255 - 0.5),
+        (1, 127.5, lambda pixel: pixel / 127.5 - 1),
+        (127.5, 0.0078125, lambda pixel: (pixel - 127.5) / 128),
+    ],
+)
+def test_a_scale_with_two_meanings_is_refused_with_a_spelling_for_each(mean, std, likely):
+    with pytest.raises(armnnc.UsageError, match="can mean two things") as refusal:
+        armnnc.VerifyOptions(mean=[mean], std=std and [std])
+    meant = []
+    for spelled in re.findall(r"  --mean (\S+) --std (\S+)", str(refusal.value)):
+        options = armnnc.VerifyOptions(mean=[float(spelled[0])], std=[float(spelled[1])])
+        (offset,), (divisor,) = in_levels(options.mean, options.std, 1)
+        meant.append((200 - offset) / divisor)
+    assert meant == pytest.approx([likely(200), (200 - mean) / (std or 1)], 1e-4)
