@@ -42,10 +42,10 @@ def _holds_inputs(file: Path) -> bool:
 
 def _in_natural_order(files: Iterator[Path]) -> list[Path]:
     """frame_2 comes before frame_10."""
-    from natsort import natsort_keygen, ns
+    from natsort import natsort_keygen
 
-    key = cache(natsort_keygen(alg=ns.PATH))
-    return sorted(files, key=lambda file: [(key(part), part) for part in file.parts])
+    key = cache(natsort_keygen())
+    return sorted(files, key=lambda file: [(key(part), part) for part in (*file.parts[:-1], file.stem, file.suffix)])
 
 
 def _read_folder(path: PathLike) -> _Folder:
@@ -55,7 +55,8 @@ def _read_folder(path: PathLike) -> _Folder:
         used = list(filter(_holds_inputs, files))
     for suffixes in (recordings.SUFFIXES, tables.SUFFIXES):
         used = used or [file for file in files if file.suffix.lower() in suffixes]
-    return _Folder(used, sorted(set(files) - set(used)))
+    chosen = set(used)
+    return _Folder(used, [file for file in files if file not in chosen])
 
 
 def data_files(path: PathLike) -> Sequence[PathLike]:
