@@ -57,7 +57,8 @@ def _add_command(name: str) -> None:
         app.add_typer(group, name=name)
     else:
         examples = getattr(module, "EXAMPLES", ())
-        app.command(epilog=_examples(*examples) if examples else None)(flags.with_flags(getattr(module, name)))
+        command = flags.with_flags(getattr(module, name), getattr(module, "COMMON_FLAGS", ()))
+        app.command(epilog=_examples(*examples) if examples else None)(command)
 
 
 def _run_app() -> None:

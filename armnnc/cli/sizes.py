@@ -40,23 +40,23 @@ def _has_input(model: Survey, name: str | int) -> bool:
     return is_position or any(name in (port.name, port.signature_name or port.name) for port in ports)
 
 
-def attempts_for_each(models: Sequence[Survey], options: Options) -> list[list[Attempt]]:
-    """A flag that fits no model stays with all, so that a slip of the pen gets its usual error.
+def attempts_for(model: Survey, batch: Sequence[Survey], options: Options, own: Collection[str]) -> list[Attempt]:
+    """A flag that fits no model stays, so that a slip of the pen gets its usual error. So do the model's `own`.
 
     A shape may overrule a model's fixed sizes. Where it does, a second attempt leaves it out.
     """
-    shapes = {name: shape for name, shape in options.shapes.items() if any(m.input_for(name, shape) for m in models)}
-    dims = [symbol for symbol in options.dims if any(model.has_symbol(symbol) for model in models)]
-    fixed = [name for name in options.set_inputs if any(_has_input(model, name) for model in models)]
-
-    def attempts(model: Survey) -> list[Attempt]:
-        if model.inputs is None:
-            return [Attempt(options)]
-        unfit = [name for name, shape in shapes.items() if not model.input_for(name, shape)]
-        doubtful = [name for name, shape in shapes.items() if _changes_fixed_size(model, name, shape)]
-        unknown = [symbol for symbol in dims if not model.has_symbol(symbol)]
-        absent = [name for name in fixed if not _has_input(model, name)]
-        first = _without(options, unfit, unknown, absent)
-        return [first, _without(options, unfit + doubtful, unknown, absent)] if doubtful else [first]
-
-    return list(map(attempts, models))
+    if model.inputs is None:
+        return [Attempt(options)]
+    shapes = {
+        name: shape
+        for name, shape in options.shapes.items()
+        if name not in own and any(each.input_for(name, shape) for each in batch)
+    }
+    dims = [symbol for symbol in options.dims if symbol not in own and any(each.has_symbol(symbol) for each in batch)]
+    fixed = [name for name in options.set_inputs if name not in own and any(_has_input(each, name) for each in batch)]
+    unfit = [name for name, shape in shapes.items() if not model.input_for(name, shape)]
+    doubtful = [name for name, shape in shapes.items() if _changes_fixed_size(model, name, shape)]
+    unknown = [symbol for symbol in dims if not model.has_symbol(symbol)]
+    absent = [name for name in fixed if not _has_input(model, name)]
+    first = _without(options, unfit, unknown, absent)
+    return [first, _without(options, unfit + doubtful, unknown, absent)] if doubtful else [first]

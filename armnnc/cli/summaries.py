@@ -161,7 +161,13 @@ def show_batch(out: Terminal, reports: Sequence["Report"], verbosity: int) -> No
                 out.line(f"{report.source.path}: {note.text}", note.kind.replace("_", " "), "bold yellow")
     if shown := [report for report in reports if verbosity >= 0 or report.exit_code]:
         rows = (
-            (each.source.path, each.file.path if each.file else "-", each.exit_code, each.verdict, each.reason)
+            (
+                each.source.path,
+                each.file.path if each.file else "-",
+                each.exit_code,
+                each.verdict,
+                "left alone, since nothing has changed" if each.unchanged else each.reason,
+            )
             for each in shown
         )
         out.table(("model", "file", "status", "verdict", "reason"), rows)

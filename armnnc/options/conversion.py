@@ -1,8 +1,9 @@
 """All the options of one conversion, check or verification."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
+from typing import Any
 
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
@@ -30,6 +31,12 @@ class Options(Acceptance, PrecisionOptions, ParseOptions):
     def of(cls, *groups: Group, provenance: bool) -> "Options":
         """With the defaults for whatever these groups leave out."""
         chosen = {each.name: getattr(given, each.name) for given in groups for each, _ in flags_of(given)}
+        return cls.of_values(chosen, provenance=provenance)
+
+    @classmethod
+    def of_values(cls, values: Mapping[str, Any], *, provenance: bool) -> "Options":
+        """By the names of the fields, those of `verification` too."""
+        chosen = dict(values)
         verifying = {each.name: chosen.pop(each.name) for each, _ in flags_of(VerifyOptions) if each.name in chosen}
         return cls(**chosen, verification=VerifyOptions(**verifying), provenance=provenance)
 

@@ -167,6 +167,8 @@ class Report:
     conditions: dict[str, str] = field(default_factory=dict)
     # The part of the contract that concerns no binding, in words.
     terms: list[str] = field(default_factory=list)
+    # Whether a project has left the model alone, so that this is the report of an earlier conversion.
+    unchanged: bool = False
 
     @property
     def verified(self) -> bool:
