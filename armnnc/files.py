@@ -6,9 +6,10 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from armnnc.errors import ClosedPipeError, InvalidModelError, OutputError
 
@@ -52,21 +53,54 @@ def writing(name: PathLike) -> Iterator[None]:
         raise OutputError(f"cannot write {name}: {error.strerror or error}") from error
 
 
+def writing_temporary() -> AbstractContextManager[None]:
+    return writing("a temporary file (TMPDIR chooses its folder)")
+
+
+@contextmanager
+def temporary_copy(blocks: Iterable[bytes | memoryview]) -> Iterator[Path]:
+    """`blocks` must not raise an OSError, which would be blamed on the copy."""
+    with ExitStack() as stack:
+        with writing_temporary():
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="armnnc-")), "model")
+            with path.open("wb") as out:
+                out.writelines(blocks)
+        yield path
+
+
+def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, 1 << 20), b"")
+
+
+def _piped(name: str) -> Iterator[bytes]:
+    with reading(name), sys.stdin.buffer if name == STANDARD_STREAM else open(name, "rb") as stream:
+        yield from blocks_of(stream)
+
+
+class InMemory(os.PathLike[str]):
+    """A model that a program holds, in the place of a path."""
+
+    def __init__(self, content: bytes | memoryview) -> None:
+        self.content = content
+
+    def __fspath__(self) -> str:
+        return "<model in memory>"
+
+    __str__ = __fspath__
+
+
 @contextmanager
 def opened(source: PathLike) -> Iterator[InputFile]:
-    """Maps a file. A pipe is saved to a temporary file first, since the source runtimes need a path."""
+    """Maps a file. Anything else is saved to a temporary file first, since the source runtimes need a path."""
     name, path = os.fspath(source), Path(source)
-    if name != STANDARD_STREAM and not path.is_fifo():
+    if not (isinstance(source, InMemory) or name == STANDARD_STREAM or path.is_fifo()):
         with reading(name):
             # Absolute, since a worker that outlives one conversion may have another working folder.
             file = InputFile(name, path.absolute(), map_file(path))
         yield file
         return
-    with tempfile.TemporaryDirectory(prefix="armnnc-") as folder:
-        copy = Path(folder, "model")
+    with temporary_copy([source.content] if isinstance(source, InMemory) else _piped(name)) as copy:
         with reading(name):
-            with sys.stdin.buffer if name == STANDARD_STREAM else path.open("rb") as stream, copy.open("wb") as out:
-                shutil.copyfileobj(stream, out)
             content = map_file(copy)
         yield InputFile("standard input" if name == STANDARD_STREAM else name, copy, content, from_stream=True)
 
@@ -89,11 +123,16 @@ class StagedFile:
             # A rename would replace a file that its owner has protected.
             if self.name != STANDARD_STREAM and given.is_file() and not os.access(given, os.W_OK):
                 raise OutputError(f"cannot write {self.name}: it is read-only")
-        folder = Path(tempfile.gettempdir()) if self._in_place else self._target.parent
+        with self.writing():
+            folder = Path(tempfile.gettempdir()) if self._in_place else self._target.parent
         self.path = folder / (temporary_name or staging_name())
 
+    def writing(self) -> AbstractContextManager[None]:
+        """To `path`."""
+        return writing_temporary() if self._in_place else writing(self.name)
+
     def __enter__(self) -> "StagedFile":
-        with writing(self.name):
+        with self.writing():
             self.path.touch(exist_ok=False)
         return self
 
@@ -119,7 +158,7 @@ class StagedFile:
 
 
 def write_file(destination: PathLike, content: bytes) -> None:
-    with StagedFile(destination) as staged, writing(destination):
+    with StagedFile(destination) as staged, staged.writing():
         staged.path.write_bytes(content)
         staged.commit()
 

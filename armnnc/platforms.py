@@ -8,3 +8,8 @@ LIBRARY_VERSIONS = {OLDEST_RELEASE: (22, 0), DEFAULT_RELEASE: (33, 0)}
 
 ACCELERATED = ("CpuAcc", "GpuAcc")
 EVERY_BACKEND = ("CpuRef", *ACCELERATED)
+
+
+def backend_named(name: str) -> str:
+    """In Arm NN's spelling, whatever the letter case. Any other name stays, since a board may have a vendor's."""
+    return next((each for each in EVERY_BACKEND if each.lower() == str(name).lower()), name)

@@ -1,15 +1,14 @@
 """The programs in docs/examples, on the real Arm NN."""
 
+import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import armnnc
-from armnnc.runner.toolchain import Installation
 from tests.support.command import ONNX, SAMPLES, command, saved
 from tests.support.oracle import ROOT, runner
 from tests.support.sources import run_source
@@ -27,8 +26,10 @@ def test_pictures_are_classified_from_their_bytes(tmp_path):
     file, pictures = tmp_path / "classifier.armnn", sorted(SAMPLES.glob("pictures/*.png"))
     command("convert", ONNX, "-o", file, "--pixels", "rgb", "--mean", 0, "--std", 255, "--no-verify")
     command("header", file)
-    armnn = Installation.under(Path(runner()).with_name("root"))
-    armnn.compile(tmp_path / "classify", EXAMPLES / "classify.cpp", f"-I{tmp_path}", "-O0", "-Wall", "-Werror")
+    runner()
+    flags = shlex.split(command("runner", "flags", "--target", "23.08").stdout.decode())
+    sources = [EXAMPLES / "classify.cpp", f"-I{tmp_path}", "-Wall", "-Werror"]
+    subprocess.run(["g++", *sources, *flags, "-o", tmp_path / "classify"], check=True)
     frames = b"".join(Image.open(picture).tobytes() for picture in pictures)
     done = subprocess.run([tmp_path / "classify", file, "CpuRef"], input=frames + b"cut", capture_output=True)
     (scores,) = run_source(ONNX.read_bytes(), [np.frombuffer(frames, np.uint8).reshape(-1, 1, 8, 8) / np.float32(255)])

@@ -47,7 +47,7 @@ def _kept_in_float(graph: Lowerable, options: Options) -> frozenset[Origin]:
         nodes = [node for node, each in names if pattern in each or any(fnmatchcase(name, pattern) for name in each)]
         if not nodes:
             raise UsageError(
-                f"--keep-float {pattern!r} matches no node's name, operator or output; see `armnnc inspect`"
+                f"--keep-float {pattern!r} matches no node's name, operator or output; see `armnnc inspect --layers`"
             )
         kept.update(node.origin for node in nodes)
     return frozenset(kept)

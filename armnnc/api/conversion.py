@@ -9,7 +9,7 @@ from armnnc.api.loading import opened_source, read_graph, refuse_to_replace_mode
 from armnnc.api.recording import record_network, recording, refuse_declined
 from armnnc.api.verifying import check_labels, check_runner, started_runtime, verify_network
 from armnnc.errors import VerificationError
-from armnnc.files import PathLike, StagedFile, map_file, refuse_to_overwrite, writing
+from armnnc.files import PathLike, StagedFile, map_file, refuse_to_overwrite
 from armnnc.options.conversion import Options
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
@@ -43,7 +43,7 @@ def convert_file(
         if options.backend in ACCELERATED:
             refuse_declined(report, options.backend)
         progress("writing", 0, 0)
-        with writing(destination), staged.path.open("wb") as stream:
+        with staged.writing(), staged.path.open("wb") as stream:
             write_network(network, stream, options.target)
         del network
         written = map_file(staged.path)

@@ -2,18 +2,19 @@
 
 import inspect as signatures
 import json
+import os
 from collections.abc import Callable
 from dataclasses import MISSING
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from armnnc.api.checking import check_file
 from armnnc.api.comparing import diff_files
 from armnnc.api.conversion import convert_file
 from armnnc.api.inspection import inspect_file
 from armnnc.api.verifying import verify_file
-from armnnc.errors import InvalidModelError
-from armnnc.files import PathLike, opened
+from armnnc.errors import InvalidModelError, UsageError
+from armnnc.files import InMemory, PathLike, opened
 from armnnc.options.conversion import Options
 from armnnc.options.flags import Group, flags_of
 from armnnc.options.model import AccuracyFloor, BackendOptions, Cuts, ParseOptions, PrecisionOptions, SizeOptions
@@ -21,7 +22,27 @@ from armnnc.options.verification import Acceptance, VerifyOptions
 from armnnc.reports.comparison import Comparison
 from armnnc.reports.report import Report
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 F = TypeVar("F", bound=Callable[..., Any])
+Model: TypeAlias = "PathLike | bytes | bytearray | memoryview | ModelProto"
+
+
+def _as_path(model: Model) -> PathLike:
+    if isinstance(model, str | os.PathLike):
+        return model
+    if isinstance(model, bytes | bytearray | memoryview):
+        return InMemory(memoryview(model))
+    from google.protobuf.message import EncodeError
+    from onnx import ModelProto
+
+    if not isinstance(model, ModelProto):
+        raise UsageError(f"a model is a path, bytes or an onnx.ModelProto, not a {type(model).__name__}")
+    try:
+        return InMemory(model.SerializeToString())
+    except (EncodeError, ValueError) as error:
+        raise UsageError("a ModelProto holds at most 2 GiB; save it with external data, and pass its path") from error
 
 
 def _with_keywords(*groups: type[Group]) -> Callable[[F], F]:
@@ -54,31 +75,34 @@ def _with_keywords(*groups: type[Group]) -> Callable[[F], F]:
 
 @_with_keywords(ParseOptions, PrecisionOptions, Acceptance)
 def convert(
-    source: PathLike, destination: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any
+    source: Model, destination: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any
 ) -> Report:
-    """Converts a TfLite or ONNX model. The destination is replaced only on success.
+    """Converts a TfLite or ONNX model: a path, bytes or an onnx.ModelProto.
 
-    Raises UnsupportedModelError, InvalidModelError or VerificationError, each with the `report` so far.
+    The destination is replaced only on success. Raises UnsupportedModelError, InvalidModelError or VerificationError,
+    each with the `report` so far.
     """
-    return convert_file(source, destination, Options(**keywords, verification=verification or VerifyOptions()))
+    return convert_file(
+        _as_path(source), destination, Options(**keywords, verification=verification or VerifyOptions())
+    )
 
 
 @_with_keywords(BackendOptions, Cuts, AccuracyFloor)
-def verify(source: PathLike, file: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
+def verify(source: Model, file: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """Holds a .armnn file against its source. Raises VerificationError unless it is verified."""
-    return verify_file(source, file, Options(**keywords, verification=verification or VerifyOptions()))
+    return verify_file(_as_path(source), file, Options(**keywords, verification=verification or VerifyOptions()))
 
 
 @_with_keywords(ParseOptions, PrecisionOptions)
-def check(model: PathLike, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
+def check(model: Model, *, verification: VerifyOptions | None = None, **keywords: Any) -> Report:
     """What blocks a model's conversion, and which layers of it, or of a .armnn file, a back end would decline."""
-    return check_file(model, Options(**keywords, verification=verification or VerifyOptions()))
+    return check_file(_as_path(model), Options(**keywords, verification=verification or VerifyOptions()))
 
 
 @_with_keywords(SizeOptions)
-def inspect(model: PathLike, **keywords: Any) -> dict[str, Any]:
+def inspect(model: Model, **keywords: Any) -> dict[str, Any]:
     """A TfLite, ONNX or .armnn file's bindings, layers, weights and costs, as `armnnc inspect --json` gives them."""
-    return inspect_file(model, SizeOptions(**keywords))
+    return inspect_file(_as_path(model), SizeOptions(**keywords))
 
 
 def diff(a: PathLike, b: PathLike, *, verification: VerifyOptions | None = None) -> Comparison:

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self, TypeVar
 from armnnc.child_process import GRACE_SECONDS, LONGEST_WAIT_SECONDS, ChildEndedError, ChildProcess, ChildTimeoutError
 from armnnc.cli.debugging import is_debugging
 from armnnc.cli.interruption import INTERRUPTED
-from armnnc.files import writing
+from armnnc.files import writing_temporary
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ def _cause_of_end(ended: ChildEndedError) -> str:
 
 class _Worker:
     def __init__(self) -> None:
-        with writing("a temporary folder"):
+        with writing_temporary():
             self._folder = tempfile.mkdtemp(prefix="armnnc-")
         self.child = ChildProcess.of_module(
             "armnnc.cli.worker",

@@ -1,90 +1,97 @@
 """Reports and inspections, as people read them in a terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from armnnc.cli.terminal import Terminal
 from armnnc.reports.wording import (
     binding_scale_text,
     blocker_lines,
+    by_type,
+    folded_notes,
     is_unjudged,
     number_text,
     quantization_text,
     shape_text,
+    type_text,
 )
 
 if TYPE_CHECKING:
     from armnnc.reports.report import Report
     from armnnc.verification.accuracy.results import Accuracy
 
+T = TypeVar("T")
+Bindings = Sequence[Mapping[str, Any]]
+
+_KINDS = ("note", "approximation", "float_fallback", "warning")
 _STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "bold yellow"}
 _CARRIED_SHOWN = 3
+_BINDINGS_OF_A_SIDE = 6
+_TERMS = 2
 _NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 3
 
 
-def show_bindings(out: Terminal, inputs: Sequence[Mapping[str, Any]], outputs: Sequence[Mapping[str, Any]]) -> None:
-    has_signature = any(binding.get("signature_name") not in (None, binding["name"]) for binding in (*inputs, *outputs))
-    out.table(
-        (
-            "",
-            "position",
-            "name",
-            *(["signature"] if has_signature else []),
-            "id",
-            "type",
-            "shape",
-            "quantisation",
-            "contract",
-        ),
-        (
-            (
-                role,
-                binding["position"],
-                binding["name"],
-                *([binding["signature_name"] or ""] if has_signature else []),
-                binding["id"],
-                binding["type"],
-                shape_text(binding.get("declared_shape", binding["shape"])),
-                binding_scale_text(binding["quantization"], binding.get("pixels")),
-                binding.get("terms", ""),
-            )
-            for role, bindings in (("input", inputs), ("output", outputs))
-            for binding in bindings
-        ),
-    )
+def _first(items: Sequence[T], most: int, verbosity: int) -> Sequence[T]:
+    """To say that one more is left out would take as much room as to show it."""
+    return items if verbosity > 0 or len(items) <= most + 1 else items[:most]
 
 
-def _show_closing_table(out: Terminal, report: "Report", verbosity: int) -> None:
+def _show_lines(out: Terminal, texts: Sequence[str], most: int, verbosity: int, label: str, style: str = "dim") -> None:
+    shown = _first(texts, most, verbosity)
+    for text in shown:
+        out.line(text, label, style)
+    if len(shown) < len(texts):
+        out.line(f"{len(texts) - len(shown)} more; --verbose lists them", label, style)
+
+
+def _binding_row(side: str, binding: Mapping[str, Any]) -> dict[str, object]:
+    signature = binding.get("signature_name")
+    return {
+        "": side,
+        "position": binding["position"],
+        "name": binding["name"],
+        "signature": "" if signature in (None, binding["name"]) else signature,
+        "id": binding["id"],
+        "type": type_text(binding["type"]),
+        "shape": shape_text(binding.get("declared_shape", binding["shape"])),
+        "quantisation": binding_scale_text(binding["quantization"], binding.get("pixels")),
+        "contract": "" if binding.get("terms") == "data" else binding.get("terms", ""),
+    }
+
+
+def _show_bindings(out: Terminal, inputs: Bindings, outputs: Bindings, terms: Sequence[str], verbosity: int) -> None:
     """A decoder has dozens of caches, which would bury the bindings that its user sees to."""
-    fed_to = {each.name: each.fed_to for each in report.outputs if each.fed_to}
-    folded = fed_to if verbosity <= 0 and len(fed_to) > _CARRIED_SHOWN else {}
-    inputs = [vars(each) for each in report.inputs if each.name not in folded.values()]
-    outputs = [vars(each) for each in report.outputs if each.name not in folded]
-    show_bindings(out, inputs, outputs)
-    if folded:
-        out.line(f"{len(folded)} more outputs, each fed to one more input; --verbose lists them", "carried", "dim")
-    _show_terms(out, report.terms)
-
-
-def _show_terms(out: Terminal, terms: Sequence[str]) -> None:
-    for text in terms:
-        out.line(text, "contract", "dim")
+    fed_to = {each["name"]: each["fed_to"] for each in outputs if each.get("fed_to")}
+    carried = fed_to if verbosity <= 0 and len(fed_to) > _CARRIED_SHOWN else {}
+    sides = {
+        "input": [each for each in inputs if each["name"] not in carried.values()],
+        "output": [each for each in outputs if each["name"] not in carried],
+    }
+    shown = {side: _first(bindings, _BINDINGS_OF_A_SIDE, verbosity) for side, bindings in sides.items()}
+    if rows := [_binding_row(side, each) for side, bindings in shown.items() for each in bindings]:
+        titles = [title for title in rows[0] if any(row[title] != "" for row in rows)]
+        out.table(titles, ([row[title] for title in titles] for row in rows))
+    if hidden := [f"{more} more {side}s" for side in sides if (more := len(sides[side]) - len(shown[side]))]:
+        out.line(f"and {' and '.join(hidden)}; --verbose lists them")
+    if carried:
+        out.line(f"{len(carried)} more outputs, each fed to one more input; --verbose lists them", "carried", "dim")
+    _show_lines(out, terms, _TERMS, verbosity, "contract")
 
 
 def show_verdict(out: Terminal, report: "Report") -> None:
     out.line(report.reason, report.verdict, _STYLES.get(report.verdict, "bold red"))
 
 
+def _note_lines(report: "Report", kind: str, verbosity: int) -> list[str]:
+    texts = [note.text for note in report.notes if note.kind == kind]
+    return texts if verbosity > 0 else folded_notes(texts)
+
+
 def _show_notes(out: Terminal, report: "Report", verbosity: int) -> None:
-    for kind in ("note", "approximation", "float_fallback", "warning")[0 if verbosity >= 0 else -1 :]:
-        texts = [note.text for note in report.notes if note.kind == kind]
-        shown = (
-            texts
-            if verbosity > 0 or len(texts) <= _NOTES_OF_A_KIND + 1
-            else [*texts[:_NOTES_OF_A_KIND], f"{len(texts) - _NOTES_OF_A_KIND} more; --verbose lists them"]
-        )
-        for text in shown:
-            out.line(text, kind.replace("_", " "), "bold yellow" if kind == "warning" else "dim")
+    for kind in _KINDS if verbosity >= 0 else ["warning"]:
+        most = _NOTES_OF_A_KIND if kind in ("note", "warning") else 1
+        style = "bold yellow" if kind == "warning" else "dim"
+        _show_lines(out, _note_lines(report, kind, verbosity), most, verbosity, kind.replace("_", " "), style)
 
 
 def _show_tensors(out: Terminal, report: "Report") -> None:
@@ -128,7 +135,7 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
             )
         if report.command == "convert":
             out.line(f"{report.file.path} ({report.file.bytes:,} bytes)" if report.file else "nothing", "wrote", "dim")
-        _show_closing_table(out, report, verbosity)
+        _show_bindings(out, [*map(vars, report.inputs)], [*map(vars, report.outputs)], report.terms, verbosity)
         if report.accuracy:
             _show_accuracy(out, report.accuracy, verbosity)
     if verbosity >= 0 or not (report.verified or not report.options["verify"]):
@@ -154,11 +161,17 @@ def show_check(out: Terminal, report: "Report", verbosity: int) -> None:
         show_verdict(out, report)
 
 
+def _batch_reason(report: "Report", verbosity: int) -> str:
+    if report.unchanged:
+        return "left alone, since nothing has changed"
+    return "" if report.verified and verbosity <= 0 else report.reason
+
+
 def show_batch(out: Terminal, reports: Sequence["Report"], verbosity: int) -> None:
     for report in reports:
-        for note in report.notes:
-            if note.kind == "warning" or verbosity > 0:
-                out.line(f"{report.source.path}: {note.text}", note.kind.replace("_", " "), "bold yellow")
+        for kind in _KINDS if verbosity > 0 else ["warning"]:
+            for text in _note_lines(report, kind, verbosity):
+                out.line(f"{report.source.path}: {text}", kind.replace("_", " "), "bold yellow")
     if shown := [report for report in reports if verbosity >= 0 or report.exit_code]:
         rows = (
             (
@@ -166,23 +179,21 @@ def show_batch(out: Terminal, reports: Sequence["Report"], verbosity: int) -> No
                 each.file.path if each.file else "-",
                 each.exit_code,
                 each.verdict,
-                "left alone, since nothing has changed" if each.unchanged else each.reason,
+                _batch_reason(each, verbosity),
             )
             for each in shown
         )
         out.table(("model", "file", "status", "verdict", "reason"), rows)
 
 
-def show_inspection(out: Terminal, found: Mapping[str, Any]) -> None:
-    def column(layer: Mapping[str, Any], key: str, text: Any = str) -> str:
+def _count(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
+
+
+def _show_layers(out: Terminal, layers: Sequence[Mapping[str, Any]]) -> None:
+    def column(layer: Mapping[str, Any], key: str, text: Any) -> str:
         return "; ".join(filter(None, (text(output[key]) for output in layer["outputs"])))
 
-    def count(number: int | None) -> str:
-        return "unknown" if number is None else f"{number:,}"
-
-    show_bindings(out, found["inputs"], found["outputs"])
-    _show_terms(out, found.get("terms", ()))
-    out.line("")
     out.table(
         ("#", "operator", "name", "type", "shape", "quantisation", "MACs", "weights"),
         (
@@ -190,30 +201,38 @@ def show_inspection(out: Terminal, found: Mapping[str, Any]) -> None:
                 position,
                 layer["operator"],
                 layer["name"],
-                column(layer, "type"),
+                column(layer, "type", type_text),
                 column(layer, "shape", shape_text),
                 column(layer, "quantization", quantization_text),
-                count(layer["multiply_accumulates"]) if layer["multiply_accumulates"] else "",
+                _count(layer["multiply_accumulates"]) if layer["multiply_accumulates"] else "",
                 (layer["weights_sha256"] or "")[:8],
             )
-            for position, layer in enumerate(found["layers"])
+            for position, layer in enumerate(layers)
         ),
     )
+
+
+def show_inspection(out: Terminal, found: Mapping[str, Any], *, in_full: bool) -> None:
+    _show_bindings(out, found["inputs"], found["outputs"], found.get("terms", ()), in_full)
     out.line("")
+    if in_full:
+        _show_layers(out, found["layers"])
+        out.line("")
     if formats := found["number_formats"]:
         out.table(
             ("number format", "layers", "MACs", "weight bytes", "activation bytes"),
-            ((name, *map(count, totals.values())) for name, totals in formats.items()),
+            ((name, *map(_count, totals.values())) for name, totals in by_type(formats).items()),
         )
         out.line("")
     out.line(found["format"], "format", "dim")
+    out.line(f"{len(found['layers']):,}{'' if in_full else '; --layers lists them'}", "layers", "dim")
     out.line(
         ", ".join(f"{operator} {number}" for operator, number in found["operator_counts"].items()), "operators", "dim"
     )
-    out.line(count(found["weight_bytes"]), "weight bytes", "dim")
-    out.line(count(found["peak_activation_bytes"]), "peak activation bytes", "dim")
+    out.line(_count(found["weight_bytes"]), "weight bytes", "dim")
+    out.line(_count(found["peak_activation_bytes"]), "peak activation bytes", "dim")
     if resident := found["resident_bytes"]:
         out.line(f"about {resident / 1e6:,.0f} MB resident on CpuAcc; `armnnc profile` measures it", "memory", "dim")
     else:
         out.line("these are the source's tensors; inspect the converted file for Arm NN's", "memory", "dim")
-    out.line(count(found["multiply_accumulates"]), "multiply-accumulates", "dim")
+    out.line(_count(found["multiply_accumulates"]), "multiply-accumulates", "dim")

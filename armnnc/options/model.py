@@ -10,7 +10,7 @@ from armnnc.errors import UsageError
 from armnnc.limits import MAX_SELECTED_FROM
 from armnnc.options import text
 from armnnc.options.flags import Group, flag, group
-from armnnc.platforms import DEFAULT_RELEASE, EVERY_BACKEND, RELEASES
+from armnnc.platforms import DEFAULT_RELEASE, EVERY_BACKEND, RELEASES, backend_named
 
 _shaping = partial(flag, panel="Shaping the model")
 _device = partial(flag, panel="The device")
@@ -106,6 +106,7 @@ class BackendOptions(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._replace("backend", self.backend and backend_named(self.backend))
         if self.backend not in (None, *EVERY_BACKEND):
             raise UsageError(f"the back end must be one of {', '.join(EVERY_BACKEND)}, not {self.backend!r}")
 

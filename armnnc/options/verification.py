@@ -10,6 +10,7 @@ from armnnc.files import PathLike
 from armnnc.options import text
 from armnnc.options.flags import Group, flag, group
 from armnnc.options.scales import refuse_two_meanings
+from armnnc.platforms import backend_named
 
 Range = tuple[float, float]
 RESIZES = ("stretch", "crop", "letterbox")
@@ -110,6 +111,7 @@ class RunnerChoice(RunnerModes):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._replace("runner_backends", tuple(map(backend_named, self.runner_backends)))
         if self.runner is None and (self.runner_backends or self.runner_fp16 or self.runner_fast_math):
             raise UsageError("a runner's back ends and modes need a runner")
 

@@ -1,16 +1,13 @@
 """MediaPipe's .task bundles, which are ZIP files of TfLite models and of further bundles."""
 
 import re
-import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from armnnc.errors import InvalidModelError
-from armnnc.files import InputFile, map_file, reading
+from armnnc.files import InputFile, blocks_of, map_file, reading, temporary_copy
 from armnnc.limits import MAX_FILE_BYTES
 
 # Zeros before the archive align the models in it.
@@ -33,7 +30,7 @@ def _parts(archive: zipfile.ZipFile) -> dict[str, bool]:
     return found
 
 
-def _extract(file: InputFile, destination: Path) -> None:
+def _model_in(file: InputFile) -> Iterator[bytes]:
     with zipfile.ZipFile(file.path) as archive:
         parts = _parts(archive)
         if list(parts.values()) != [True]:
@@ -43,8 +40,16 @@ def _extract(file: InputFile, destination: Path) -> None:
         (name,) = parts
         if archive.getinfo(name).file_size > MAX_FILE_BYTES:
             raise InvalidModelError(f"the model in {file.name} is larger than a .armnn file can be")
-        with archive.open(name) as member, destination.open("wb") as out:
-            shutil.copyfileobj(member, out)
+        with archive.open(name) as member:
+            yield from blocks_of(member)
+
+
+def _extracted(file: InputFile) -> Iterator[bytes]:
+    with reading(file.name):
+        try:
+            yield from _model_in(file)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+            raise InvalidModelError(f"{file.name} is a damaged MediaPipe .task bundle: {error}") from error
 
 
 @contextmanager
@@ -53,12 +58,7 @@ def unpacked(file: InputFile) -> Iterator[InputFile]:
     if not is_bundle(file):
         yield file
         return
-    with tempfile.TemporaryDirectory(prefix="armnnc-") as folder:
-        path = Path(folder, "model")
+    with temporary_copy(_extracted(file)) as path:
         with reading(file.name):
-            try:
-                _extract(file, path)
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-                raise InvalidModelError(f"{file.name} is a damaged MediaPipe .task bundle: {error}") from error
             content = map_file(path)
         yield InputFile(file.name, path, content, from_stream=True)

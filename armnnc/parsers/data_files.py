@@ -18,7 +18,9 @@ class DataFiles:
         """The real path of the file in which a tensor claims those bytes. `mapped` has it afterwards."""
         model, subject = self._model, f"the external data {location!r} of tensor {tensor_name!r}"
         if model.from_stream:
-            raise InvalidModelError(f"{subject} cannot be found from a pipe; pass the model's path instead")
+            raise InvalidModelError(
+                f"{subject} cannot be found from a pipe or from memory; pass the model's path instead"
+            )
         # A download cache may keep both the model and its data as links into one other folder.
         folders = model.path.parent.resolve(), model.path.resolve().parent
         path = Path(os.path.realpath(model.path.parent / location.replace("\0", "")))

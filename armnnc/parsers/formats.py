@@ -13,6 +13,9 @@ from armnnc.parsers.scope import Lowerable
 from armnnc.serializer.records import IDENTIFIER
 
 _PYTORCH = "a PyTorch checkpoint; export the model with torch.onnx.export(model, example_inputs, 'model.onnx')"
+_EXPORTED_PROGRAM = (
+    "a .pt2 program of torch.export; use torch.onnx.export(torch.export.load(path), f='model.onnx', dynamo=True)"
+)
 _KERAS = "a Keras model; export it with tf.lite.TFLiteConverter.from_keras_model(model).convert()"
 _TENSORFLOW = (
     "a TensorFlow graph or checkpoint; export it with tf.lite.TFLiteConverter.from_saved_model(folder).convert()"
@@ -52,6 +55,7 @@ _OTHER_FILES = [
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "an image"),
     (rb"\x93NUMPY", "a NumPy array"),
 ]
+_PT2_MEMBER = rb"archive_format|serialized_exported_program\.json"
 _TENSORFLOW_TABLE_END = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 _ONNX_BINARY = rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a\x42\x72]"
 _ONNX_TEXT = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*(ir_version|producer_name|graph|opset_import)\s*[:{]"
@@ -86,6 +90,9 @@ def format_of(file: InputFile) -> str:
     for pattern, name in _FORMATS:
         if re.match(pattern, head):
             return name
+    # It starts as a checkpoint does, and only the archive's list of members tells.
+    if head.startswith(b"PK") and re.search(_PT2_MEMBER, file.content[-(1 << 20) :]):
+        raise InvalidModelError(f"{file.name} is {_EXPORTED_PROGRAM}")
     for pattern, what in _OTHER_FILES:
         if re.match(pattern, head, re.S):
             raise InvalidModelError(f"{file.name} is {what}")

@@ -46,6 +46,7 @@ def render_template(name: str, **values: Any) -> str:
     )
     environment.filters |= {
         "shape": wording.shape_text,
+        "type": wording.type_text,
         "steps": wording.binding_scale_text,
         "number": wording.number_text,
         "coverage": wording.coverage_text,

@@ -1,7 +1,9 @@
 """Phrases that the terminal and all documents share."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,6 +11,11 @@ if TYPE_CHECKING:
 
 # Controls, invisible formatting such as direction overrides, line separators, and bytes that were not UTF-8.
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
+
+# What a note is about, as the parsers and passes name it.
+_SUBJECT = re.compile(r"node \d+ (?P<long>'.*?') \((?P<operator>[\w.]+)\)|(?:in|out)put (?P<name>'.*?')(?=[ ,;:]|$)")
+_LONGEST_NAME = 40
+_OTHERS_NAMED = 3
 
 # docs/inspecting.md has the measurements.
 RUNTIME_MEMORY = (
@@ -36,6 +43,42 @@ def blocker_lines(blockers: Iterable[tuple[str, str]], *, in_full: bool = False)
         where = f"{', '.join(locations[:2])} and {len(locations) - 2} more" if is_cut else ", ".join(locations)
         lines.append(f"{where}: {reason}" if where else reason)
     return lines
+
+
+def _shortened(found: re.Match[str]) -> str:
+    """TfLite names a node after all those that were fused into it."""
+    name = found["long"] or ""
+    return found[0].replace(name, f"{name[:_LONGEST_NAME]}...'") if len(name) > _LONGEST_NAME + 4 else found[0]
+
+
+def folded_notes(texts: Iterable[str]) -> list[str]:
+    """One line for those that say the same of different nodes or bindings."""
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        alike.setdefault(_SUBJECT.sub("", text, 1), []).append(text)
+    lines = []
+    for first, *others in alike.values():
+        names = list(
+            dict.fromkeys(found["operator"] or found["name"] for found in map(_SUBJECT.search, others) if found)
+        )
+        listed = ", ".join(names[:_OTHERS_NAMED]) + (", ..." if len(names) > _OTHERS_NAMED else "")
+        lines.append(_SUBJECT.sub(_shortened, first) + (f" (and {len(others)} more: {listed})" if others else ""))
+    return lines
+
+
+def type_text(name: str | None) -> str:
+    """As NumPy, ONNX and TfLite call it. JSON has Arm NN's names."""
+    from armnnc.network import DataType
+
+    return DataType[name].dtype.name if name and name in DataType.__members__ else name or ""
+
+
+def by_type(totals: Mapping[str, Mapping[str, int]]) -> dict[str, Counter[str]]:
+    """Several of Arm NN's number formats are int8."""
+    joined: dict[str, Counter[str]] = {}
+    for name, figures in totals.items():
+        joined.setdefault(type_text(name), Counter()).update(figures)
+    return joined
 
 
 def shape_text(shape: Any) -> str:

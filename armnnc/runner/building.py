@@ -1,6 +1,7 @@
 """Builds armnn-run: against an installed Arm NN, or against Debian's, unpacked in the user's cache."""
 
 import hashlib
+import json
 import platform
 import shlex
 import shutil
@@ -8,9 +9,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, writing
+from armnnc.platforms import backend_named
 from armnnc.runner import debian
 from armnnc.runner.cache import INSTALLED, NATIVE_CPU_ACC, backends_in, home_of
 from armnnc.runner.connection import Connection
@@ -21,6 +24,19 @@ from armnnc.runner.sources import NATIVE, RUNNER_SOURCE
 from armnnc.runner.toolchain import SERIALIZER, SYSTEM_PREFIXES, Installation
 
 Say = Callable[[str], None]
+_RECIPE = "recipe.json"
+
+
+class Recipe(NamedTuple):
+    """How any program is built against a runner's Arm NN. On an emulated device, `starter` must start it."""
+
+    compiler: str
+    flags: list[str]
+    starter: str
+
+
+def recipe_of(runner: Path) -> Recipe:
+    return Recipe(*json.loads(runner.with_name(_RECIPE).read_text()))
 
 
 def _quietly(message: str) -> None:
@@ -44,20 +60,25 @@ def _build_in(home: Path, armnn: Installation, device: Callable[[], Device], say
     made_from = [*map(Path.read_bytes, sorted(NATIVE.glob("*.[ch]*"))), f"{home} {armnn} {library}".encode()]
     digest, stamp = hashlib.sha256(b"".join(made_from)).hexdigest(), home / "digest"
     launcher, program = home / "armnn-run", home / "program"
-    if backends_in(home) and launcher.exists() and stamp.read_text() == digest:
+    if backends_in(home) and launcher.exists() and (home / _RECIPE).exists() and stamp.read_text() == digest:
         return
-    compiler, extras, launch = device()
+    compiler, extras, launch, instruments = device()
     has_parser = (armnn.libraries / "libarmnnTfLiteParser.so").exists() and (
         armnn.headers / "armnnTfLiteParser"
     ).exists()
     if has_parser and armnn.reader == SERIALIZER:
-        extras += ("-DWITH_TFLITE_PARSER", "-larmnnTfLiteParser")
-    say(f"Compiling armnn-run against {armnn.libraries}.")
-    armnn.compile(home / "program.part", RUNNER_SOURCE, "-w", *extras, compiler=compiler)
+        instruments += ("-DWITH_TFLITE_PARSER", "-larmnnTfLiteParser")
+    say(f"Compiling armnn-run against {armnn.libraries}. `armnnc runner flags` prints the flags for your own C++.")
+    armnn.compile(home / "program.part", RUNNER_SOURCE, "-w", *extras, *instruments, compiler=compiler)
     (home / "backends").unlink(missing_ok=True)
     (home / "program.part").replace(program)
     launcher.write_text(f'#!/bin/sh\nulimit -c 0\n{launch} {shlex.quote(str(program))} "$@"\n')
     launcher.chmod(0o755)
+    starter = home / "start"
+    starter.write_text(f'#!/bin/sh\n{launch} "$@"\n')
+    starter.chmod(0o755)
+    flags = [*map(str, extras), *armnn.flags(home / "include")]
+    (home / _RECIPE).write_text(json.dumps(Recipe(compiler, flags, "" if launch == Device().launch else str(starter))))
     stamp.write_text(digest)
     _list_backends(home)
 
@@ -135,6 +156,7 @@ def build_runner(
     say: Say = _quietly,
 ) -> Path:
     """The path of an armnn-run that has the back end. `say` is told of each slow stage before it starts."""
+    backend = backend and backend_named(backend)
     if prefix is not None and release:
         raise UsageError("a prefix decides the release, so give only one of them")
     armnn = Installation.under(Path(prefix).resolve()) if prefix is not None else None if release else _system_armnn()

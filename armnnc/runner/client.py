@@ -64,7 +64,7 @@ class Runner:
 
     def __init__(self, command: PathLike, options: RunnerOptions | None = None) -> None:
         self.command, self.options = command, options or RunnerOptions()
-        self.name = program_of(command)
+        self.name = "the runner" if command == "auto" else program_of(command)
         self.greeting: Greeting | None = None
         self._connection: Connection | None = None
         self._graphs: dict[int, _Loaded] = {}

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from armnnc.child_process import GRACE_SECONDS, ChildEndedError, ChildProcess, ChildTimeoutError
+from armnnc.files import writing_temporary
 from armnnc.runner.errors import RunnerError
 from armnnc.runner.greeting import OPENING, Greeting
 
@@ -40,7 +41,8 @@ class Connection:
 
     def __init__(self, command: Sequence[str], verb: str, timeout: float) -> None:
         self._name, self._timeout = command[0], timeout
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        with writing_temporary():
+            self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         try:
             self._child = ChildProcess([*command, verb], stderr=self._log, **_OUTLASTS_CTRL_C)
         except (OSError, ValueError) as error:

@@ -23,11 +23,12 @@ _GPU_ACC_INCLUDES = (
 
 
 class Device(NamedTuple):
-    """What armnn-run is built with, and the shell text before its path in the launcher."""
+    """What a program is built with, the shell text before its path in the launcher, and what only armnn-run needs."""
 
     compiler: str = "g++"
     extras: tuple[str | Path, ...] = ()
     launch: str = "exec"
+    instruments: tuple[str | Path, ...] = ()
 
 
 def _quoted(path: Path) -> str:
@@ -44,7 +45,7 @@ def emulated_core(home: Path, armnn: Installation) -> Device:
         f'[ "$1" = profile ] && export ARMNN_RUN_COUNTS=instructions QEMU_PLUGIN={_quoted(plugin)}\n'
         f"exec qemu-aarch64 -cpu cortex-a76 -E LD_LIBRARY_PATH={_quoted(armnn.libraries)}"
     )
-    return Device(f"{_CROSS}g++", (home / "clock.o", "-Wl,--export-dynamic-symbol=clock_gettime"), launch)
+    return Device(f"{_CROSS}g++", (), launch, (home / "clock.o", "-Wl,--export-dynamic-symbol=clock_gettime"))
 
 
 def _compile_gpu_acc(source: Path, headers: list[Path], output: Path) -> None:

@@ -9,6 +9,7 @@ from numbers import Integral
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.options.verification import RunnerModes
+from armnnc.platforms import backend_named
 
 # Arm NN ignores a larger number.
 _MOST_THREADS = 64
@@ -37,7 +38,7 @@ class RunnerOptions:
         )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "backends", tuple(self.backends))
+        object.__setattr__(self, "backends", tuple(map(backend_named, self.backends)))
         # Any name passes, since a board may have a vendor's back end.
         if not self.backends or not all(re.fullmatch(r"\w+", name, re.A) for name in self.backends):
             raise UsageError("the runner's back ends must be a list such as GpuAcc,CpuAcc")

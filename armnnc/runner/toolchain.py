@@ -10,6 +10,8 @@ from armnnc.runner.programs import call
 
 SYSTEM_PREFIXES = (Path("/usr/local"), Path("/usr"))
 SERIALIZER = "armnnSerializer"
+# A flag with quotation marks in it would not serve both a shell's $(...) and make.
+_SETTINGS = "armnnc_settings.h"
 
 
 def _folder_with(prefix: Path, name: str, places: list[str]) -> Path | None:
@@ -48,6 +50,15 @@ class Installation:
         own_libc = None if is_system else _folder_with(prefix, "libc.so.6", places)
         return cls(header.parent, libraries, reader, backends, own_libc)
 
+    def flags(self, include: Path) -> list[str]:
+        """To compile and link with, after the sources. `compile` fills the folder `include`."""
+        flags = ["-std=c++17", f"-isystem{include}", f"-include{include / _SETTINGS}"]
+        flags += [f"-L{self.libraries}", "-larmnn", f"-l{self.reader}", "-pthread"]
+        linking = ["--allow-shlib-undefined", "--disable-new-dtags", f"-rpath={self.libraries}"]
+        if self.own_libc:
+            linking += [f"-rpath={self.own_libc}", f"--dynamic-linker={next(self.own_libc.glob('ld-linux*'))}"]
+        return flags + [word for option in linking for word in ("-Xlinker", option)]
+
     def compile(self, output: Path, *sources: str | Path, compiler: str = "g++") -> None:
         """`sources` may hold further objects and flags. The headers are copied to an `include` beside `output`."""
         # A whole system's headers would shadow the compiler's own.
@@ -55,17 +66,5 @@ class Installation:
         for folder in self.headers.glob("armnn*/"):
             shutil.rmtree(include / folder.name, ignore_errors=True)
             shutil.copytree(folder, include / folder.name)
-        flags: list[str | Path] = [
-            f"-isystem{include}",
-            f"-L{self.libraries}",
-            "-larmnn",
-            f"-l{self.reader}",
-            "-pthread",
-        ]
-        if self.backends:
-            flags.append(f'-DARMNNC_BACKENDS_FOLDER="{self.backends}"')
-        linking = ["--allow-shlib-undefined", "--disable-new-dtags", f"-rpath={self.libraries}"]
-        if self.own_libc:
-            linking += [f"-rpath={self.own_libc}", f"--dynamic-linker={next(self.own_libc.glob('ld-linux*'))}"]
-        flags += [word for option in linking for word in ("-Xlinker", option)]
-        call(compiler, "-std=c++17", "-O1", *sources, *flags, "-o", output)
+        (include / _SETTINGS).write_text(f'#define ARMNNC_BACKENDS_FOLDER "{self.backends}"\n' if self.backends else "")
+        call(compiler, "-O1", *sources, *self.flags(include), "-o", output)

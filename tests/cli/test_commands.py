@@ -49,8 +49,8 @@ def test_the_summary_ends_with_the_bindings_and_the_verdict(tmp_path):
         "convert", TFLITE_INT8, "-o", tmp_path / "m.armnn"
     ).errors.splitlines()
     assert backends == ["CpuAcc: takes every layer", "GpuAcc: takes every layer"]
-    assert titles.split() == ["position", "name", "id", "type", "shape", "quantisation", "contract"]
-    assert " ".join(given.split()) == "input 0 image 0 QAsymmS8 [1, 8, 8, 1] scale 0.00392157, offset -128 data"
+    assert titles.split() == ["position", "name", "id", "type", "shape", "quantisation"]
+    assert " ".join(given.split()) == "input 0 image 0 int8 [1, 8, 8, 1] scale 0.00392157, offset -128"
     assert result.split()[:4] == ["output", "0", "digit", "2048"]
     assert verdict.startswith("verified")
 

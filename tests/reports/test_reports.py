@@ -109,7 +109,7 @@ def test_reports_open_with_a_summary_and_list_external_weights(tmp_path):
     assert [digest in text and "armnnc convert" in text for text in (html, markdown, xml)] == [True] * 3
     for text, later in ((html, "Bindings"), (markdown, "| role")):
         opening = text[: text.index(later)]
-        assert all(words in opening for words in ("Layers", "Float32: 3,312", "File size", "Memory", "Made by"))
+        assert all(words in opening for words in ("Layers", "float32: 3,312", "File size", "Memory", "Made by"))
     assert armnnc.read_reports(tmp_path / "r.json")[0].to_dict() == report
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from armnnc.cli import summaries
 from armnnc.cli.delivery import AsJson
@@ -10,15 +10,19 @@ from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import results
 from armnnc.options.model import SizeOptions
 
-EXAMPLES = ("armnnc inspect model.armnn --json | jq .operator_counts",)
+EXAMPLES = (
+    "armnnc inspect model.onnx --layers",
+    "armnnc inspect model.armnn --json | jq .operator_counts",
+)
 
 
 def inspect(
     file: Annotated[str, Argument(metavar="FILE", help="A TfLite, ONNX or .armnn file.")],
     sizes: SizeOptions,
     told: AsJson,
+    layers: Annotated[bool, Option("--layers", "--verbose", "-v", help="List every layer and binding.")] = False,
 ) -> None:
-    """Show a model's bindings, layers, weights and cost."""
+    """Show a model's bindings, operators, weights and cost."""
     from armnnc.api.inspection import inspect_file
     from armnnc.reports.report import to_json
 
@@ -27,4 +31,4 @@ def inspect(
     if told.as_json:
         results().write(to_json(found))
     else:
-        summaries.show_inspection(results(), found)
+        summaries.show_inspection(results(), found, in_full=layers)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from armnnc.child_process import ChildEndedError, ChildProcess, ChildTimeoutError
 from armnnc.network.tensor import Array
+from armnnc.verification.source.upgrades import upgrade_hint
 
 T = TypeVar("T")
 
@@ -106,7 +107,8 @@ class SourceProcess:
         except ChildEndedError as ended:
             raise CannotRunError(f"{name} crashed while trying to {doing} the source: it {ended}") from None
         if error is not None:
-            raise CannotRunError(f"{name} cannot {doing} the source: {' '.join(error.split())[:400]}")
+            hint = upgrade_hint(self._format, error)
+            raise CannotRunError(f"{name} cannot {doing} the source: {' '.join(error.split())[:400]}{hint}")
         return cast(T, result)
 
 
