@@ -220,6 +220,7 @@ def _fed(
     without is the backward direction's input."""
     if not (aux and aux.size):
         return x, weights
+    require(aux.rank == x.rank, "its auxiliary input must have the rank of its input")
     if not any(each and each.size for each in aux_weights):
         return aux if backwards else x, weights
     return b.concat([x, aux], -1), [
