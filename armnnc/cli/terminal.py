@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from armnnc.errors import ArmnncError, UnsupportedModelError
+from armnnc.errors import ArmnncError, UnsupportedModelError, UsageError
 from armnnc.files import writing
 from armnnc.reports.wording import blocker_lines, printable
 
@@ -53,7 +53,10 @@ class Terminal:
     def error(self, error: ArmnncError) -> None:
         lines = blocker_lines(error.blockers) if isinstance(error, UnsupportedModelError) else [str(error)]
         for text in lines:
-            self.line(text, "error", "bold red")
+            first, *choices = text.split("\n  ") if isinstance(error, UsageError) else [text]
+            self.line(first, "error", "bold red")
+            for choice in choices:
+                self.line(f"  {choice}")
         if isinstance(error, UnsupportedModelError) and error.advice:
             self.line(error.advice)
 

@@ -172,7 +172,8 @@ def test_run_takes_the_scale_that_was_stated_and_guesses_none(tmp_path):
     Image.new("RGB", (5, 5), (255, 51, 0)).save(tmp_path / "a.png")
     running = ["run", tmp_path / "m.armnn", "--data", tmp_path / "a.png", "-o", tmp_path / "out.npz"]
     armnnc.convert(source, tmp_path / "m.armnn", verify=False)
-    assert "pictures need a scale" in command(*running, status=2).errors
+    need, first_choice, *_ = command(*running, status=2).errors.splitlines()
+    assert "pictures need a scale" in need and first_choice.startswith("  --mean 0 --std 255")
     armnnc.convert(source, tmp_path / "m.armnn", verify=False, verification=armnnc.VerifyOptions(mean=[51], std=[2]))
     command(*running)
     assert np.load(tmp_path / "out.npz")["y"][0, :, 0, 0].tolist() == [102, 0, 0]
