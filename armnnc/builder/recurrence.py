@@ -12,6 +12,7 @@ from armnnc.builder.lengths import fixed
 from armnnc.builder.padded import Padding, filled, finiteness_of, open_axes, plain, sizes_of, with_sizes
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import Value
+from armnnc.network.shapes import with_size
 
 Activation = Callable[[Value], Value]
 # From one time step of each sequence and the state, the next state. Its first entry is also the output.
@@ -26,8 +27,8 @@ class Gate(NamedTuple):
     peephole: Value | None = None
 
 
-def as_rows(b: Builder, x: Value) -> Value:
-    return b.reshape(x, (1, 1, -1, x.shape[-1]))
+def as_rows(b: Builder, x: Value, axis: int = 2) -> Value:
+    return b.reshape(x, with_size((1, 1, 1, x.shape[-1]), axis, -1))
 
 
 def unroll(
@@ -38,22 +39,24 @@ def unroll(
     *,
     widths: Sequence[int] = (),
     backwards: bool = False,
+    batch_axis: int = 2,
 ) -> tuple[Value, list[Value]]:
     """The outputs, and the last state. Sequences are [time, batch, width], and the parts of the state [batch, width].
 
-    With `widths`, the sequence is split once for all steps.
+    With `widths`, the sequence is split once for all steps. A step that joins parts of its batch does so for nothing
+    with a `batch_axis` of 0, where the back ends let layers write straight into a Concat.
     """
     if open_axes(sequence):
         return _up_to_the_end(b, sequence, state, step, widths, backwards)
     steps, batch, width = sequence.shape
     check_unrolled_steps(steps)
-    parts = b.split(as_rows(b, sequence), -1, widths or [width])
-    state, outputs = [as_rows(b, part) for part in state], []
+    parts = b.split(as_rows(b, sequence, batch_axis), -1, widths or [width])
+    state, outputs = [as_rows(b, part, batch_axis) for part in state], []
     direction = -1 if backwards else 1
     for time in range(steps)[::direction]:
-        state = step([b.slice(part, 2, time * batch, (time + 1) * batch) for part in parts], state)
+        state = step([b.slice(part, batch_axis, time * batch, (time + 1) * batch) for part in parts], state)
         outputs.append(state[0])
-    joined = b.concat(outputs[::direction], 2)
+    joined = b.concat(outputs[::direction], batch_axis)
     return b.reshape(joined, (steps, batch, -1)), [b.reshape(part, (batch, -1)) for part in state]
 
 

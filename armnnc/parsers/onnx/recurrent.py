@@ -65,9 +65,9 @@ def _recalled(b: Builder, side: Direction, hidden: Value, start: int = 0, stop: 
     sides = [side, side.other] if side.other else [side]
     halves = [
         products.pointwise(b, half, b.slice(each.weights, 0, start, stop), each.bias)
-        for half, each in zip(b.split(hidden, 2, len(sides)), sides)
+        for half, each in zip(b.split(hidden, 0, len(sides)), sides)
     ]
-    return b.concat(halves, 2)
+    return b.concat(halves, 0)
 
 
 def _rnn_step(
@@ -226,7 +226,9 @@ def recurrent(
             )
         if running:
             step = _stopping(b, step, (b.pick(running, 0, time) for time in range(steps)[:: -1 if backwards else 1]))
-        sequence, state = recurrence.unroll(b, side.projected, side.state, step, widths=widths, backwards=backwards)
+        sequence, state = recurrence.unroll(
+            b, side.projected, side.state, step, widths=widths, backwards=backwards, batch_axis=0 if side.other else 2
+        )
         if not running:
             return sequence, state
         # As in ONNX Runtime, a sequence of length 0 ends in zeros, not in its initial state.

@@ -4,6 +4,7 @@ On CpuAcc a Slice takes 4,400 instructions however little it copies, and so does
 of a Splitter are views and take none, and a Stack takes 400 for each input. GpuAcc copies each piece either way.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
@@ -64,7 +65,7 @@ def _splitters(draft: Draft) -> dict[Value, tuple[nn.SplitterDescriptor, list[La
     return {x: splitter for x, splitter in found.items() if x not in pieces and x not in needed}
 
 
-def _stacked(layer: Layer) -> list[Value]:
+def _stacked(layer: Layer, uses: Counter[Value]) -> list[Value]:
     """The parts, if a Stack can join them. It has no need of Reshapes before it."""
     concat = layer.descriptor
     if not isinstance(concat, nn.ConcatDescriptor) or len(layer.inputs) < _MIN_STACKED or layer.pinned:
@@ -75,8 +76,8 @@ def _stacked(layer: Layer) -> list[Value]:
     alike = all(value.info == first.info and value.producer for value in parts)
     is_real = first.data_type is F32 or (first.quantization and first.quantization == layer.output.quantization)
     has_gaps = prod(layer.output.shape[: concat.concat_axis]) > 1
-    # On another axis, the layers before a Concat may write straight into it.
-    is_copied = are_reshaped or (first.rank == 4 and concat.concat_axis == 2)
+    # Otherwise the layers before a Concat may write straight into it.
+    is_copied = are_reshaped or uses[first] > 1 or (first.rank == 4 and concat.concat_axis == 2)
     return parts if alike and is_real and is_copied and not has_gaps and first.rank <= 4 else []
 
 
@@ -89,7 +90,8 @@ def many_pieces(draft: Draft) -> Pieces | None:
     """A Stack needs a Reshape after it."""
     if not draft.target.removes_reshapes:
         return None
-    stacks = {layer: parts for layer in draft.network.layers if (parts := _stacked(layer))}
+    uses = draft.network.uses()
+    stacks = {layer: parts for layer in draft.network.layers if (parts := _stacked(layer, uses))}
     if not draft.target.counts_instructions:
         stacks = {layer: parts for layer, parts in stacks.items() if parts != list(layer.inputs)}
     found = Pieces(_splitters(draft), stacks)
