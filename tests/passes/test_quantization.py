@@ -52,6 +52,13 @@ def test_a_silu_is_two_layers_unless_its_sigmoid_saturates(scale, expected):
     assert rewritten("quantization", b.giving(stored(b, y, 0.026, -117)), TWO_STEPS) == expected
 
 
+def test_so_is_one_whose_sigmoid_has_a_short_range_that_it_never_leaves():
+    b = Sketch()
+    x = b.dequantize(b.input(200, data_type=nn.DataType.QAsymmS8, quantization=nn.Quantization.per_tensor(0.01)))
+    y = b.mul(x, b.dequantize(stored(b, b.sigmoid(x), 1 / 326)))
+    assert rewritten("quantization", b.giving(stored(b, y, 0.005, -72)), TWO_STEPS) == "Sigmoid Mul"
+
+
 def test_a_hard_sigmoid_is_a_depthwise_convolution():
     b = Sketch()
     y = stored(b, b.hard_sigmoid(real_input(b, 1, 1, 1, 64), 1 / 6, 0.5), 1 / 255)

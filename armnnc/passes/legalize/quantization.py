@@ -40,8 +40,13 @@ def _gate_at_fixed_scale(gate: Value, other: Value, product: Value) -> Value:
     if not (isinstance(gate.made_by, nn.QuantizeDescriptor) and gate.operands[0].made_by == _SIGMOID):
         return gate
     (fixed,) = gate.operands
+    if fixed.data_type is not gate.data_type:
+        return gate
     low, high = _span(other)
-    if fixed.data_type is not gate.data_type or not np.allclose(_span(gate), (0, 1), atol=1 / 256):
+    # The gate's own range must clip nothing, and its steps must be about as fine.
+    least, most = _span(gate)
+    reached = (1 + np.tanh(np.array(_span(fixed.operands[0])) / 2)) / 2
+    if reached[0] < least - 1 / 256 or reached[1] > most + 1 / 256 or most - least > 1 + 1 / 128:
         return gate
     if fixed.operands[0] is other:
         low = max(low, _SIGMOID_IS_ZERO_BELOW)
