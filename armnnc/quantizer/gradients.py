@@ -234,6 +234,13 @@ def _softmax(site: Site, slot: int) -> Array:
     return np.asarray(layer.beta * result * (gradient - (gradient * result).sum(layer.axis, keepdims=True)))
 
 
+def _l2_normalization(site: Site, slot: int) -> Array:
+    layer = site.layer.descriptor_as(nn.L2NormalizationDescriptor)
+    gradient, result = site.gradient, site.result
+    length = np.sqrt(np.maximum(np.square(site.operands[0]).sum(-1, keepdims=True), layer.eps))
+    return np.asarray((gradient - result * (gradient * result).sum(-1, keepdims=True)) / length)
+
+
 def _probed(site: Site, slot: int) -> Array:
     """For any other layer: noise as strong as the true gradient, found by adding noise to the input."""
     x = site.operands[slot]
@@ -261,6 +268,7 @@ _CHANNELS_LAST_RULES: dict[type[nn.Descriptor], Rule] = {
     nn.TransposeConvolution2dDescriptor: _transposed_convolution,
     nn.Pooling2dDescriptor: _pool,
     nn.ResizeDescriptor: _resize,
+    nn.L2NormalizationDescriptor: _l2_normalization,
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from armnnc import network as nn
 from armnnc.builder import Builder
-from armnnc.builder.reductions import l2_normalize, log_softmax, mean, reduce, softmax
+from armnnc.builder.reductions import l2_normalize, local_response, log_softmax, mean, reduce, softmax
 from armnnc.network import Layer, Tensor, TensorInfo, Value
 from armnnc.quantizer.clipping import best_range, round_trip, telling_range
 from armnnc.quantizer.gradients import backpropagate, output_noise, random_seeds
@@ -52,6 +52,7 @@ DIFFERENTIABLE = WEIGHTED | {
     "resize": lambda b, x: b.emit(nn.ResizeDescriptor(8, 4, nn.ResizeMethod.Bilinear, **NHWC), x),
     "softmax": lambda b, x: b.add(softmax(b, x, 2, 0.5), log_softmax(b, x)),
     "norm": lambda b, x: b.mul(b.sub(x, mean(b, x, [3])), b.rsqrt(mean(b, b.square(x), [1, 3]))),
+    "unit rows": lambda b, x: l2_normalize(b, x, 1e-12),
     "peak": lambda b, x: b.div(x, reduce(b, b.exp(x), nn.ReduceOperation.Max, [2])),
     "functions": lambda b, x: b.maximum(b.hard_swish(x), b.clamp(b.neg(x), 0, 1)),
     "moves": lambda b, x: b.concat([b.tile(b.slice(x, 1, 1, 3), (1, 2, 1, 1)), b.reverse(x, [2])], 1),
@@ -81,7 +82,7 @@ def test_a_gradient_is_the_slope_along_each_input_element(name):
 
 
 def test_a_layer_without_a_rule_passes_on_a_gradient_of_the_right_strength():
-    runner, x, y = traced(lambda b, x: l2_normalize(b, x, 1e-12))
+    runner, x, y = traced(lambda b, x: local_response(b, x, 3, 3, 0, 1, 0.5))
     array = 100 * np.sign(normal(*IMAGE))  # its rows are 200 long, and a change along one of 4 directions is lost
     found = gradient_of(runner, x, {y: np.ones(IMAGE, np.float32)}, array)
     assert np.square(found).mean() == pytest.approx(0.75 / 200**2, rel=0.3)
