@@ -1,6 +1,6 @@
 """Questions that several passes ask about how a value is made."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, Value
+from armnnc.network.graph import Readers
 
 
 def stored_form(value: Value) -> Value | None:
@@ -65,6 +66,41 @@ def only_cut(value: Value) -> Cut | None:
     (source,) = value.operands
     cuts = [Cut(source, axis, taken) for axis, taken in enumerate(ranges) if taken != range(source.shape[axis])]
     return cuts[0] if len(cuts) == 1 else None
+
+
+def moves_whole_rows(layer: Layer) -> bool:
+    """Whether it only puts rows, along the last axis, in other places."""
+    x = layer.inputs[0]
+    output = layer.outputs[0]
+    if layer.pinned or not x.rank or x.shape[-1:] != output.shape[-1:]:
+        return False
+    match descriptor := layer.descriptor:
+        case nn.ReshapeDescriptor() | nn.SliceDescriptor() | nn.TileDescriptor() | nn.ConcatDescriptor():
+            return True
+        case nn.TransposeDescriptor():
+            return descriptor.dim_mappings[-1] == x.rank - 1
+        case nn.GatherDescriptor():
+            return descriptor.axis % x.rank < x.rank - 1
+    ranges = sliced_ranges(output)
+    return ranges is not None and ranges[-1] == range(x.shape[-1])
+
+
+def rows_reach_only(value: Value, readers: Readers, accepts: Callable[[Layer], bool]) -> bool:
+    """Whether its rows, however they are moved, go to such layers alone, and are not joined with others."""
+    reached = {value}
+    joined: set[Value] = set()
+    waiting = list(readers[value])
+    while waiting:
+        reader = waiting.pop()
+        if reader is None:
+            return False
+        if moves_whole_rows(reader):
+            joined.update(reader.inputs if isinstance(reader.descriptor, nn.ConcatDescriptor) else ())
+            waiting += () if reader.output in reached else readers[reader.output]
+            reached.add(reader.output)
+        elif not accepts(reader):
+            return False
+    return joined <= reached
 
 
 def weighs_last_axis(layer: Layer) -> bool:

@@ -32,13 +32,18 @@ from armnnc.passes.simplify.layout import SinkLayoutChanges
 from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_normalizations
 from armnnc.passes.simplify.pieces import JoinOnce, rejoined_pieces
 from armnnc.passes.simplify.pixels import FoldPixels, TakePixels, frames, pixel_inputs
+from armnnc.passes.simplify.residual_stream import CentreStreams, residual_streams
+from armnnc.passes.simplify.rows import ComputeReadRows, unread_rows
+from armnnc.passes.simplify.stacked_lstms import ShareSteps, stacked_lstms
 from armnnc.passes.simplify.step_inputs import ProjectOnce, projected_steps
 from armnnc.passes.simplify.tied_weights import TieWeights, tied_weights
 from armnnc.passes.tune.cpu_forms import cpu_forms
 from armnnc.passes.tune.data_movement import MergeMoves, slow_chains
 from armnnc.passes.tune.dense_weights import TransposeWeights, lighter_forms
 from armnnc.passes.tune.first_convolution import WidenConvolutions, narrow_convolutions
+from armnnc.passes.tune.image_patches import MultiplyPatches, first_convolutions
 from armnnc.passes.tune.int16_in_float import RoundInFloat, inner_int16
+from armnnc.passes.tune.kept_reshapes import kept_reshapes
 from armnnc.passes.tune.loading import CopyLate, late_reads, wide_joins
 from armnnc.passes.tune.long_rows import on_short_rows
 from armnnc.passes.tune.narrow_tables import narrow_tables
@@ -83,6 +88,8 @@ def simplifying(settings: Settings) -> list[Pass]:
         # After gates, which settles the columns that a step reads; before pieces, which would dissolve its sequence.
         Pass("step_inputs", projected_steps, ProjectOnce),
         Pass("pieces", rejoined_pieces, JoinOnce),
+        # Once all recurrences have that form. In 8 bits, each must have its own scales and be verified by itself.
+        Pass("stacked_lstms", lambda draft: not settings.int8 and stacked_lstms(draft), ShareSteps),
         # Early, so that no later pass has to look through the transposes around ONNX's convolutions.
         Pass("layout", has(nn.TransposeDescriptor, nn.ReshapeDescriptor), SinkLayoutChanges),
         # Before the passes that take its factors into their neighbours.
@@ -94,6 +101,10 @@ def simplifying(settings: Settings) -> list[Pass]:
         Pass("attention", has_scaled_scores, MoveAttentionScale),
         # After fusion, since a scale is better in the weights before it, whatever reads the result.
         Pass("affine", has_affine_work, MergeAffine),
+        # After affine, which takes a norm's scale and shift into the weights that read it.
+        Pass("residual_stream", partial(residual_streams, source_bytes=settings.source_bytes), CentreStreams),
+        # After the passes that fold into weights, which a slice would stand in the way of.
+        Pass("rows", unread_rows, ComputeReadRows),
         # Last, when the transposes between a frame and the first convolution have cancelled.
         Pass("fold_pixels", frames, partial(FoldPixels, for_int8=settings.int8)),
     ]
@@ -129,6 +140,8 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("int16_in_float", inner_int16, RoundInFloat),
         # After the passes that settle the number types, on which the choice of kernel depends.
         Pass("slow_kernels", slow_kernels, ReplaceLayers),
+        # Before the passes that have other forms for its Transpose and its convolution.
+        Pass("image_patches", first_convolutions, MultiplyPatches),
         # After slow_kernels, which has a better form for a PReLU with one slope.
         Pass("cpu_forms", cpu_forms, ReplaceLayers),
         # After the two above, which make plain convolutions of transposed and depthwise ones.
@@ -141,6 +154,8 @@ def finishing(settings: Settings) -> list[Pass]:
         Pass("dense_weights", lighter_forms, TransposeWeights),
         # After every pass that computes new weights, which would be wide again.
         Pass("narrow_weights", partial(narrow_constants, source_bytes=settings.source_bytes), NarrowWeights),
+        # Once it is settled where the Reshapes stand.
+        Pass("kept_reshapes", kept_reshapes, ReplaceLayers),
         # Once the depth of the graph is settled, and no pass is left that would see through their copies.
         Pass("late_copies", late_reads, CopyLate),
         Pass("join_trees", wide_joins, ReplaceLayers),

@@ -14,7 +14,7 @@ from armnnc.network.work import multiply_accumulates
 PER_LAYER = 4000
 # To copy a row in a Slice or a Gather, and in the Reshape of an input or into an output. Other Reshapes are removed.
 PER_ROW, PER_RESHAPED_ROW = 115, 320
-PER_FLOAT_PRODUCT = 0.37
+PER_FLOAT_PRODUCT, PER_FLOAT_PRODUCT_OF_ONE_ROW = 0.37, 0.66
 PER_FLOAT_ELEMENT = 2.2
 # For a Gather along the last axis.
 PER_GATHERED_ELEMENT = 60
@@ -95,6 +95,14 @@ def convolution_per_pixel(filters: int, kernel_rows: int, terms: int, *, in_8_bi
 def matrix_transpose(rows: int, columns: int) -> float:
     """It is vectorised in blocks of 4 by 4."""
     return PER_LAYER + rows * columns * (2 if min(rows, columns) >= 4 else 8)
+
+
+def in_whole_blocks(rows: int) -> int:
+    """The rows to give a matrix that is to be transposed.
+
+    With any left over, the last of several threads does most of the matrix again, at 8 instructions an element.
+    """
+    return -(-rows // 8) * 8
 
 
 def depths(network: Network) -> dict[Value, int]:

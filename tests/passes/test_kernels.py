@@ -30,14 +30,6 @@ def test_exchanges(build, expected):
     assert rewritten("slow_kernels", b.giving(build(b, b.input(1, 16, 17, 5)))) == expected
 
 
-def test_an_input_of_many_single_samples_is_copied_before_its_reshape():
-    b = Sketch()
-    assert (
-        rewritten("slow_kernels", b.giving(b.relu(b.reshape(b.input(1, 1024, 1), (1, 1, 1024, 1)))))
-        == "Linear Reshape ReLu"
-    )
-
-
 @pytest.mark.parametrize(("scale", "expected"), [(0.1, "Average"), (0.05, "Mean")])
 def test_a_quantised_mean_is_a_pool_only_at_its_inputs_scale(scale, expected):
     b = Sketch()

@@ -11,7 +11,7 @@ from armnnc.passes import optimize
 from armnnc.target import costs
 from tests.passes.rewriting import numbers, rewritten
 from tests.passes.support import Sketch, after
-from tests.support.three_ways import Case, check_on_real, convert_case
+from tests.support.three_ways import Case, check_on_real, check_three_ways, convert_case
 from tools import networks
 from tools.onnx_maker import OnnxMaker
 
@@ -90,6 +90,31 @@ def test_a_keras_loop_costs_what_the_operator_does(tmp_path):
     assert instructions(networks.lstm_as_a_loop(20, 64)) < 1.15 * instructions(networks.stacked_lstm(20, 64, 1))
 
 
+def lstm_stack(units, batch=1, *, with_state=False):
+    """The initial states are slices of one input, each made just before its LSTM, as PyTorch has them."""
+    m, rng = OnnxMaker(), np.random.default_rng(0)
+    x, given, last = m.input("x", (6, batch, 3)), 3, []
+    state = m.input("state", (len(units), batch, max(units))) if with_state else None
+    for level, count in enumerate(units):
+        weights = (rng.normal(0, 0.3, (1, *shape)).astype("f4") for shape in ((4 * count, given), (4 * count, count)))
+        start = state and m.op("Slice", state, [level, 0], [level + 1, count], [0, 2])
+        bias = rng.normal(0, 0.3, (1, 8 * count)).astype("f4")
+        sequence, *ends = m.op("LSTM", x, *weights, bias, None, start, start, out=3, hidden_size=count)
+        x, given = m.op("Squeeze", sequence, [1]), count
+        last += ends
+    return m.pack(x, *last)
+
+
+@pytest.mark.parametrize(
+    ("units", "batch", "with_state", "steps"),
+    [((4, 4), 1, False, 7), ((5, 3, 4), 2, True, 8), ((128, 128), 1, False, 12)],
+)
+def test_small_stacked_lstms_share_their_steps(units, batch, with_state, steps, tmp_path):
+    check_three_ways(Case("", lambda: lstm_stack(units, batch, with_state=with_state)), tmp_path)
+    layers = armnnc.load(tmp_path / "model.armnn").layers
+    assert sum(layer.descriptor.variant == "Activation.Sigmoid" for layer in layers) == steps
+
+
 def chain(b, steps):
     def step(now, state):
         return [b.tanh(b.add(now[0], b.mul(state[0], scale)))]
@@ -136,7 +161,7 @@ def long_rnn():
 
 
 @pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc", "GpuAcc"])
-@pytest.mark.parametrize("make", [long_rnn, lambda: networks.lstm_as_a_loop(36, 4)])
+@pytest.mark.parametrize("make", [long_rnn, lambda: networks.lstm_as_a_loop(36, 4), lambda: lstm_stack((2, 2))])
 def test_on_the_back_ends(make, backend, tmp_path):
     case = Case("", make)
     check_on_real(case, *convert_case(case, tmp_path), backend=backend, tolerance=1e-4)

@@ -9,11 +9,11 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
-from armnnc.builder.emitter import F32, SMALL_BYTES
+from armnnc.builder.emitter import SMALL_BYTES
 from armnnc.network import Layer, Quantization, TensorInfo, Value
 from armnnc.network.graph import Readers
 from armnnc.passes.rewriter import Replacement
-from armnnc.passes.tune.slow_kernels import float_copy
+from armnnc.passes.tune.kept_reshapes import copy_instructions
 from armnnc.target import costs
 
 _WORTHWHILE = 0.9
@@ -72,50 +72,25 @@ def _as_matrix(layer: Layer) -> tuple[int, int] | None:
     return prod(shape[: order[0]]), prod(shape[order[0] :])
 
 
-def _reshaping(x: Value) -> float:
-    """CpuAcc removes no Reshape of an input, or into an output."""
-    return costs.PER_LAYER + x.size / x.shape[-1] * costs.PER_RESHAPED_ROW
-
-
-def _copying(x: Value) -> float:
-    """A copy between a binding and its Reshape makes that free."""
-    return costs.PER_LAYER + x.size * costs.PER_FLOAT_ELEMENT if x.data_type is F32 else np.inf
-
-
 def _is_faster_as_a_matrix(layer: Layer, readers: Readers) -> bool:
     (x,) = layer.inputs
     matrix = _as_matrix(layer)
-    if x.rank == 2 or not matrix:
+    if x.rank == 2 or not matrix or costs.in_whole_blocks(matrix[0]) > matrix[0]:
         return False
     instructions = costs.matrix_transpose(*matrix)
+    # A Reshape of an input, or into an output, needs a copy beside it.
     if not x.producer:
-        instructions += min(_reshaping(x), _copying(x))
+        instructions += copy_instructions(x)
     if None in readers[layer.output]:
-        instructions += max(_reshaping(layer.output), matrix[1] * costs.PER_RESHAPED_ROW)
+        instructions += copy_instructions(layer.output)
     return instructions < _WORTHWHILE * costs.instructions(layer)
 
 
 def _transposed_matrix(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
     """Only a Transpose of rank 2 is vectorised."""
-    (x,) = inputs
     matrix = _as_matrix(layer)
     assert matrix
-    if not x.producer and _copying(x) < _reshaping(x):
-        x = float_copy(b, x)
-    return b.reshape(b.transpose(b.reshape(x, matrix), (1, 0)), layer.output.shape)
-
-
-def _is_faster_with_a_copy(reshape: Layer, readers: Readers) -> bool:
-    (x,) = reshape.inputs
-    is_kept = (not x.producer) != (readers[reshape.output] == [None])
-    return is_kept and _copying(x) < _WORTHWHILE * _reshaping(x)
-
-
-def _reshape_beside_a_copy(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
-    (x,) = inputs
-    if x.producer:
-        return float_copy(b, b.reshape(x, layer.output.shape))
-    return b.reshape(float_copy(b, x), layer.output.shape)
+    return b.reshape(b.transpose(b.reshape(inputs[0], matrix), (1, 0)), layer.output.shape)
 
 
 def _form_for(layer: Layer, readers: Readers) -> Replacement | None:
@@ -126,8 +101,6 @@ def _form_for(layer: Layer, readers: Readers) -> Replacement | None:
             return _on_image_rows
         case nn.TransposeDescriptor() if _is_faster_as_a_matrix(layer, readers):
             return _transposed_matrix
-        case nn.ReshapeDescriptor() if _is_faster_with_a_copy(layer, readers):
-            return _reshape_beside_a_copy
     return None
 
 

@@ -27,6 +27,7 @@ from armnnc.target import Target, costs
 _MAX_ELEMENTS, _MAX_ROWS, _MAX_CHAIN = 1 << 22, 1 << 16, 24
 _MIN_CHANNELS = 8
 _GLANCE = 1024
+_MIN_FILLED_ELEMENTS = 1 << 14
 
 
 class Chain(NamedTuple):
@@ -163,7 +164,7 @@ class MergeMoves(Rewriter):
             is_swapped = y.made_by == nn.TransposeDescriptor(_swapping_last_axes(y.rank))
             if is_swapped and self._is_right_factor(layer.inputs[1]):
                 flipped = replace(layer.descriptor, transpose_y=not layer.descriptor.transpose_y)
-                return self.b.emit(flipped, x, *y.operands)
+                return self.b.like(value, flipped, x, *y.operands)
         if (chain := self.work.get(value)) and chain.instructions > costs.PER_LAYER:
             positions = _positions(value, chain.source, self._numbered)
             if self._weighted_reader(value) and (order := _order_within_rows(positions, chain.source)) is not None:
@@ -171,9 +172,17 @@ class MergeMoves(Rewriter):
                 return self.keep(layer, inputs)
             if cheaper := self._gathered(value, chain, positions) or self._by_weights(value, chain, positions):
                 return cheaper
-            if self._is_right_factor(value) and (rows := self._gathered(value, chain, positions.swapaxes(-1, -2))):
-                return self.b.transpose(rows, _swapping_last_axes(value.rank))
+            if self._is_right_factor(value) and (factor := self._gathered_and_transposed(value, chain, positions)):
+                return factor
         return self.keep(layer, inputs)
+
+    def _gathered_and_transposed(self, value: Value, chain: Chain, positions: Array) -> Value | None:
+        """As for attention's keys. Many of them are filled up to whole blocks, for the sake of CpuAcc's threads."""
+        count = value.shape[-1]
+        is_filled = self.b.target.counts_instructions and value.size >= _MIN_FILLED_ELEMENTS
+        filled = np.minimum(np.arange(costs.in_whole_blocks(count) if is_filled else count), count - 1)
+        rows = self._gathered(value, chain, positions.swapaxes(-1, -2).take(filled, -2))
+        return rows and self.b.slice(self.b.transpose(rows, _swapping_last_axes(value.rank)), -1, 0, count)
 
     def _only_reader(self, value: Value) -> Layer | None:
         readers = self.readers[value]
@@ -187,19 +196,19 @@ class MergeMoves(Rewriter):
         return reader if len(self.readers[reader.inputs[1]]) == 1 else None
 
     def _is_right_factor(self, value: Value) -> bool:
-        """Of a float BatchMatMul, which transposes it for less than a Transpose does."""
+        """Of a BatchMatMul, which transposes it for less than a Transpose does."""
         reader = self._only_reader(value)
         multiplies = reader is not None and isinstance(reader.descriptor, nn.BatchMatMulDescriptor)
-        return bool(reader and multiplies and reader.inputs[1] is value and value.data_type is F32)
+        return bool(reader and multiplies and reader.inputs[1] is value)
 
     def _gathered(self, value: Value, chain: Chain, positions: Array) -> Value | None:
         b = self.b
         source = chain.source
         longest = _row_length(positions, chain.source)
-        if longest == source.size == value.size:
+        if longest == source.size == positions.size:
             return b.reshape(self.new[source], positions.shape)
         for length in (longest, positions.shape[-1]):
-            rows = value.size // length
+            rows = positions.size // length
             keeps_shape = length == positions.shape[-1] and 2 <= positions.ndim <= 4
             reshapes_source = source.shape != (source.size // length, length)
             instructions = costs.PER_LAYER + rows * costs.PER_ROW

@@ -44,6 +44,16 @@ def _instructions_per_pixel(weights: Value, stride: int, pixels: int) -> float:
     return costs.convolution_per_pixel(filters * pixels, height, terms, in_8_bits=in_8_bits) / pixels
 
 
+def least_per_pixel(layer: Layer) -> float:
+    """Of a convolution, at its best number of pixels at a time."""
+    stride = layer.descriptor_as(nn.Convolution2dDescriptor).stride_x
+    return min(_instructions_per_pixel(layer.inputs[1], stride, count) for count in _counts(layer))
+
+
+def _counts(layer: Layer) -> list[int]:
+    return [count for count in (1, 2, 4) if layer.output.shape[2] % count == 0]
+
+
 def _pixels_at_a_time(layer: Layer, target: Target) -> int:
     convolution = layer.descriptor
     x = layer.inputs[0]
@@ -57,9 +67,8 @@ def _pixels_at_a_time(layer: Layer, target: Target) -> int:
     is_narrow = channels <= _MAX_CHANNELS and rows >= limits.min_kernel_rows and rows * columns > 1
     if not (is_plain and is_narrow and output.size >= limits.min_pixels * output.shape[3]):
         return 1
-    counts = [count for count in (1, 2, 4) if output.shape[2] % count == 0]
     cost = partial(_instructions_per_pixel, layer.inputs[1], convolution.stride_x)
-    best = min(counts, key=cost)
+    best = min(_counts(layer), key=cost)
     return best if cost(best) < limits.worthwhile * cost(1) else 1
 
 

@@ -17,6 +17,7 @@ from armnnc.network.partition import connected_groups
 from armnnc.network.tensor import Shape
 from armnnc.passes.matching import is_reshape
 from armnnc.passes.rewriter import Rewriter
+from armnnc.target.core_faults import is_pointwise
 
 
 def _is_dense(layer: Layer) -> bool:
@@ -36,7 +37,8 @@ def _works_row_by_row(layer: Layer) -> bool:
     last = output.rank - 1
     if layer.pinned or len(layer.outputs) > 1 or not _data(layer) or not 2 <= output.rank <= 4:
         return False
-    if any(value.data_type is DataType.Boolean or value.info.is_per_axis for value in (*layer.inputs, output)):
+    reshaped = (x, output) if is_pointwise(layer) else (*layer.inputs, output)
+    if any(value.data_type is DataType.Boolean or value.info.is_per_axis for value in reshaped):
         return False
     if is_reshape(layer):
         return 2 <= x.rank <= 4 and x.shape[-1] == output.shape[-1]
@@ -45,10 +47,14 @@ def _works_row_by_row(layer: Layer) -> bool:
     match descriptor:
         case nn.FullyConnectedDescriptor():
             return descriptor.transpose_weight_matrix and _data(layer) == [x]
+        case nn.Convolution2dDescriptor():
+            return is_pointwise(layer) and _data(layer) == [x]
         case nn.MeanDescriptor() | nn.ReduceDescriptor():
             return descriptor.axis == (last,)
         case nn.SoftmaxDescriptor() | nn.LogSoftmaxDescriptor():
             return descriptor.axis in (last, -1)
+        case nn.L2NormalizationDescriptor():
+            return descriptor.data_layout is nn.DataLayout.NHWC
         case nn.SliceDescriptor():
             return True
     fits = all(value.shape[:-1] == leading or prod(value.shape[:-1]) == 1 for value in layer.inputs)
@@ -75,19 +81,37 @@ def _best_shape(group: Sequence[Layer], readers: Readers) -> Shape | None:
         all(reader in members and _is_dense(reader) for reader in readers[layer.inputs[1]] if reader) for layer in dense
     )
 
-    def copies(shape: Shape) -> int:
-        return borders.total() - borders[shape] + (flattening if len(shape) == 1 else 0)
+    # GpuAcc launches an L2Normalization once for each matrix in its input.
+    norms = [layer.output for layer in group if isinstance(layer.descriptor, nn.L2NormalizationDescriptor)]
 
-    ranks = (1, 2, 3) if not dense else (1, 3) if convolves else (1,)
+    def copies(shape: Shape) -> int:
+        return borders.total() - borders[shape] + (flattening if len(shape) == 1 else 0) + len(norms) * prod(shape[:-1])
+
+    ranks: Shape = (1, 2, 3) if not dense else (1, 3) if convolves else (1,)
+    if any(map(is_pointwise, group)):
+        ranks = tuple(rank for rank in ranks if rank == 3)
     # On CpuAcc, a small quantised convolution takes 4% more than a FullyConnected, and a float one 10% less.
     own = [] if any(layer.output.quantization for layer in dense) else [(1, 1, rows)]
-    best = min((shape for shape in [(rows,), *borders, *own] if len(shape) in ranks), key=copies)
-    return best if copies(best) < sum(map(is_reshape, group)) + flattening else None
+    best = min((shape for shape in [(rows,), *borders, *own] if len(shape) in ranks), key=copies, default=None)
+    now = sum(map(is_reshape, group)) + flattening + sum(prod(value.shape[:-2]) for value in norms)
+    return best if best and copies(best) < now else None
+
+
+def _reshapes_a_depthwise_result(layer: Layer) -> bool:
+    return is_reshape(layer) and isinstance(layer.inputs[0].made_by, nn.DepthwiseConvolution2dDescriptor)
+
+
+def _groups(draft: Draft) -> list[list[Layer]]:
+    """A 1x1 convolution holds its group at rank 4, so it joins one only to follow a depthwise layer's shape."""
+    layers = [layer for layer in draft.network.layers if _works_row_by_row(layer)]
+    following = (group for group in connected_groups(layers) if any(map(_reshapes_a_depthwise_result, group)))
+    joining = {layer for group in following for layer in group}
+    return connected_groups([layer for layer in layers if layer in joining or not is_pointwise(layer)])
 
 
 def better_shapes(draft: Draft) -> dict[Layer, Shape]:
     readers = draft.network.readers()
-    groups = connected_groups([layer for layer in draft.network.layers if _works_row_by_row(layer)])
+    groups = _groups(draft)
     return {layer: shape for group in groups if (shape := _best_shape(group, readers)) for layer in group}
 
 
@@ -113,6 +137,8 @@ class ShareRowShapes(Rewriter):
                 descriptor = nn.Convolution2dDescriptor(bias_enabled=bool(bias), data_layout=nn.DataLayout.NHWC)
                 weights = b.expand_dims(weights, (1, 2))
             return self.b.like(layer.output, descriptor, reshaped(x), weights, *bias)
+        if isinstance(descriptor, nn.Convolution2dDescriptor):
+            return b.like(layer.output, descriptor, reshaped(inputs[0]), *inputs[1:])
         operands = [reshaped(value) for value in inputs]
         match descriptor:
             case nn.MeanDescriptor() | nn.ReduceDescriptor():

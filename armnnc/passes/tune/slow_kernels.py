@@ -13,16 +13,20 @@ from armnnc import network as nn
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32, SMALL_BYTES
+from armnnc.builder.windows import Window
 from armnnc.network import ActivationFunction, BinaryOperation, Layer, UnaryOperation, Value
 from armnnc.network.intervals import bounds
 from armnnc.network.shapes import with_size
 from armnnc.passes.matching import operand_pairs
 from armnnc.passes.rewriter import Replacement
 from armnnc.passes.tune import subpixel
+from armnnc.target import costs
 
 _SQRT, _RSQRT = (nn.ElementwiseUnaryDescriptor(each) for each in (UnaryOperation.Sqrt, UnaryOperation.Rsqrt))
 _MAX_POOLED = 1 << 14
 _MANY_ROWS = 256
+# The instructions from which a layer is worth a launch or two to share it among threads.
+_WORTH_THREADS = 200_000
 
 
 def _is_mean_over_an_image(layer: Layer) -> bool:
@@ -61,7 +65,12 @@ def _arg_over_planes(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value
     """Along the last axis, GpuAcc launches once for each row of the image, and CpuAcc takes four times as long."""
     (x,) = inputs
     batch, height, width, channels = inputs[0].shape
+    pixels = height * width
+    if b.target.counts_instructions and costs.matrix_transpose(pixels, channels) > _WORTH_THREADS:
+        added = (costs.in_whole_blocks(pixels) - pixels) * channels
+        x = b.pad_axis(b.reshape(x, (1, -1)), 1, 0, added)
     planes = b.transpose(b.reshape(x, (-1, channels)), (1, 0))  # only a Transpose of rank 2 is vectorised
+    planes = b.slice(planes, 1, 0, pixels)
     assert isinstance(layer.descriptor, nn.ArgMinMaxDescriptor)
     arg = replace(layer.descriptor, axis=1)
     return b.like(layer.output, arg, b.reshape(planes, (batch, channels, height, width)))
@@ -115,26 +124,31 @@ def _divided_by_root(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value
     return b.div(x, b.activation(root.operands[0], ActivationFunction.Sqrt))
 
 
-def _reshapes_short_rows_of_an_input(layer: Layer) -> bool:
-    (x,) = layer.inputs
-    return not x.producer and x.data_type is F32 and x.size >= 4 * _MANY_ROWS and x.shape[-1:] == (1,)
+def _is_along_one_row(layer: Layer) -> bool:
+    depthwise = layer.descriptor_as(nn.DepthwiseConvolution2dDescriptor)
+    x, weights, *_ = layer.inputs
+    is_one_row = x.shape[1] == weights.shape[1] == 1 and not any(depthwise.pads[0])
+    is_plain = depthwise.data_layout is nn.DataLayout.NHWC and weights.is_constant
+    return is_plain and is_one_row and layer.output.shape[2] >= 4 and costs.instructions(layer) > _WORTH_THREADS
 
 
-def float_copy(b: Builder, x: Value) -> Value:
-    """Unlike a Slice, it does not pay for each row."""
-    return b.pinned(nn.ActivationDescriptor(ActivationFunction.Linear, 1, -0.0), [x], x.info)
-
-
-def _reshaped_copy(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
-    """CpuAcc takes 330 instructions a row to reshape an input, and none to reshape a copy. It costs a launch."""
-    return b.reshape(float_copy(b, inputs[0]), layer.output.shape)
+def _along_one_column(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Value:
+    """CpuAcc's threads share out the rows. One thread takes a sixth more so, and the busiest of four under a third."""
+    x, weights, *bias = inputs
+    depthwise = layer.descriptor_as(nn.DepthwiseConvolution2dDescriptor)
+    window = Window((depthwise.stride_x, 1), depthwise.pads[::-1], (depthwise.dilation_x, 1))
+    _, _, taps, channels = weights.shape
+    column = b.recast(weights, nn.TensorInfo((1, taps, 1, channels), weights.data_type, weights.quantization))
+    upright = b.reshape(x, (x.shape[0], -1, 1, x.shape[3]))
+    result = b.like(layer.output, replace(depthwise, **window.fields()), upright, column, *bias)
+    return b.reshape(result, layer.output.shape)
 
 
 _EXCHANGES: dict[type[nn.Descriptor], tuple[Callable[[Layer], bool], Replacement]] = {
     nn.MeanDescriptor: (_is_mean_over_an_image, _average_pool),
     nn.ArgMinMaxDescriptor: (_is_arg_over_few_channels, _arg_over_planes),
     nn.PadDescriptor: (_pads_few_channels, _joined_with_padding),
-    nn.ReshapeDescriptor: (_reshapes_short_rows_of_an_input, _reshaped_copy),
+    nn.DepthwiseConvolution2dDescriptor: (_is_along_one_row, _along_one_column),
     nn.PreluDescriptor: (_has_one_slope, _leaky_relu),
     nn.ElementwiseUnaryDescriptor: (lambda layer: _is_root_of_positive(layer.output, _SQRT), _fusable_root),
     nn.ElementwiseBinaryDescriptor: (_multiplies_by_inverse_root, _divided_by_root),
@@ -149,6 +163,6 @@ def _exchange_for(layer: Layer) -> Replacement | None:
 
 def slow_kernels(draft: Draft) -> dict[Layer, Replacement]:
     found = {layer: exchange for layer in draft.network.layers if (exchange := _exchange_for(layer))}
-    if draft.target.counts_instructions:
+    if draft.target.counts_instructions and draft.target.removes_reshapes:
         return found
-    return {layer: exchange for layer, exchange in found.items() if exchange is not _reshaped_copy}
+    return {layer: exchange for layer, exchange in found.items() if exchange is not _along_one_column}

@@ -86,31 +86,6 @@ def constant_chain(d):
         dense(d, x, d.size())
 
 
-@form(0.7)
-def attention(d):
-    batch, length, heads, width = (
-        (1, 5, 2, 16) if d.few_sizes else (d.choose(1, 2), d.choose(1, 5, 9), 2, d.choose(16, 24))
-    )
-    x = sized(d, batch, length, heads * width)
-    if d.chance(0.5):
-        parts = d.move("Split", dense(d, x, 3 * heads * width), [heads * width] * 3, axis=-1, count=3)
-    else:
-        parts = [dense(d, x, heads * width) for _ in "qkv"]
-    orders = [0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]
-    q, k, v = (
-        moved(d, "Transpose", moved(d, "Reshape", part, [batch, length, heads, width]), perm=order)
-        for part, order in zip(parts, orders)
-    )
-    if d.chance(0.5):
-        scores = inner(d, "MatMul", inner(d, "Mul", q, 0.5), inner(d, "Mul", k, 0.5))
-    else:
-        scores = inner(d, "Div", inner(d, "MatMul", q, k), d.choose(4.0, 4.0, -4.0))
-    if d.chance(0.7):
-        scores = inner(d, "Add", scores, d.fresh([1, 1, d.choose(1, length), length], constant=d.chance(0.5)))
-    mixed = moved(d, "Transpose", inner(d, "MatMul", inner(d, "Softmax", scores), v), perm=[0, 2, 1, 3])
-    d.move("Reshape", mixed, [batch, length, -1])
-
-
 @form(0.5)
 def windows(d):
     """Shifted, as in Swin, and with repeats, as in grouped-query attention."""
@@ -171,3 +146,23 @@ def upsampling(d):
     after = (kernel - before) % stride
     parameters = d.parameters(x, [3, 4, kernel, kernel], 1, 3 * kernel)
     d.op("ConvTranspose", x, *parameters, strides=[stride] * 2, pads=[before, before, after, after])
+
+
+@form(0.4)
+def channels_first_stem(d):
+    """Wide enough for its patches to be gathered, in a file for CpuAcc."""
+    x = sized(d, 1, 3, d.choose(12, 13), d.choose(148, 153))
+    kernel, stride, before, after = d.choose((3, 2, 1, 1), (3, 2, 0, 1), (4, 4, 0, 0), (2, 2, 0, 0))
+    parameters = d.parameters(x, [d.choose(4, 8), 3, kernel, kernel], 0, 3 * kernel**2)
+    y = d.op("Conv", x, *parameters, strides=[stride] * 2, pads=[before, before, after, after])
+    convolved(d, d.op("Relu", y), 4)
+
+
+@form(0.3)
+def separable_1d(d):
+    """Long enough for its depthwise layer to be shared among threads."""
+    x, kernel = sized(d, d.choose(1, 1, 2), 17, 160), d.choose(127, 141)
+    x = d.op("Conv", x, *d.parameters(x, [17, 17, 1], 0, 17))
+    before = d.choose(kernel // 2, kernel - 1)
+    y = d.op("Conv", x, *d.parameters(x, [17, 1, kernel], 0, kernel), group=17, pads=[before, kernel - 1 - before])
+    d.op("Add", d.op("Conv", y, *d.parameters(y, [17, 17, 1], 0, 17)), x)

@@ -62,3 +62,17 @@ def unrolled_loop(d):
         hidden = inner(d, "Add", d.bare("Mul", kept, hidden), d.bare("Mul", admitted, d.bare("Tanh", totals[2])))
         array = _with_row(d, array, hidden, time, scatters=scatters)
     d.offer(array)
+
+
+@form(0.4)
+def stacked_lstms(d):
+    d.require(not d.quantized)
+    batch = d.choose(1, 1, 2)
+    x = sized(d, d.choose(2, 6, 20), batch, 4)
+    for _ in range(d.between(2, 3)):
+        units = d.choose(4, 17)
+        weights = [d.floats([1, 4 * units, size], size**-0.5) for size in (x.shape[-1], units)]
+        biases = d.floats([1, 8 * units], 0.3) if d.chance(0.7) else None
+        state = [d.fresh([1, batch, units], constant=d.chance(0.5)) if d.chance(0.4) else None for _ in "hc"]
+        sequence, *_ = d.op("LSTM", x, *weights, biases, None, *state, hidden_size=units, count=d.choose(2, 3))
+        x = moved(d, "Squeeze", sequence, [1])
