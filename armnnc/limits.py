@@ -6,6 +6,8 @@ MAX_FILE_BYTES = 2**31 - 2
 # Arm NN's loader visits no more FlatBuffer tables than this; a layer takes about eight.
 MAX_TABLES = 1_000_000
 MAX_LAYERS = 120_000
+# Each is lowered, tried and verified on its own.
+MAX_GRAPHS = 64
 # Arm NN counts a tensor's bytes in 32 bits.
 MAX_TENSOR_BYTES = 2**32 - 1
 MAX_FOLDED_BYTES = 2**29

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import soundfile
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -12,7 +13,9 @@ import armnnc
 from tests.support.command import ONNX, SAMPLES, command, saved
 from tests.support.oracle import ROOT, runner
 from tests.support.sources import run_source
-from tests.support.streaming import HIDDEN, WORDS, decoder, generated_by_the_source, int8_lstm, streamed_by_litert
+from tests.support.streaming import HIDDEN, WORDS, int8_lstm, streamed_by_litert, whole_prompt_logits
+from tools.decoder_maker import Decoder
+from tools.onnx_maker import OnnxMaker
 
 EXAMPLES = ROOT / "docs/examples"
 
@@ -50,15 +53,47 @@ def text_of(tokens):
     return " ".join(f"w{token}" for token in tokens)
 
 
-def test_text_is_generated_with_and_without_a_reader_for_the_prompt(tmp_path):
-    for name, tokens in (("decoder", 1), ("reader", 4)):
-        source = saved(tmp_path, decoder(tokens=tokens))
-        armnnc.convert(source, tmp_path / f"{name}.armnn", kv_cache=True, dims={"past": 24}, verify=False)
-    tokenizer = Tokenizer(models.WordLevel({f"w{token}": token for token in range(WORDS)}, "w0"))
+def save_tokenizer(folder, *special):
+    words = [*(f"w{token}" for token in range(WORDS - len(special))), *special]
+    tokenizer = Tokenizer(models.WordLevel({word: token for token, word in enumerate(words)}, "w0"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    prompt = list(range(7, 17))
-    arguments = ["decoder.armnn", "tokenizer.json", text_of(prompt), "--tokens", 100]
-    wanted = text_of(generated_by_the_source(prompt, 16))  # until the cache is full
-    for flags in ([], ["--reader", "reader.armnn"]):
-        assert example("generate.py", *arguments, *flags, cwd=tmp_path, text=True) == f"{wanted}\n"
+    tokenizer.add_special_tokens(list(special))
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def continued(form, tokens, count, heard=None):
+    tokens = list(tokens)
+    for _ in range(count):
+        tokens.append(int(whole_prompt_logits(form, tokens, heard)[0, -1].argmax()))
+    return tokens
+
+
+def test_text_is_generated(tmp_path):
+    sizes = {"past": 24, "tokens": [1, 4]}
+    armnnc.convert(saved(tmp_path, Decoder().pack()), tmp_path / "m.armnn", kv_cache=True, dims=sizes, verify=False)
+    save_tokenizer(tmp_path)
+    prompt = range(7, 17)
+    text = example(
+        "generate.py", "m.armnn", "tokenizer.json", text_of(prompt), "--tokens", 100, cwd=tmp_path, text=True
+    )
+    assert text == f"{text_of(continued(Decoder(), prompt, 16))}\n"  # until the cache is full
+
+
+def test_sound_is_transcribed(tmp_path):
+    """A tone of 1 kHz lies in the 27th of Whisper's 80 bands, and this encoder hears only whether it does."""
+    form, m = Decoder(mask=False, positions=False, encoder=True, seed=3), OnnxMaker()
+    heard = np.random.default_rng(0).normal(size=(80, 1, 2, form.width)).astype("f4")
+    band = m.op("ArgMax", m.op("ReduceMean", m.input("input_features", (1, 80, 100)), [0, 2], keepdims=0), keepdims=0)
+    encoder = m.pack(m.op("Gather", heard, band, out="last_hidden_state"))
+    armnnc.convert(saved(tmp_path, encoder), tmp_path / "encoder.armnn", verify=False)
+    content, sizes = form.pack(), {"past": 9, "tokens": 1, "frames": 2}
+    armnnc.convert(content, tmp_path / "decoder.armnn", kv_cache=True, dims=sizes, verify=False)
+    save_tokenizer(tmp_path, "<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>")
+    soundfile.write(tmp_path / "tone.wav", np.sin(np.arange(12000) * 2 * np.pi / 16) / 2, 16000)
+    text = example(
+        "transcribe.py", "encoder.armnn", "decoder.armnn", "tokenizer.json", "tone.wav", cwd=tmp_path, text=True
+    )
+    tokens = list(range(WORDS - 4, WORDS))
+    while len(tokens) <= 10 and tokens[-1] != WORDS - 5:
+        tokens.append(int(whole_prompt_logits(form, tokens, heard[26])[0, -1, : WORDS - 4].argmax()))
+    assert len(tokens) > 6 and text == f"{text_of(token for token in tokens[4:] if token != WORDS - 5)}\n"

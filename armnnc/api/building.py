@@ -1,19 +1,19 @@
 """From a source graph to the network that goes into the file."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from armnnc.api.survey import weight_files
 from armnnc.builder.draft import Draft
 from armnnc.contract.establish import establish
-from armnnc.contract.limits import with_guards_hidden
 from armnnc.contract.narrow_inputs import require_known_inputs, with_float16_room, with_picture_scale
 from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
 from armnnc.limits import MAX_LAYERS
 from armnnc.network import Network, Value
 from armnnc.network.extents import Extent
-from armnnc.network.graph import Origin, without_guards
+from armnnc.network.graph import Origin, without_hidden_outputs
 from armnnc.options.conversion import Options
 from armnnc.parsers.scope import Lowerable
 from armnnc.passes import Settings, finish, simplify
@@ -80,16 +80,21 @@ def _narrowed(draft: Draft, settings: Settings, options: Options, kept: frozense
         )
 
 
-def _as_hosts_get_it(draft: Draft) -> Network:
-    """A plain host must not meet the guards, so the graph that has them becomes a variant."""
-    if not draft.network.contract.guards:
-        return draft.network
-    plain = Draft(draft.target, without_guards(draft.network))
+def _as_hosts_get_it(plain: Draft, hosted: Sequence[Draft]) -> Network:
+    """A plain host must not meet the guards, so a graph that has them is a variant even if it is the only one."""
+    has_guards = bool(plain.network.contract.guards)
+    if len(hosted) == 1 and hosted[0] is plain and not has_guards:
+        return plain.network
+    root = Draft(plain.target, without_hidden_outputs(plain.network))
     # Without a guard to read a tensor, Arm NN may join the layers on either side of it.
-    if work := needed_workarounds(plain):
-        plain = ApplyWorkarounds(plain, work).run()
-        name_layers(plain)
-    return with_guards_hidden(draft.network, plain.network)
+    if has_guards and (work := needed_workarounds(root)):
+        root = ApplyWorkarounds(root, work).run()
+        name_layers(root)
+    shared = set(root.network.layers)
+    root.network.variants = [each.network.ending_at(each.network.outputs) for each in hosted]
+    for variant in root.network.variants:
+        variant.layers.sort(key=lambda layer: layer not in shared)  # the file then holds those once
+    return root.network
 
 
 def build(graph: Lowerable, options: Options, report: Report, progress: Progress, *, to_write: bool) -> Network:
@@ -105,7 +110,26 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         int8=options.int8,
         source_bytes=report.source.bytes + sum(map(os.path.getsize, weight_files(graph, report.source.path))),
     )
-    draft = simplify(establish(graph, options), settings)
+    graphs = establish(graph, options)
+    drafts = [
+        _finished(graph, simplify(each, settings), settings, options, progress, to_write) for each in graphs.drafts
+    ]
+    plain = drafts[0]
+    note_widened_weights(plain, settings.source_bytes)
+    for warning in swallowing_outputs(plain.network):
+        plain.note("warning", warning)
+    # The notes of the other graphs say the same with other sizes.
+    notes = [*plain.notes, *(note for each in drafts for note in each.notes if note.kind != "note")]
+    report.notes += [Remark(*note) for note in dict.fromkeys(notes)]
+    network = _as_hosts_get_it(plain, [drafts[position] for position in graphs.hosted])
+    for each in (network, *network.variants):
+        Interpreter(each)  # refuses what CpuRef would reject, with or without verification
+    return network
+
+
+def _finished(
+    graph: Lowerable, draft: Draft, settings: Settings, options: Options, progress: Progress, to_write: bool
+) -> Draft:
     graph = graph.with_branches(draft.network.record.conditions)
     if (options.int8 or options.fp16) and to_write:
         require_known_inputs(draft.network, options)
@@ -124,11 +148,4 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
         raise UnsupportedModelError(
             f"the model needs {len(draft.network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"
         )
-    note_widened_weights(draft, settings.source_bytes)
-    for warning in swallowing_outputs(draft.network):
-        draft.note("warning", warning)
-    report.notes += [Remark(*note) for note in draft.notes]
-    network = _as_hosts_get_it(draft)
-    for each in (network, *network.variants):
-        Interpreter(each)  # refuses what CpuRef would reject, with or without verification
-    return network
+    return draft

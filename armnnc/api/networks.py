@@ -9,12 +9,11 @@ from armnnc.network import Network
 from armnnc.network.tensor import Array
 from armnnc.options.running import StreamOptions
 from armnnc.platforms import DEFAULT_RELEASE
-from armnnc.samples.arrays import ArraySamples
 from armnnc.samples.checks import without_fixed
-from armnnc.samples.names import signature_aliases
 from armnnc.serializer.writer import write_network
-from armnnc.streams.feeder import Feeder, as_hosted, in_reference_pass
-from armnnc.streams.stream import Stream
+from armnnc.streams.feeder import Feeder
+from armnnc.streams.graphs import Graphs
+from armnnc.streams.hosts import ReferenceHost
 from armnnc.target import Target
 
 
@@ -40,14 +39,11 @@ def run(
 
     State and caches that are not given start afresh, and are carried from one of the samples to the next.
     """
-    options = StreamOptions(truncate=truncate, check=check)
-    _, network = as_hosted(model if isinstance(model, Network) else load(model), options)
-    names = [each.name for each in network.inputs]
-    inputs = without_fixed(network.contract, inputs, names)
-    stream = Stream(network, carries=len(inputs) < len(names))
-    feeder = Feeder(network, stream, options, trims=False)
-    if stream.carried:
-        return feeder.run(feeder.samples_of(inputs), in_reference_pass(network, stream))
-    aliases = signature_aliases(network)
-    arrays = {aliases.get(key, key): array for key, array in inputs.items()}
-    return feeder.run(ArraySamples(network.inputs, arrays, network.contract), in_reference_pass(network, stream))
+    file = model if isinstance(model, Network) else load(model)
+    names = [each.name for each in file.inputs]
+    carries = isinstance(inputs, Mapping) and len(
+        without_fixed(file.contract.but(is_checked=False), inputs, names)
+    ) < len(names)
+    graphs = Graphs(file, carries=carries, checks=check)
+    feeder = Feeder(graphs, ReferenceHost(file), StreamOptions(truncate=truncate), trims=False)
+    return feeder.run(feeder.samples_of(inputs))

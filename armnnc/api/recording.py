@@ -46,6 +46,7 @@ def _recorded_options(options: Options) -> dict[str, Any]:
         "max_rows": options.max_rows,
         "max_candidates": options.max_candidates,
         "kv_cache": options.kv_cache,
+        "state": options.state,
         "roles": options.roles,
         "signature_names": options.signature_names,
         "signature": options.signature,
@@ -138,10 +139,9 @@ def record_network(report: Report, network: Network, asked: Sequence[str]) -> No
     report.notes += [Remark("note", text) for text in target.cautions(network, brief=report.command != "check")]
     report.conditions = conditions(network, asked)
     for backend in asked:
-        report.declined[backend] = [
-            Obstacle(_location(layer), rule.sentence, layer.kind, rule.way_out)
-            for layer, rule in target.on(backend).declined(network)
-        ]
+        declined = (found for each in (network, *network.variants) for found in target.on(backend).declined(each))
+        keys = dict.fromkeys((_location(layer), rule.sentence, layer.kind, rule.way_out) for layer, rule in declined)
+        report.declined[backend] = [Obstacle(*key) for key in keys]
 
 
 def refuse_declined(report: Report, backend: str) -> None:

@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,33 +17,35 @@ from armnnc.network.tensor import Array
 from armnnc.options.running import RunOptions
 from armnnc.options.verification import DataOptions, SampleOptions
 from armnnc.runner import Runner, RunnerOptions, check_command
+from armnnc.runner.hosting import RunnerHost
 from armnnc.samples.arrays import ArraySamples, Samples
 from armnnc.samples.choice import samples_for
 from armnnc.samples.files import FileSamples
 from armnnc.samples.folders import data_files
-from armnnc.streams.feeder import Feeder, as_hosted, in_reference_pass
-from armnnc.streams.stream import Stream
+from armnnc.streams.feeder import Feeder
+from armnnc.streams.graphs import Graphs
+from armnnc.streams.hosts import ReferenceHost
 
 
-def _samples(network: Network, stream: Stream, given: DataOptions) -> Samples:
+def _samples(graphs: Graphs, given: DataOptions) -> Samples:
     if not given.data:
-        return ArraySamples(stream.inputs, {})
-    samples = samples_for(network, SampleOptions(**vars(given)), stream.inputs)
+        return ArraySamples(graphs.interface.inputs, {})
+    samples = samples_for(graphs.interface, SampleOptions(**vars(given)), as_given=True)
     assert isinstance(samples, FileSamples)
     samples.require_picture_scales()
     return samples
 
 
-def _stream_and_samples(network: Network, given: DataOptions) -> tuple[Stream, Samples]:
+def _graphs_and_samples(network: Network, given: DataOptions, *, checks: bool) -> tuple[Graphs, Samples]:
     """Nothing is carried or supplied if the data has all the file's inputs."""
-    stream = Stream(network)
-    if stream.carried:
+    graphs = Graphs(network, checks=checks)
+    if graphs.largest.carried:
         with suppress(UsageError):
-            whole = Stream(network, carries=False)
-            samples = _samples(network, whole, given)
+            whole = Graphs(network, carries=False, checks=checks)
+            samples = _samples(whole, given)
             samples[0]  # a picture is held against the inputs only when it is read
             return whole, samples
-    return stream, _samples(network, stream, given)
+    return graphs, _samples(graphs, given)
 
 
 def _runner_options(options: RunOptions) -> RunnerOptions:
@@ -73,15 +74,14 @@ def run_file(
     if options.runner is not None:
         check_command(options.runner, settings.backends)
     with opened(model) as file:
-        graph, network = as_hosted(network_in(file), options)
-        stream, samples = _stream_and_samples(network, given)
-        feeder = Feeder(network, stream, options, trims=options.runner is not None)
+        network = network_in(file)
+        graphs, samples = _graphs_and_samples(network, given, checks=options.check)
         if options.runner is None:
-            outputs = feeder.run(samples, in_reference_pass(network, stream))
+            outputs = Feeder(graphs, ReferenceHost(network), options, trims=False).run(samples)
         else:
             with Runner(options.runner, settings) as runner:
-                runner.load_graph(file.content, graph, network, stream.carried)
-                runner.set_inputs([each.input for each in stream.carried], [each.initial for each in stream.carried])
-                outputs = feeder.run(samples, partial(runner.run_graph, graph))
+                host = RunnerHost(runner, file.content, network, options.keep_sizes)
+                host.start(graphs.largest.carried)
+                outputs = Feeder(graphs, host, options, trims=True).run(samples)
     write_file(destination, _archived(outputs))
     return outputs, samples.files() if isinstance(samples, FileSamples) else []

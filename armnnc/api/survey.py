@@ -27,7 +27,7 @@ class Survey(NamedTuple):
     def has_symbol(self, symbol: str) -> bool:
         return any(symbol in (port.shape or ()) for port in self.inputs or ())
 
-    def input_for(self, name: str | int, shape: Sequence[int]) -> Port | None:
+    def input_for(self, name: str | int, shape: Sequence[int | str]) -> Port | None:
         """The input that a name or position stands for, if it has the rank of that shape."""
         ports = self.inputs or ()
         try:

@@ -99,7 +99,7 @@ def verify_network(
     report: Report,
     progress: Progress,
 ) -> None:
-    from armnnc.verification.verifier import verify
+    from armnnc.verification.graphs import verify
 
     outcome = verify(graph, network, path, process, options, progress)
     _record_outcome(report, outcome, options.verification.seed, with_versions=options.provenance)

@@ -182,7 +182,10 @@ class Builder(Arithmetic):
         if any_open(sizes_of(part)[axis] for part in parts[:-1]):
             data = self._closed_up(data, parts, axis, highest(total))
             kept &= ~Padding.ZERO
-        return with_sizes(self, data, with_size(sizes_of(parts[0]), axis, total), kept)
+        result = with_sizes(self, data, with_size(sizes_of(parts[0]), axis, total), kept)
+        if isinstance(result, Padded):
+            result.newest = parts[-1]
+        return result
 
     def _closed_up(self, joined: Value, parts: Sequence[Value], axis: int, room: int) -> Value:
         """Without the padding between the parts."""

@@ -42,6 +42,8 @@ class Padded(Value):
         super().__init__(padded.info)
         self.padded = padded
         self.sizes = tuple(sizes)
+        # The last part of a concatenation that made it.
+        self.newest: Value | None = None
         self.padding = padding if padded.data_type.is_float else padding | Padding.FINITE
 
 

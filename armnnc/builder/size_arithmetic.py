@@ -79,12 +79,12 @@ def _moved(descriptor: Descriptor, data: Sequence[Value], settings: Sequence[Val
     return np.array(listed, object)[moved]
 
 
-def _is_whole(entry: Any) -> bool:
+def is_whole(entry: Any) -> bool:
     return isinstance(entry.at_full, int) if isinstance(entry, Length) else float(entry).is_integer()
 
 
 def _entry(b: "Arithmetic", layer: Descriptor, types: list[DataType], result_type: DataType, *operands: Any) -> Any:
-    if any_open(operands) and all(map(_is_whole, operands)):
+    if any_open(operands) and all(map(is_whole, operands)):
         whole = [each if isinstance(each, Length) else int(each) for each in operands]
         if (result := _of_whole_numbers(b, layer, result_type, *whole)) is not None:
             return result

@@ -72,7 +72,7 @@ def _names(given: Sequence[str], known: Sequence[str], role: str) -> list[str]:
     return names
 
 
-def _shapes(words: Sequence[str], names: Sequence[str], inputs: Sequence[str]) -> dict[str | int, Sequence[int]]:
+def _shapes(words: Sequence[str], names: Sequence[str], inputs: Sequence[str]) -> dict[str | int, Sequence[int | str]]:
     shapes = [parse_shape(part) for word in words for part in re.split(r"[:;]|(?<=\d)\s+(?=\d+,)", word) if part]
     if len(inputs) == 1 and len(shapes) > 1 and all(len(shape) == 1 for shape in shapes):
         shapes = [sum(shapes, ())]  # typed with spaces

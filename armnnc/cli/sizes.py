@@ -17,7 +17,7 @@ def _without(
     options: Options, shapes: Collection[str | int], dims: Collection[str], fixed: Collection[str | int]
 ) -> Attempt:
     flags = [f"--shape {name}{'=' if name != '' else ''}{','.join(map(str, options.shapes[name]))}" for name in shapes]
-    flags += [f"--dim {symbol}={options.dims[symbol]}" for symbol in dims]
+    flags += [f"--dim {symbol}={','.join(map(str, options.sizes[symbol]))}" for symbol in dims]
     flags += [f"--set {name}" for name in fixed]
     kept = replace(
         options,
@@ -28,7 +28,7 @@ def _without(
     return Attempt(kept, [f"{flag} does not fit this model, and is left out" for flag in flags])
 
 
-def _changes_fixed_size(model: Survey, name: str | int, shape: Sequence[int]) -> bool:
+def _changes_fixed_size(model: Survey, name: str | int, shape: Sequence[int | str]) -> bool:
     port = model.input_for(name, shape)
     declared = port.shape or () if port else ()
     return any(isinstance(fixed, int) and fixed != size for fixed, size in zip(declared, shape))
@@ -56,7 +56,8 @@ def attempts_for(model: Survey, batch: Sequence[Survey], options: Options, own: 
     fixed = [name for name in options.set_inputs if name not in own and any(_has_input(each, name) for each in batch)]
     unfit = [name for name, shape in shapes.items() if not model.input_for(name, shape)]
     doubtful = [name for name, shape in shapes.items() if _changes_fixed_size(model, name, shape)]
-    unknown = [symbol for symbol in dims if not model.has_symbol(symbol)]
+    stated = {size for name, shape in options.shapes.items() if name not in unfit for size in shape}
+    unknown = [symbol for symbol in dims if not (model.has_symbol(symbol) or symbol in stated)]
     absent = [name for name in fixed if not _has_input(model, name)]
     first = _without(options, unfit, unknown, absent)
     return [first, _without(options, unfit + doubtful, unknown, absent)] if doubtful else [first]

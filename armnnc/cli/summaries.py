@@ -63,8 +63,9 @@ def _show_bindings(out: Terminal, inputs: Bindings, outputs: Bindings, terms: Se
     """A decoder has dozens of caches, which would bury the bindings that its user sees to."""
     fed_to = {each["name"]: each["fed_to"] for each in outputs if each.get("fed_to")}
     carried = fed_to if verbosity <= 0 and len(fed_to) > _CARRIED_SHOWN else {}
+    primed = [each["name"] for each in inputs if each.get("role") == "primed" and verbosity <= 0]
     sides = {
-        "input": [each for each in inputs if each["name"] not in carried.values()],
+        "input": [each for each in inputs if each["name"] not in (*carried.values(), *primed)],
         "output": [each for each in outputs if each["name"] not in carried],
     }
     shown = {side: _first(bindings, _BINDINGS_OF_A_SIDE, verbosity) for side, bindings in sides.items()}
@@ -75,6 +76,8 @@ def _show_bindings(out: Terminal, inputs: Bindings, outputs: Bindings, terms: Se
         out.line(f"and {' and '.join(hidden)}; --verbose lists them")
     if carried:
         out.line(f"{len(carried)} more outputs, each fed to one more input; --verbose lists them", "carried", "dim")
+    if primed:
+        out.line(f"{len(primed)} more inputs, which the first run fills; --verbose lists them", "carried", "dim")
     _show_lines(out, terms, _TERMS, verbosity, "contract")
 
 

@@ -22,12 +22,13 @@ def with_rows(network: Network, trials: Trials) -> Contract:
     """Refuses a guess that is wrong. Where the user has chosen one row, the contract says that more would mix."""
     contract, driver = network.contract, trials.driver
     bound = {binding.name for binding in network.inputs}
-    if mixed := _mixed_axes(trials, driver.chosen.guessed):
-        raise refusal_to_guess(list(driver.ports.values()), driver.chosen._replace(guessed=dict(mixed)))
+    for guessed in driver.chosen.guessed:
+        if mixed := _mixed_axes(trials, guessed):
+            raise refusal_to_guess(driver.chosen, mixed)
     if contract.fed_back:
         return contract  # its rows are a stream
     single = (name for name, shape in trials.shapes.items() if shape[:1] == (1,) and trials.is_open(name, 0))
-    chosen = {name: 0 for name in single if name in bound and driver.chosen.guessed.get(name) != 0}
+    chosen = {name: 0 for name in single if name in bound and driver.chosen.stated[name][0] == 1}
     for name in _mixed_axes(trials, chosen):
         contract = contract.with_input(name, mixes_rows=True)
     return contract

@@ -114,12 +114,3 @@ def _as_integers(b: Builder, value: Value) -> Value:
     if value.data_type.is_float:
         value = b.clamp(b.cast(value, F32), -_LARGEST_GUARDED, _LARGEST_GUARDED)
     return b.cast(value, I32)
-
-
-def with_guards_hidden(network: Network, plain: Network) -> Network:
-    """The `plain` graph for any host, and the one with guards as its variant, which shares all its layers."""
-    shared = set(plain.layers)
-    guarded = network.ending_at(network.outputs)
-    guarded.layers.sort(key=lambda layer: layer not in shared)
-    plain.variants = [guarded]
-    return plain

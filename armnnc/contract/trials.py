@@ -12,8 +12,11 @@ import numpy as np
 from armnnc.errors import NetworkError, UnsupportedModelError, UsageError
 from armnnc.network import Binding, Network, Value
 from armnnc.network.tensor import Array, Shape
-from armnnc.options.verification import Range, SampleOptions
+from armnnc.options.conversion import Options
+from armnnc.options.verification import SampleOptions
 from armnnc.parsers.driver import Driver
+from armnnc.parsers.opening import Opening
+from armnnc.parsers.scope import Lowerable
 from armnnc.parsers.source import Dimension
 from armnnc.reference.evaluator import DraftEvaluator
 from armnnc.reference.numbers import decode
@@ -26,11 +29,19 @@ _FLOAT_NOISE, _QUANTIZED_NOISE = 1e-3, 3e-2
 
 
 class Trials:
-    """`declared` has the shapes of the inputs as the source states them, and `shapes` as the file has them."""
+    """One graph of a file, on its way to a contract.
 
-    def __init__(self, driver: Driver, ranges: Mapping[str, Range]) -> None:
-        self.driver, self._ranges = driver, ranges
-        self.shapes = dict(zip(driver.ports, driver.chosen.shapes))
+    `declared` has the shapes of the inputs as the source states them, and `shapes` as the graph has them.
+    """
+
+    def __init__(
+        self, graph: Lowerable, options: Options, at: Mapping[str, int] | None = None, opening: Opening | None = None
+    ) -> None:
+        self.options = options
+        self.driver = driver = Driver(graph, options, at, opening)
+        self.draft = driver.run(inlines=True)
+        self.network = self.draft.network
+        self.shapes = driver.chosen.shapes
         self.declared: dict[str, tuple[Dimension, ...]] = {
             name: ("",) * len(self.shapes[name]) if port.shape is None else port.shape
             for name, port in driver.ports.items()
@@ -43,17 +54,16 @@ class Trials:
     def lowered_at(self, changed: Mapping[str, Shape]) -> Network | None:
         """If the model takes these shapes at all."""
         shapes: dict[str | int, Shape] = {**self.shapes, **changed}  # type: ignore[dict-item]
+        options = replace(self.options, shapes=shapes, dims={}, kv_cache=False, state={})
         try:
-            network = (
-                Driver(self.driver.source, replace(self.driver.options, shapes=shapes, kv_cache=False)).run().network
-            )
+            network = Driver(self.driver.source, options).run().network
         except (UnsupportedModelError, NetworkError, UsageError):
             return None
         return network.ending_at(network.outputs)
 
     def on_a_sample(self, network: Network, question: Callable[[Callable[[int], Sample]], T]) -> T | None:
         """The answer on the first kind of generated inputs that the model takes. They are drawn by their number."""
-        samples = GeneratedSamples(network, network.inputs, SampleOptions(ranges=self._ranges))
+        samples = GeneratedSamples(network, network.inputs, SampleOptions(ranges=self.options.verification.ranges))
         for attempt in range(samples.ATTEMPTS):
             try:
                 return question(lambda number: samples.drawn(number, attempt))  # noqa: B023 (not kept)
@@ -67,7 +77,9 @@ def ending_at(network: Network, values: Iterable[Value]) -> Network:
 
 
 def outputs_of(network: Network, sample: Sample) -> Sample:
-    arrays = DraftEvaluator(network).outputs_from({value: sample[name] for name, _, value in network.inputs})
+    """The sample may lack an input that no output reads."""
+    given = {value: sample[name] for name, _, value in network.inputs if name in sample}
+    arrays = DraftEvaluator(network).outputs_from(given)
     return {binding.name: array for binding, array in zip(network.outputs, arrays)}
 
 

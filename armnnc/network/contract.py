@@ -4,6 +4,7 @@ It is part of the file's record, so stored files depend on these names.
 """
 
 import base64
+from collections.abc import Mapping
 from math import inf
 from typing import Any, Literal, Self, TypeVar
 
@@ -15,6 +16,7 @@ from armnnc.network.tensor import Array, TensorInfo
 # What a mask adds to the scores of hidden positions. It is the lowest float16, so it fits every file.
 HIDDEN_SCORE = -65504.0
 CHANNEL_COUNTS = (1, 3)
+Layout = Literal["end", "front", "apart"]
 
 
 class Stored(Struct, frozen=True, omit_defaults=True):
@@ -73,12 +75,13 @@ class Picture(Role, frozen=True):
 class Mask(Role, frozen=True):
     """It holds one of two numbers for each position along its last axis.
 
-    A decoder's has a `layout`. The filled positions and then the new ones lie at its "end" or at its "front".
+    A decoder's has a `layout`. The filled positions and then the new ones lie at its "end" or at its "front", or they
+    lie "apart": the filled ones at the front, and the new ones at the end.
     """
 
     seen: float = 1.0
     hidden: float = 0.0
-    layout: Literal["end", "front"] | None = None
+    layout: Layout | None = None
 
 
 class Positions(Role, frozen=True):
@@ -86,7 +89,9 @@ class Positions(Role, frozen=True):
 
 
 class Length(Role, frozen=True):
-    """How many entries along an axis are real."""
+    """How many entries along an axis are real. With a `symbol`, it is that one's length, and no input of the source."""
+
+    symbol: str = ""
 
 
 class State(Role, frozen=True):
@@ -97,7 +102,17 @@ class State(Role, frozen=True):
 
 
 class Cache(Role, frozen=True):
-    """What a decoder keeps of the tokens that it has read. It starts from zeros, and then takes `output`."""
+    """What a decoder keeps of the tokens that it has read. It starts from zeros, and then takes `output`.
+
+    With an `axis`, the output has only the new rows, which the host stores after the filled ones.
+    """
+
+    output: str
+    axis: int | None = None
+
+
+class Primed(Role, frozen=True):
+    """It takes `output` of the primer, a graph that runs once before the first token."""
 
     output: str
 
@@ -108,7 +123,7 @@ class Noise(Role, frozen=True):
     is_padded: bool = False
 
 
-AnyRole = Data | Picture | Mask | Positions | Length | State | Cache | Noise
+AnyRole = Data | Picture | Mask | Positions | Length | State | Cache | Primed | Noise
 R = TypeVar("R", bound=Role)
 
 
@@ -120,14 +135,43 @@ class Limits(Stored, frozen=True):
     index    an index is computed from them, which a guard holds to its table
     exact    beyond them, int32 or float32 would not hold what the source computes
     float16  beyond them, a float16 tensor would overflow
+    length   it is the length of a symbol, which the host supplies
     room     it is an open length, for which the file has only so much room
     """
 
     low: float
     high: float
-    reason: Literal["stated", "table", "index", "exact", "float16", "room"]
+    reason: Literal["stated", "table", "index", "exact", "float16", "length", "room"]
     # The node or output that needs them.
     place: str = ""
+
+
+class Lengths(Stored, frozen=True):
+    """Those that a graph takes for a symbol. Its bindings have room for the longest."""
+
+    least: int
+    most: int
+    step: int = 1
+
+    @property
+    def numbers(self) -> range:
+        return range(self.least, self.most + 1, self.step)
+
+
+class OpenAxis(Stored, frozen=True):
+    """The size of its real part follows from a symbol's length, or is what the output `count` says.
+
+    `axis` counts from the end, since a file may add one in front.
+    """
+
+    axis: int
+    symbol: str = ""
+    factor: int = 1
+    constant: int = 0
+    count: str = ""
+
+    def size_at(self, lengths: Mapping[str, int]) -> int:
+        return self.factor * lengths[self.symbol] + self.constant
 
 
 class Input(Stored, frozen=True):
@@ -137,6 +181,7 @@ class Input(Stored, frozen=True):
     is_supplied: bool = False
     # Whether the source would combine several rows along its first axis, so that they are no separate samples.
     mixes_rows: bool = False
+    axes: tuple[OpenAxis, ...] = ()
 
     @property
     def range(self) -> tuple[float, float]:
@@ -156,6 +201,14 @@ class Decoding(Stored, frozen=True):
     capacity: int
     # Whether it can go on after that, by forgetting the oldest.
     slides: bool = False
+    # The symbol for the tokens of a run, if the file has graphs for several numbers of them.
+    tokens: str = ""
+    # The symbol for the filled rows of the caches, if the graph takes their number.
+    filled: str = ""
+    # Whether a run may read fewer tokens than it has room for.
+    pads: bool = False
+    # The input of a merged source that is false for the first run, and true for the later ones.
+    branch: str = ""
 
 
 class Contract(Stored, frozen=True):
@@ -164,11 +217,17 @@ class Contract(Stored, frozen=True):
     inputs: dict[str, Input] = {}
     # The values of the source's inputs that --set has fixed, or that are empty.
     fixed: dict[str, StoredArray] = {}
+    # For the source's inputs that the graph does not read: values that will do for the source.
+    unused: dict[str, StoredArray] = {}
+    lengths: dict[str, Lengths] = {}
+    # The outputs that are longer than the source's, unless the inputs fill their room.
+    trimmed: dict[str, tuple[OpenAxis, ...]] = {}
     # For each padded output: its open axis, and the output that counts its rows.
     padded: dict[str, tuple[int, str]] = {}
     # Outputs that are there only to be checked: inner tensors that the file needs within limits.
     guards: dict[str, Limits] = {}
     decoding: Decoding | None = None
+    is_primer: bool = False
     # False for a file from before there were contracts, which must run as it always has.
     is_checked: bool = True
 
@@ -181,6 +240,10 @@ class Contract(Stored, frozen=True):
     def with_limits(self, name: str, limits: Limits) -> "Contract":
         return self.with_input(name, limits=(*self.input(name).limits, limits))
 
+    def sizes_of(self, name: str) -> list[OpenAxis]:
+        """The axes of an input whose length the user chooses. A cache's is not among them."""
+        return [each for each in self.input(name).axes if each.symbol != self.filled]
+
     def roles(self, kind: type[R]) -> dict[str, R]:
         return {name: each.role for name, each in self.inputs.items() if isinstance(each.role, kind)}
 
@@ -188,6 +251,25 @@ class Contract(Stored, frozen=True):
     def frames(self) -> dict[str, Picture]:
         """The inputs that take a camera's frames."""
         return {name: picture for name, picture in self.roles(Picture).items() if picture.order}
+
+    @property
+    def filled(self) -> str:
+        """The symbol for the filled rows of a decoder's caches, if the graph has one."""
+        return self.decoding.filled if self.decoding else ""
+
+    @property
+    def rooms(self) -> dict[str, int]:
+        return {symbol: each.most for symbol, each in self.lengths.items()}
+
+    @property
+    def length_inputs(self) -> dict[str, str]:
+        """For each input that only tells a length, its symbol."""
+        return {name: role.symbol for name, role in self.roles(Length).items() if role.symbol}
+
+    @property
+    def hidden_outputs(self) -> set[str]:
+        """Those that only a host reads, and that the source does not have."""
+        return {*self.guards, *(each.count for axes in self.trimmed.values() for each in axes if each.count)}
 
     @property
     def fed_back(self) -> dict[str, str]:

@@ -1,6 +1,20 @@
 """A file's contract in a user's words, for tables, reports, errors and the header."""
 
-from armnnc.network.contract import Cache, Contract, Limits, Mask, Picture, State, StoredArray
+from collections.abc import Sequence
+
+from armnnc.network.contract import (
+    Cache,
+    Contract,
+    Length,
+    Lengths,
+    Limits,
+    Mask,
+    OpenAxis,
+    Picture,
+    Primed,
+    State,
+    StoredArray,
+)
 from armnnc.network.graph import Network, hosted_graphs
 
 _REASONS = {
@@ -9,6 +23,7 @@ _REASONS = {
     "index": "which is more than its table allows",
     "exact": "for which its arithmetic is exact",
     "float16": "for which float16 has room",
+    "length": "the room of the graph",
 }
 _WAYS_OUT = {
     "stated": "Convert it again with a wider --range",
@@ -16,11 +31,32 @@ _WAYS_OUT = {
     "index": "The model has no entry for the index that follows from it",
     "exact": "Convert it again with a --range for the numbers that you have",
     "float16": "Check the input's scale, or convert again with --data or a --range that goes so far",
+    "length": "Leave it to the session",
 }
 
 
 def _range_text(low: float, high: float) -> str:
     return f"{low:.10g} to {high:.10g}"
+
+
+def lengths_text(taken: Sequence[Lengths]) -> str:
+    """What some graphs take together."""
+    distinct = sorted(set(taken), key=lambda each: each.most)
+    parts = [
+        str(each.most)
+        if each.least == each.most
+        else f"{each.least} to {each.most}" + f" in steps of {each.step}" * (each.step > 1)
+        for each in distinct
+        if not any(
+            other != each and all(n in other.numbers for n in (*each.numbers[:2], each.most)) for other in distinct
+        )
+    ]
+    return " or ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _axes_text(axes: Sequence[OpenAxis]) -> str:
+    symbols = dict.fromkeys(each.symbol or "the inputs' lengths" for each in axes)
+    return f"its length follows {' and '.join(symbols)}" if axes else ""
 
 
 def fixed_text(stored: StoredArray) -> str:
@@ -51,6 +87,10 @@ def _role_text(contract: Contract, name: str) -> str:
             return f"mask, {role.seen:g} where seen and {role.hidden:g} where hidden"
         case Picture() if role.order:
             return f"frames of {role.order.upper()} bytes"
+        case Length() if role.symbol:
+            return f"the length of {role.symbol}"
+        case Primed():
+            return f"cache, from the primer's {role.output!r}"
         case State() | Cache() if stated.is_supplied:
             return f"{role.kind}, from {role.output!r}"
     return role.kind
@@ -63,6 +103,8 @@ def input_text(contract: Contract, name: str) -> str:
         parts.append("supplied")
     if stated.limits:
         parts.append(_range_text(*stated.range))
+    if axes := contract.sizes_of(name):
+        parts.append(_axes_text(axes))
     if stated.mixes_rows:
         parts.append("one row, since the model combines rows")
     return "; ".join(parts)
@@ -72,18 +114,30 @@ def output_text(contract: Contract, name: str) -> str:
     if name in contract.padded:
         axis, count = contract.padded[name]
         return f"padded on axis {axis}; {count!r} says how many entries are real"
-    fed_to = contract.fed_back.get(name)
-    return "" if fed_to is None else f"goes to {fed_to!r}"
+    if (fed_to := contract.fed_back.get(name)) is None:
+        return _axes_text(contract.trimmed.get(name, ()))
+    role = contract.input(fed_to).role
+    return f"new rows for {fed_to!r}" if isinstance(role, Cache) and role.axis is not None else f"goes to {fed_to!r}"
 
 
 def other_terms(network: Network) -> list[str]:
     """What concerns no binding of the file."""
-    contract = hosted_graphs(network)[0][1].contract
+    contracts = [each.contract for _, each in hosted_graphs(network)]
+    contract = contracts[-1]
     terms = [
         f"input {name!r} is {fixed_text(stored)}" for name, stored in contract.fixed.items() if 0 not in stored.shape
     ]
-    if decoding := contract.decoding:
-        terms.append(f"a run reads {decoding.tokens_per_run} of up to {decoding.capacity} tokens")
+    decoding = contract.decoding
+    for symbol in (each for each in contract.lengths if not (decoding and each in (decoding.tokens, decoding.filled))):
+        taken = [each.lengths[symbol] for each in contracts if symbol in each.lengths]
+        sizes = ", ".join(map(str, sorted({each.most for each in taken})))
+        terms.append(f"{symbol} may be {lengths_text(taken)}, in graphs for {sizes}; a plain host gets the largest")
+    if decoding:
+        counts = [Lengths(*[each.decoding.tokens_per_run] * 2) for each in contracts if each.decoding]
+        terms.append(f"a run reads {lengths_text(counts)} of up to {decoding.capacity} tokens")
+    if primers := [each for each in contracts if each.is_primer]:
+        given = ", ".join(repr(name) for name, each in primers[0].inputs.items() if not each.is_supplied)
+        terms.append(f"the first run makes the encoder's caches from {given}")
     for limits in contract.guards.values():
         if limits.reason == "room":
             terms.append(f"{limits.place} has room for {limits.high:.0f} entries")

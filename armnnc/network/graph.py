@@ -229,8 +229,11 @@ class Network:
         return part
 
     def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> Value:
-        self.inputs.append(Binding(name, len(self.inputs) if binding_id is None else binding_id, Value(info)))
-        return self.inputs[-1].value
+        return self.bind_input(name, Value(info), binding_id)
+
+    def bind_input(self, name: str, value: Value, binding_id: int | None = None) -> Value:
+        self.inputs.append(Binding(name, len(self.inputs) if binding_id is None else binding_id, value))
+        return value
 
     def add_constant(self, tensor: ConstTensor) -> Value:
         return Value(tensor.info, constant=tensor)
@@ -320,10 +323,9 @@ def hosted_graphs(network: Network) -> list[tuple[int, Network]]:
     return list(enumerate(network.variants, 1)) or [(0, network)]
 
 
-def without_guards(network: Network) -> Network:
+def without_hidden_outputs(network: Network) -> Network:
     """As any host gets it, since Arm NN fails a run that leaves an output out."""
-    if not (guards := network.contract.guards):
-        return network
-    plain = network.ending_at(each for each in network.outputs if each.name not in guards)
+    hidden = network.contract.hidden_outputs
+    plain = network.ending_at(each for each in network.outputs if each.name not in hidden)
     plain.contract = network.contract.but(guards={})
     return plain

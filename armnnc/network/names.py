@@ -20,6 +20,8 @@ from armnnc.network.graph import Layer, Origin
 from armnnc.network.tensor import Array, Shape
 
 STATE_IN, STATE_OUT = ":state_in", ":state_out"
+# An output with only a cache's new rows has another name and id, so that a host which expects all rows fails.
+NEW_ROWS, NEW_ROWS_ID = ":new", 2**29
 _NAME = re.compile(
     r"(?P<tensor>.*) #(?:step|(?P<out>out)(?: (?P<shape>\d+(?:x\d+)*)>(?P<order>\d+(?:,\d+)*)"
     r"|(?: rows (?P<rows>\d+:\d+:[1-9]\d* of [1-9]\d*x[1-9]\d*))?"

@@ -1,6 +1,6 @@
 """The options that shape the file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import isfinite
 from numbers import Integral
@@ -17,6 +17,10 @@ _device = partial(flag, panel="The device")
 _precision = partial(flag, panel="Precision")
 
 
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) else [given]
+
+
 @group
 class SignatureOptions(Group):
     signature: str | None = _shaping(None, "--signature NAME", "The TfLite signature, or the subgraph's number.")
@@ -24,13 +28,31 @@ class SignatureOptions(Group):
 
 @group
 class SizeOptions(SignatureOptions):
-    shapes: Mapping[str | int, Sequence[int]] = flag(
+    shapes: Mapping[str | int, Sequence[int | str]] = flag(
         {},
         "--shape -s NAME=1,3,224,224",
-        "An input's shape. The name may be a position, or left out if there is one input.",
+        "An input's shape, in which a size may be a symbol for --dim. The name may be a position, or left out if "
+        "there is one input.",
         text.parse_shapes,
     )
-    dims: Mapping[str, int] = _shaping({}, "--dim SYMBOL=SIZE", "The size of a symbolic dimension.", text.parse_dims)
+    dims: Mapping[str, int | Sequence[int]] = _shaping(
+        {},
+        "--dim SYMBOL=SIZE",
+        "The size of a symbolic dimension. With several, as in length=8,32,128, the file takes any length up to the "
+        "largest.",
+        text.parse_dims,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for symbol, given in self.dims.items():
+            if not ((sizes := _listed(given)) and all(isinstance(size, Integral) for size in sizes)):
+                raise UsageError(f"the dimension {symbol!r} takes a whole number, or a list of them")
+
+    @property
+    def sizes(self) -> dict[str, list[int]]:
+        """Those of each symbol, in rising order."""
+        return {symbol: sorted(set(map(int, _listed(given)))) for symbol, given in self.dims.items()}
 
 
 @group
@@ -69,9 +91,14 @@ class Shaping(Cuts, SizeOptions):
     kv_cache: bool | Mapping[str, str] = _shaping(
         False,
         "--kv-cache [OUT=IN]",
-        "Return each cache of a decoder in its input's shape, so that it can be fed back. "
-        "Pairs past and present names, or takes OUT=IN.",
+        "Carry a decoder's caches from run to run. Pairs past and present names, or takes OUT=IN.",
         text.parse_caches,
+    )
+    state: Mapping[str, str] = _shaping(
+        {},
+        "--state OUT=IN",
+        "Carry a recurrent model's state: this output is that input of the next run.",
+        text.parse_state,
     )
     roles: Mapping[str, str] = _shaping(
         {},

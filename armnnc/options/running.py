@@ -21,7 +21,15 @@ class StreamOptions(Group):
     truncate: bool = flag(
         False, "--truncate", "Give the shortened result when a length outgrows its --max-rows, and do not stop."
     )
+    keep_sizes: int | None = flag(
+        None, "--keep-sizes N", "How many of a file's sizes stay loaded. Each has its own copy of the weights."
+    )
     check: bool = flag(True, "--check/--no-check", "Stop at an input that the file was not made for.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_sizes is not None and self.keep_sizes < 1:
+            raise UsageError("at least one size must stay loaded")
 
 
 @group

@@ -20,23 +20,28 @@ def _unique(pairs: Sequence[tuple[str, str]], flag: str) -> dict[str, str]:
     return found
 
 
-def parse_shape(text: str) -> tuple[int, ...]:
-    """1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224]."""
-    sizes = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", text.strip().strip("[]()").strip().removesuffix(","))
-    if not all(re.fullmatch(r"[0-9]{1,10}", size) and int(size) for size in sizes):
+def _listed_sizes(text: str) -> list[str]:
+    between = r"\s*,\s*|(?<=\d)\s*[xX\N{MULTIPLICATION SIGN}]\s*(?=\d)|\s+"
+    return re.split(between, text.strip().strip("[]()").strip().removesuffix(","))
+
+
+def parse_shape(text: str) -> tuple[int | str, ...]:
+    """1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224]. A size may be a symbol for --dim, as in 1,T,80."""
+    sizes = _listed_sizes(text)
+    if not all(re.fullmatch(r"0*[1-9][0-9]{0,9}|[A-Za-z_]\w*", size) for size in sizes):
         raise UsageError(f"{text!r} is not a shape; give positive sizes as in 1,3,224,224, or as NAME=1,3,224,224")
-    return tuple(map(int, sizes))
+    return tuple(int(size) if size.isdecimal() else size for size in sizes)
 
 
-def parse_shapes(texts: list[str] | None) -> dict[str | int, Sequence[int]]:
+def parse_shapes(texts: list[str] | None) -> dict[str | int, Sequence[int | str]]:
     return {name: parse_shape(value) for name, value in _unique(list(map(_named, texts or ())), "--shape").items()}
 
 
-def parse_dims(texts: list[str] | None) -> dict[str, int]:
-    dims = _unique(list(map(_named, texts or ())), "--dim")
-    if not all(name and re.fullmatch(r"\s*[0-9]{1,10}\s*", size) for name, size in dims.items()):
-        raise UsageError("--dim takes a symbol and a size, as in batch=1")
-    return {name: int(size) for name, size in dims.items()}
+def parse_dims(texts: list[str] | None) -> dict[str, int | Sequence[int]]:
+    dims = {name: _listed_sizes(text) for name, text in _unique(list(map(_named, texts or ())), "--dim").items()}
+    if not all(name and re.fullmatch(r"[0-9]{1,10}", size) for name, sizes in dims.items() for size in sizes):
+        raise UsageError("--dim takes a symbol and a size, as in batch=1, or several, as in length=8,32,128")
+    return {name: list(map(int, sizes)) if len(sizes) > 1 else int(sizes[0]) for name, sizes in dims.items()}
 
 
 def parse_settings(texts: list[str] | None) -> dict[str, str]:
@@ -56,11 +61,19 @@ def with_optional_values(words: Sequence[str]) -> list[str]:
     return [f"{word}=" if word == "--kv-cache" and not is_pair(after) else word for word, after in followed]
 
 
-def parse_caches(texts: list[str] | None) -> bool | dict[str, str]:
+def _pairs(texts: list[str] | None, flag: str, usage: str) -> dict[str, str]:
     pairs = [_named(part.strip()) for text in texts or () for part in text.split(",") if part.strip()]
     if not all(output and given for output, given in pairs):
-        raise UsageError("--kv-cache takes nothing, or an output and its input, as in present=past")
-    return _unique(pairs, "--kv-cache") or bool(texts)
+        raise UsageError(f"{flag} takes {usage}")
+    return _unique(pairs, flag)
+
+
+def parse_caches(texts: list[str] | None) -> bool | dict[str, str]:
+    return _pairs(texts, "--kv-cache", "nothing, or an output and its input, as in present=past") or bool(texts)
+
+
+def parse_state(texts: list[str] | None) -> dict[str, str]:
+    return _pairs(texts, "--state", "an output and its input, as in stateN=state")
 
 
 def parse_roles(texts: list[str] | None) -> dict[str, str]:

@@ -9,6 +9,7 @@ from armnnc.network.contract import Picture
 from armnnc.network.record import ByBinding
 from armnnc.options.model import ParseOptions
 from armnnc.parsers.bindings import unique_names
+from armnnc.parsers.feedback import usual_pairs
 from armnnc.parsers.scope import needed_nodes
 from armnnc.parsers.source import Graph
 from armnnc.samples.names import find_by_name, suggestion
@@ -42,13 +43,25 @@ def _named(graph: Graph, keys: Sequence[str], signature: Mapping[str, str]) -> d
     return dict(zip(unique_names([name for name, _ in pairs]), (key for _, key in pairs)))
 
 
+def _fed_back(graph: Graph, options: ParseOptions, cut: Sequence[str]) -> list[str]:
+    """The outputs of state and caches, if a cut keeps none of them."""
+    is_bare = options.kv_cache is True
+    named = [*options.state, *(options.kv_cache if isinstance(options.kv_cache, Mapping) else ())]
+    keys = [
+        *(name for name in named if name in graph.outputs),
+        *(usual_pairs(graph.inputs, graph.outputs) if is_bare else ()),
+    ]
+    return keys if set(keys).isdisjoint(cut) else []
+
+
 class BoundTensors:
     """`inputs` and `outputs` give the tensor for each binding name, and `nodes` lie between them."""
 
     def __init__(self, graph: Graph, options: ParseOptions) -> None:
         self._graph, self._options = graph, options
         self._cuts = list(dict.fromkeys(find_tensor(graph, name, graph.inputs) for name in options.cut_inputs))
-        outputs = [find_tensor(graph, name, graph.outputs) for name in options.cut_outputs] or graph.outputs
+        outputs = [find_tensor(graph, name, graph.outputs) for name in options.cut_outputs] or list(graph.outputs)
+        outputs += _fed_back(graph, options, outputs) if options.cut_outputs else []
         inputs = list(dict.fromkeys([*self._cuts, *graph.inputs]))
         self.nodes = needed_nodes(graph, outputs, inputs)
         if options.cut_inputs or options.cut_outputs:

@@ -7,20 +7,31 @@ import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.builder.draft import Draft
+from armnnc.builder.lengths import FewerLengthsError
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
+from armnnc.network.contract import StoredArray
+from armnnc.network.graph import ancestors
 from armnnc.network.tensor import Shape
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
-from armnnc.parsers.bindings import StaticShapes, note_doubles, note_left_out, static_shapes
+from armnnc.parsers.bindings import (
+    OpenSizesError,
+    StaticShapes,
+    note_doubles,
+    note_left_out,
+    require_symbols,
+    static_shapes,
+)
 from armnnc.parsers.bound_tensors import BoundTensors, unique_ids
+from armnnc.parsers.opening import Opening, OpenInputs
 from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Conversion, Lowerable, Scope, tensors_read
 from armnnc.parsers.selection import Place, Selection
 from armnnc.parsers.sequences import UnboundedLengthError
-from armnnc.parsers.source import Node, Port
+from armnnc.parsers.source import Dimension, Node, Port
 from armnnc.parsers.state import State
 from armnnc.parsers.traits import OpTrait
 from armnnc.target import Target
@@ -31,12 +42,25 @@ def _fits_arm_nn(info: TensorInfo) -> bool:
 
 
 class Driver:
-    """One conversion."""
+    """Lowers one graph of a file. Of a symbol with several sizes it takes the one `at`, or else the largest."""
 
-    def __init__(self, graph: Lowerable, options: ParseOptions) -> None:
-        self.graph, self.options, self._tensors = graph, options, BoundTensors(graph, options)
-        self.source = graph
+    def __init__(
+        self,
+        graph: Lowerable,
+        options: ParseOptions,
+        at: Mapping[str, int] | None = None,
+        opening: Opening | None = None,
+    ) -> None:
+        self.dims = {symbol: sizes[-1] for symbol, sizes in options.sizes.items()} | dict(at or {})
+        self.opening = opening or Opening()
+        self.source, self.options = graph, options
         self._conditions: dict[str, bool] = {}
+        self._unused: list[str] = []
+        self._take(graph)
+
+    def _take(self, graph: Lowerable) -> None:
+        options = self.options
+        self.graph, self._tensors = graph, BoundTensors(graph, options)
         self._shapes = self._tensors.by_input(options.shapes)
         self._fixed = {
             name: fixed_inputs.array_of(name, value)
@@ -48,11 +72,18 @@ class Driver:
         draft = self._attempt(None)
         while inlines and (decided := self._decided_conditions()):
             self._conditions |= decided
-            self.graph = self.source.with_branches(self._conditions)
-            self._tensors = BoundTensors(self.graph, self.options)
+            self._take(self.source.with_branches(self._conditions))
             draft = self._attempt(None)
         needed = self.scope.conversion.selection.needed()
-        return self._attempt(needed) if needed else draft
+        self._unused = self._unread_inputs(draft) if inlines else []
+        return self._attempt(needed or None) if needed or self._unused else draft
+
+    def _unread_inputs(self, draft: Draft) -> list[str]:
+        if not (self.opening.drops_unused or self.options.cut_inputs or self.options.cut_outputs):
+            return []
+        read = ancestors(binding.value for binding in draft.network.outputs)
+        unread = [name for name, _, value in draft.network.inputs if value not in read and name in self._bound]
+        return unread if len(unread) < len(self._bound) else []
 
     def _decided_conditions(self) -> dict[str, bool]:
         keys = (node.reads[0] for node in self._tensors.nodes if node.operator == "If")
@@ -60,6 +91,13 @@ class Driver:
         return {key: bool(value.data.all()) for key, value in values.items() if value.is_constant}
 
     def _attempt(self, rows_needed: dict[Place, float] | None) -> Draft:
+        while True:
+            try:
+                return self._lower_all(rows_needed)
+            except FewerLengthsError as fewer:
+                self.opening = replace(self.opening, lengths={**self.opening.lengths, fewer.name: fewer.numbers})
+
+    def _lower_all(self, rows_needed: dict[Place, float] | None) -> Draft:
         options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
         self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
@@ -67,8 +105,9 @@ class Driver:
         self.scope = Scope(Conversion(b, self.state, selection, options.backend, options.max_rows), self.graph, read)
         if not self._tensors.outputs:
             raise UnsupportedModelError("the model has no outputs")
+        self._open = OpenInputs(b, self.opening)
         self._blockers: list[Blocker] = []
-        self._blocked: list[Node] = []
+        self.blocked: list[Node] = []
         self._lacks_room = False
         # Tensors downstream of a refused node, whose own errors would only follow from it.
         self._tainted: set[str] = set()
@@ -81,8 +120,9 @@ class Driver:
             self._lower(node)
         if self._blockers:
             raise UnsupportedModelError(self._blockers, self._advice())
-        add_outputs(self.scope, self._tensors.outputs, options)
+        add_outputs(self.scope, self._tensors.outputs, options, self.opening)
         self.state.finish(b)
+        self._open.bind()
         self._tensors.record(b.draft.network, self._bound)
         b.draft.network.record = b.draft.network.record.but(conditions=self._conditions)
         return b.draft
@@ -91,13 +131,18 @@ class Driver:
         """A cut tensor as the nodes before it make it or, if those cannot be lowered, as the source declares it."""
         port, ports = self.graph.port(key), [self.graph.port(given) for given in self.graph.inputs]
         names: set[str | int] = {name for each in ports for name in (each.name, each.signature_name) if name}
-        shapes: Mapping[str | int, Sequence[int]] = {
+        shapes: Mapping[str | int, Sequence[Dimension]] = {
             name: shape for name, shape in self.options.shapes.items() if name in names
         }
         fixed = {name: value for name, value in self.options.set_inputs.items() if name in names}
         options = replace(self.options, shapes=shapes, set_inputs=fixed, cut_inputs=(), cut_outputs=[key])
         try:
-            info = Driver(self.graph, replace(options, kv_cache=False, max_rows=None)).run().network.outputs[0].info
+            info = (
+                Driver(self.graph, replace(options, kv_cache=False, state={}, max_rows=None), self.dims)
+                .run()
+                .network.outputs[0]
+                .info
+            )
         except (UnsupportedModelError, UsageError):
             return port
         return Port(
@@ -109,7 +154,7 @@ class Driver:
         )
 
     def _static_shapes(self, ports: dict[str, Port]) -> StaticShapes:
-        shapes: dict[str | int, Sequence[int]] = {}
+        shapes: dict[str, Sequence[Dimension]] = {}
         for name, array in self._fixed.items():
             if ports[name].shape is None and not array.ndim and name not in self._shapes:
                 ports[name] = ports[name]._replace(shape=())
@@ -117,15 +162,18 @@ class Driver:
                 shapes[name] = shape
         # Options may still name the symbols that a cut has removed.
         is_whole = all(key in self._tensors.inputs.values() for key in self.graph.inputs)
-        symbols = {size for port in ports.values() for size in port.shape or ()}
-        dims = {name: size for name, size in self.options.dims.items() if name in symbols or is_whole}
+        if is_whole:
+            require_symbols(self.dims, [*(port.shape for port in ports.values()), *self._shapes.values()])
+        varying = [symbol for symbol, sizes in self.options.sizes.items() if len(sizes) > 1]
         try:
-            return static_shapes(self.scope.b.draft, list(ports.values()), {**shapes, **self._shapes}, dims)
-        except UnsupportedModelError as error:
+            return static_shapes(self.scope.b.draft, ports, shapes | self._shapes, self.dims, varying)
+        except OpenSizesError as error:
             self._tainted.update(self._tensors.inputs.values())
             for node in self._tensors.nodes:
                 self._lower(node)
-            raise UnsupportedModelError([*error.blockers, *self._blockers], error.advice) from None
+            if self._blockers:
+                raise UnsupportedModelError([*error.blockers, *self._blockers], error.advice) from None
+            raise
 
     def _add_inputs(self) -> None:
         graph, b, keys = self.graph, self.scope.b, self._tensors.inputs
@@ -134,9 +182,9 @@ class Driver:
             for name, key in keys.items()
         }
         self.chosen = self._static_shapes(ports)
-        shapes = dict(zip(ports, self.chosen.shapes))
+        shapes = self.chosen.shapes
         empty = [name for name, shape in shapes.items() if 0 in shape]
-        self._bound = [name for name in keys if name not in self._fixed and name not in empty]
+        self._bound = [name for name in keys if name not in (*self._fixed, *empty, *self._unused)]
         ids = dict(zip(self._bound, unique_ids(graph, [keys[name] for name in self._bound])))
         note_left_out(b.draft, "input", empty)
         for name, port in ports.items():
@@ -146,7 +194,7 @@ class Driver:
         note_doubles(b.draft, "input", doubles)
 
     def _add_input(self, port: Port, shape: Shape, binding_id: int | None) -> None:
-        """Without an id, the input is empty or fixed, and becomes a constant."""
+        """Without an id, the input is unused, or it is empty or fixed and becomes a constant."""
         b, key = self.scope.b, self._tensors.inputs[port.name]
         info = TensorInfo(shape, port.data_type, port.quantization) if port.data_type is not None else None
         if info is None or not _fits_arm_nn(info):
@@ -155,7 +203,14 @@ class Driver:
             self._blockers.append(Blocker(f"input {port.name!r}", reason))
             self._tainted.add(key)
         elif binding_id is not None:
-            self.scope.values[key] = b.draft.network.add_input(port.name, info, binding_id)
+            self.scope.values[key] = self._open.opened(
+                port.name, b.draft.network.add_input(port.name, info, binding_id)
+            )
+        elif port.name in self._unused:
+            zeros = np.broadcast_to(np.zeros((), info.data_type.dtype), shape)
+            contract = b.draft.network.contract
+            b.draft.network.contract = contract.but(unused=contract.unused | {key: StoredArray.of(zeros)})
+            self.scope.values[key] = self._open.opened(port.name, Value(info))
         elif info.num_elements:
             self.scope.values[key] = self._fixed_value(port.name, info)
         else:
@@ -182,14 +237,14 @@ class Driver:
         except (UnsupportedModelError, NetworkError) as error:
             if not (tainted and isinstance(error, NotConstantError | NetworkError)):
                 self._blockers.append(Blocker(node.location, self._explained(error)))
-                self._blocked.append(node)
+                self.blocked.append(node)
             tainted = {*node.writes}
         if tainted:
             self._tainted.update(node.writes)
         for key in node.writes:
             if key in scope.values:
                 if key == node.writes[0] or OpTrait.PRIVATE_INDICES not in node.traits:
-                    b.draft.mark(scope.values[key], key)
+                    b.draft.mark(self._open.as_in_the_source(scope.values[key]), key)
             elif self._blockers and not self.options.shapes and (stand_in := self.graph.placeholder(b, key)):
                 scope.values[key] = stand_in
 
@@ -208,7 +263,7 @@ class Driver:
         fixing = advice.set_advice(scope.conversion.undecided, scope.b.draft.network.inputs)
         cutting = advice.cut_advice(
             tensors.nodes,
-            self._blocked,
+            self.blocked,
             self._tainted,
             scope.values,
             tensors.outputs.values(),

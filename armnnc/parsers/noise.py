@@ -8,6 +8,7 @@ from armnnc.errors import UnsupportedModelError
 from armnnc.network import DataType, TensorInfo, Value
 from armnnc.network.contract import Noise
 from armnnc.network.shapes import require
+from armnnc.parsers.opening import input_axes
 from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Node
 
@@ -25,7 +26,8 @@ def random_input(
     shape = room_for(sizes)
     require(min(shape, default=1) > 0, f"shape {list(shape)} is empty")
     network, key = scope.b.draft.network, node.writes[0]
-    network.contract = network.contract.with_input(key, role=Noise(is_padded=any_open(sizes)))
     scope.b.draft.note("note", f"{node.location} has become the input {key!r}: feed it {distribution} in each run")
     noise = network.add_input(key, TensorInfo(shape, data_type), scope.graph.binding_id(key, len(network.inputs)))
-    return with_sizes(scope.b, noise, sizes)
+    noise = with_sizes(scope.b, noise, sizes)
+    network.contract = network.contract.with_input(key, role=Noise(is_padded=any_open(sizes)), axes=input_axes(noise))
+    return noise

@@ -1,21 +1,23 @@
 """The Range operator, which is the same in both formats."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from armnnc.builder import demands
 from armnnc.builder.emitter import F32, I32
-from armnnc.builder.lengths import Size, ceiled, counted, highest, larger
+from armnnc.builder.lengths import Length, Size, ceiled, counted, highest, larger
 from armnnc.builder.padded import Padding, Sizes, plain, with_sizes
+from armnnc.builder.size_arithmetic import entries_of, is_whole
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.network.tensor import Array
-from armnnc.parsers.registry import NotConstantError
+from armnnc.parsers.registry import NotConstantError, known
 from armnnc.parsers.scope import Scope
 from armnnc.parsers.source import Node
 
-LIMITS = "a limit that the model predicts needs --max-rows"
+LIMITS = "a start that follows from shapes; a limit that the model predicts needs --max-rows"
 
 
 class UnboundedLengthError(NotConstantError):
@@ -23,21 +25,29 @@ class UnboundedLengthError(NotConstantError):
         super().__init__("without --max-rows, limit", limit)
 
 
-def evenly_spaced(scope: Scope, node: Node, start: Array, limit: Value, delta: Array) -> Value:
+def evenly_spaced(scope: Scope, node: Node, start: Value, limit: Value, delta: Array) -> Value:
     require(start.size == limit.size == delta.size == 1, "start, limit and delta must be single numbers")
-    b, first, step = scope.b, start.item(), delta.item()
-    require(step and math.isfinite(first / step), f"cannot count from {first} by {step}")
-    if limit.is_constant:
-        steps = (limit.data.item() - first) / step
-        require(math.isfinite(steps), f"cannot count from {first} to {limit.data.item()} by {step}")
+    b, step = scope.b, delta.item()
+    first = start.entries.item() if isinstance(start, Sizes) else known(start, "start").item()
+    require(step and math.isfinite(highest(first) / step), f"cannot count from {highest(first)} by {step}")
+    last: Any = entries_of(limit).item() if isinstance(limit, Sizes) or limit.is_constant else None
+    if start.is_constant and limit.is_constant:
+        steps = (last - first) / step
+        require(math.isfinite(steps), f"cannot count from {first} to {last} by {step}")
         length: Size = max(0, math.ceil(steps))
-    elif isinstance(limit, Sizes) and step > 0 and float(step).is_integer() and float(first).is_integer():
-        length = larger(b, ceiled(b, limit.entries.item() - int(first), int(step)), 0)
+    elif last is not None and all(map(is_whole, (first, last, step))):
+        span = _as_size(last) - _as_size(first)
+        length = larger(b, ceiled(b, span if step > 0 else span * -1, abs(int(step))), 0)
     else:
-        length = _predicted(scope, node, first, plain(b, limit), step)
+        length = _predicted(scope, node, known(start, "start").item(), plain(b, limit), step)
     b.charge(8 * highest(length))
-    numbers = b.constant((first + step * np.arange(highest(length))).astype(start.dtype))
-    return with_sizes(b, numbers, [length], Padding.FINITE)
+    numbers = b.constant((step * np.arange(highest(length)) + (first if start.is_constant else 0)), start.data_type)
+    counting = with_sizes(b, numbers, [length], Padding.FINITE)
+    return counting if start.is_constant else b.add(counting, b.reshape(plain(b, start), [1]))
+
+
+def _as_size(entry: Any) -> Size:
+    return entry if isinstance(entry, Length) else int(entry)
 
 
 def _predicted(scope: Scope, node: Node, first: float, limit: Value, step: float) -> Size:

@@ -23,6 +23,10 @@ class State:
     _inputs: list[str] = field(default_factory=list)
     _changed: dict[str, None] = field(default_factory=dict)
 
+    @property
+    def is_used(self) -> bool:
+        return bool(self.current)
+
     def read(self, b: Builder, name: str, initial: Value) -> Value:
         if name not in self.current:
             self.current[name] = self.initial.setdefault(name, initial)

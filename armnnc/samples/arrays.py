@@ -3,16 +3,18 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from armnnc.errors import UsageError
 from armnnc.network import Binding
-from armnnc.network.contract import Contract
+from armnnc.network.contract import Contract, OpenAxis
 from armnnc.network.tensor import Array
 from armnnc.reference.numbers import encode
 from armnnc.samples.checks import check_rows
+from armnnc.samples.lengths import fitted, with_data
 from armnnc.samples.names import find_by_name
 
 # An array for each input, by its name, in its stored type and shape.
@@ -98,20 +100,49 @@ def _stacked(binding: Binding, array: Array) -> Array:
     return array.reshape(-1, *shape)
 
 
-class ArraySamples(Samples):
-    """Arrays by name or position. Each may lack the input's leading 1s, or hold several samples along axis 0."""
+def _stacked_at_any_length(binding: Binding, array: Array, axes: Sequence[OpenAxis]) -> Array:
+    wanted: list[int | str] = list(binding.info.shape)
+    for each in axes:
+        wanted[each.axis] = each.symbol
+    for count, given in ((1, array.shape), (len(np.atleast_1d(array)), array.shape[1:])):
+        shape = (1,) * len(wanted) + given
+        fits = all(isinstance(size, str) or size == found for size, found in zip(wanted[::-1], shape[::-1]))
+        if fits and array.size and prod(shape[: -len(wanted)]) == 1:
+            return array.reshape(count, *shape[-len(wanted) :])
+    shown = ", ".join(map(str, wanted))
+    raise UsageError(f"input {binding.name!r} has shape [{shown}], but the data has {list(array.shape)}")
 
-    def __init__(self, inputs: Sequence[Binding], arrays: Mapping[Any, Any], contract: Contract = Contract()) -> None:
-        names = [binding.name for binding in inputs]
-        self._inputs, self._stacks = inputs, {}
+
+class ArraySamples(Samples):
+    """Arrays by name or position. Each may lack the input's leading 1s, or hold several samples along axis 0.
+
+    Where an input's length varies, a sample fills its room, unless it is wanted `as_given`.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Binding],
+        arrays: Mapping[Any, Any],
+        contract: Contract = Contract(),
+        *,
+        as_given: bool = False,
+    ) -> None:
+        self._inputs, self._contract = inputs, contract
+        self._given = inputs if as_given else with_data(inputs, contract)
+        self._fills = bool(contract.lengths) and not as_given
+        self._stacks = {}
+        names = [binding.name for binding in self._given]
         for key, data in arrays.items():
             if len(arrays) == len(names) == 1:
                 key = names[0]
             elif key not in names and (positional := _POSITIONAL.fullmatch(str(key))):
                 key = positional[1]
-            binding = inputs[find_by_name(key, names, "input")]
-            self._stacks[binding.name] = _stacked(binding, np.asarray(data))
-            check_rows(contract, binding, np.asarray(data))
+            binding, array = self._given[find_by_name(key, names, "input")], np.asarray(data)
+            if axes := contract.sizes_of(binding.name):
+                self._stacks[binding.name] = _stacked_at_any_length(binding, array, axes)
+            else:
+                self._stacks[binding.name] = _stacked(binding, array)
+                check_rows(contract, binding, array)
         if missing := [repr(name) for name in names if name not in self._stacks]:
             raise UsageError(f"the data lacks the input {', '.join(missing)}")
         if len({len(stack) for stack in self._stacks.values()}) > 1:
@@ -121,4 +152,5 @@ class ArraySamples(Samples):
         return max(map(len, self._stacks.values()), default=1)
 
     def _make(self, index: int) -> Sample:
-        return {binding.name: as_stored(binding, self._stacks[binding.name][index, ...]) for binding in self._inputs}
+        sample = {binding.name: as_stored(binding, self._stacks[binding.name][index, ...]) for binding in self._given}
+        return fitted(self._contract, self._inputs, sample) if self._fills else sample

@@ -1,4 +1,4 @@
-"""Stops at what lies outside a file's contract. header/session.hpp does the same in C++."""
+"""Stops at what lies outside a file's contract. header/ports.hpp does the same in C++."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -56,6 +56,7 @@ def _is_alike(given: Array, fixed: Array) -> bool:
 
 def without_fixed(contract: Contract, arrays: Mapping[Any, Any], inputs: Collection[str]) -> dict[Any, Any]:
     """Data that was saved for the source may hold the inputs that the file has fixed, but no other values for them."""
+    arrays = {name: array for name, array in arrays.items() if name not in contract.unused or name in inputs}
     names = [name for name in contract.fixed if name in arrays and name not in inputs]
     for name in names if contract.is_checked else ():
         fixed = contract.fixed[name].array()

@@ -10,10 +10,12 @@ from armnnc.samples.generated import GeneratedSamples
 from armnnc.samples.names import signature_aliases
 
 
-def samples_for(network: Network, options: SampleOptions, inputs: Sequence[Binding] | None = None) -> Samples:
-    """For all of the network's inputs, or for those given."""
+def samples_for(
+    network: Network, options: SampleOptions, inputs: Sequence[Binding] | None = None, *, as_given: bool = False
+) -> Samples:
+    """For all of the network's inputs, or for those named. ArraySamples explains `as_given`."""
     inputs = network.inputs if inputs is None else inputs
     if not options.data:
         return GeneratedSamples(network, inputs, options)
     aliases = signature_aliases(network)
-    return FileSamples(inputs, options.data, options, aliases, network.record)
+    return FileSamples(inputs, options.data, options, aliases, network.record, as_given=as_given)

@@ -37,12 +37,16 @@ def edge_attempts(
     """For each edge, a changed `usual` sample, and then what may stand in for it if the source gives no answer."""
     stated = ranges_to_try(network, ranges)
     minds_silence = any(map(_has_a_pole, network.layers))
+    contract = network.contract
+    sizes = [name for name, symbol in contract.length_inputs.items() if symbol != contract.filled]
     left_padded: Sample = {}
     empty: Sample = {}
     lowest: Sample = {}
     highest: Sample = {}
     silent: Sample = {}
     for binding in inputs:
+        if binding.name in sizes:
+            continue
         name, shape, data_type = binding.name, binding.info.shape or (1,), binding.info.data_type
         own = network.contract.input(name)
         has_ends = data_type.is_wide_integer and all(each.reason != "index" for each in own.limits)

@@ -24,6 +24,7 @@ from armnnc.samples.arrays import ArraySamples, Sample, Samples, as_stored
 from armnnc.samples.cells import plain
 from armnnc.samples.checks import without_fixed
 from armnnc.samples.folders import TENSOR_SUFFIXES, data_files
+from armnnc.samples.lengths import with_data
 from armnnc.samples.names import find_by_name
 from armnnc.samples.pixels import in_frame_order, missing_scale
 from armnnc.samples.recordings import Windows
@@ -63,14 +64,26 @@ class _WithSound(ArraySamples):
     """Some inputs take windows of sound, which are decoded when they are asked for."""
 
     def __init__(
-        self, inputs: Sequence[Binding], arrays: Mapping[str, Array], sounds: Mapping[str, Windows], contract: Contract
+        self,
+        inputs: Sequence[Binding],
+        arrays: Mapping[str, Array],
+        sounds: Mapping[str, Windows],
+        contract: Contract,
+        *,
+        as_given: bool,
     ) -> None:
         self._sounds = [(each, sounds[each.name]) for each in inputs if each.name in sounds]
         silence = {each.name: np.broadcast_to(0, (len(sound), *each.info.shape)) for each, sound in self._sounds}
-        super().__init__(inputs, {**arrays, **silence}, contract)
+        super().__init__(inputs, {**arrays, **silence}, contract, as_given=as_given)
+        self._as_given = as_given
 
     def _make(self, index: int) -> Sample:
-        return super()._make(index) | {each.name: as_stored(each, sound[index]) for each, sound in self._sounds}
+        sample = super()._make(index)
+        for each, sound in self._sounds:
+            sample[each.name] = as_stored(each, sound[index])
+            for axis in self._contract.sizes_of(each.name) if self._as_given else ():
+                sample[each.name] = sample[each.name].take(range(sound.length_of(index)), axis.axis)
+        return sample
 
 
 class FileSamples(Samples):
@@ -83,9 +96,12 @@ class FileSamples(Samples):
         options: DataOptions | None = None,
         aliases: Mapping[str, str] | None = None,
         record: Record = Record(),
+        *,
+        as_given: bool = False,
     ) -> None:
         """`options` say how the files are read. `aliases` has further names for inputs."""
-        self._inputs = inputs
+        self._all_inputs, self._as_given = inputs, as_given
+        self._inputs = inputs = inputs if as_given else with_data(inputs, record.contract)
         self._options = options or DataOptions()
         self._aliases = aliases or {}
         self._record = record
@@ -158,7 +174,13 @@ class FileSamples(Samples):
             contract = self._record.contract
             self._current = (
                 group,
-                _WithSound(self._inputs, without_fixed(contract, named, self._names), sounds, contract),
+                _WithSound(
+                    self._all_inputs,
+                    without_fixed(contract, named, self._names),
+                    sounds,
+                    contract,
+                    as_given=self._as_given,
+                ),
             )
         return self._current[1]
 

@@ -7,7 +7,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.errors import UsageError
 from armnnc.network import Binding, Network, Value
-from armnnc.network.contract import Mask
+from armnnc.network.contract import Length, Mask
 from armnnc.network.integer_ranges import ORDINARY_MAGNITUDE
 from armnnc.network.names import words_in
 from armnnc.network.tensor import Array, Shape
@@ -121,6 +121,11 @@ class GeneratedSamples(Samples):
     def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None, is_wide: bool) -> Array:
         info, stated = binding.info, self._stated.get(binding.name)
         dtype, own = info.data_type.dtype, self._contract.input(binding.name)
+        if isinstance(own.role, Length) and own.role.symbol:
+            # Only a full size has the source's inner tensors. A cache may hold any number of rows.
+            room = self._contract.rooms[own.role.symbol]
+            is_cache = own.role.symbol == self._contract.filled
+            return np.asarray(np.ceil(unit * room) if is_cache else np.full(info.shape, room), dtype)
         is_wide = is_wide and self._can_widen(binding)
         mask = self._masks.get(binding.name)
         if mask and not is_wide and (not stated or (own.stated_range is None and isinstance(own.role, Mask))):

@@ -115,6 +115,10 @@ class Windows:
         self._hop = hop or self._length
         self._go_to(0)
 
+    def length_of(self, index: int) -> int:
+        """Without the silence that fills it up."""
+        return min(self._length, self._frames - index * self._hop)
+
     def _go_to(self, start: int) -> None:
         self._blocks = _blocks(self._name, self._source, start)
         self._start = start

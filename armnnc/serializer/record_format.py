@@ -1,5 +1,6 @@
 """The conversion record as JSON: its one writer, and its one reader."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 import numpy as np
 
 from armnnc.network import Network, Value
-from armnnc.network.contract import Cache, Input, Mask, Picture, State
+from armnnc.network.contract import Cache, Contract, Length, Mask, OpenAxis, Picture, State
 from armnnc.network.names import read_name
 from armnnc.network.record import Int8Record, Record
 from armnnc.network.shapes import require
@@ -31,11 +32,25 @@ def read_record(stored: dict[str, Any], network: Network) -> Record:
     return record
 
 
-def _check_input(name: str, stated: Input, value: Value, outputs: dict[str, Value]) -> None:
+def _check_axes(axes: Sequence[OpenAxis], value: Value, contract: Contract, outputs: dict[str, Value]) -> None:
+    for each in axes:
+        require(-value.rank <= each.axis < 0, "an open axis lies outside its tensor")
+        if each.count:
+            require(each.count in outputs, f"{each.count!r} is no output")
+        else:
+            fills = each.symbol in contract.lengths and each.size_at(contract.rooms) == value.shape[each.axis]
+            require(fills and each.factor > 0, f"an axis does not follow the length of {each.symbol!r}")
+
+
+def _check_input(name: str, contract: Contract, value: Value, outputs: dict[str, Value]) -> None:
+    stated = contract.input(name)
     role = stated.role
     require(all(-np.inf < each.low <= each.high < np.inf for each in stated.limits), "a range is not finite")
     if isinstance(role, State | Cache):
         require(role.output in outputs, f"{name!r} takes no output")
+    if isinstance(role, Length) and role.symbol:
+        require(role.symbol in contract.lengths and value.size == 1, f"{name!r} is the length of no symbol")
+    _check_axes(stated.axes, value, contract, {})
     if isinstance(role, State) and role.initial:
         fits = prod(role.initial.shape) == value.size and role.initial.array().dtype.kind in "fiub"
         require(fits, f"{name!r} does not take its initial state")
@@ -51,10 +66,16 @@ def _check_contract(record: Record, network: Network) -> None:
     contract = record.contract
     inputs = {binding.name: binding.value for binding in network.inputs}
     outputs = {binding.name: binding.value for binding in network.outputs}
-    for name, stated in contract.inputs.items():
+    require(
+        all(0 <= each.least <= each.most and each.step > 0 for each in contract.lengths.values()), "a size is empty"
+    )
+    for name, axes in contract.trimmed.items():
+        require(name in outputs, f"{name!r} is no output")
+        _check_axes(axes, outputs[name], contract, outputs)
+    for name in contract.inputs:
         require(name in inputs, f"{name!r} is no input")
-        _check_input(name, stated, inputs[name], outputs)
-    for stored in contract.fixed.values():
+        _check_input(name, contract, inputs[name], outputs)
+    for stored in (contract.fixed | contract.unused).values():
         require(stored.array().dtype.kind in "fiub", "a fixed input holds no numbers")
     for name, (axis, count) in contract.padded.items():
         require({name, count} <= outputs.keys() and 0 <= axis < outputs[name].rank, f"{name!r} is no padded output")

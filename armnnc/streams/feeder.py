@@ -1,71 +1,54 @@
-"""Runs a file sample after sample, in the reference pass or on a real Arm NN, and supplies what it needs in between."""
+"""Takes the user's inputs to runs of a file's graphs, and their outputs back to what the source would give."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from armnnc.errors import NetworkError, UnsupportedModelError, UsageError
-from armnnc.network import Network
-from armnnc.network.graph import hosted_graphs
-from armnnc.network.tensor import Array
+from armnnc.errors import NetworkError, UsageError
+from armnnc.network import Binding
+from armnnc.network.tensor import Array, Shape
 from armnnc.options.running import StreamOptions
-from armnnc.reference.interpreter import Interpreter
 from armnnc.reference.numbers import decode
 from armnnc.samples.arrays import ArraySamples, Sample, Samples
 from armnnc.samples.checks import check_guards, check_inputs, without_fixed
+from armnnc.samples.lengths import cut, lengths_in, padded
 from armnnc.samples.names import find_by_name
-from armnnc.streams.stream import Memory, Stream
+from armnnc.streams.graphs import Graphs
+from armnnc.streams.hosts import Graph, Host
 
-# One inference. It takes and gives the file's inputs and outputs by name, without the carried ones, and the position.
-Infer = Callable[[Sample, int], Sample]
-
-
-def in_reference_pass(network: Network, stream: Stream) -> Infer:
-    interpreter, memory = Interpreter(network), Memory(stream.carried)
-
-    def infer(sample: Sample, position: int) -> Sample:
-        given = sample | memory.tensors
-        try:
-            arrays = interpreter.run([given[each.name] for each in network.inputs])
-        except MemoryError as error:
-            raise UnsupportedModelError("the network needs more memory than this machine allows") from error
-        outputs = {each.name: np.array(array) for each, array in zip(network.outputs, arrays)}
-        memory.keep(outputs)
-        return outputs
-
-    return infer
-
-
-def as_hosted(network: Network, options: StreamOptions) -> tuple[int, Network]:
-    """The graph that a host runs, and its number in the file."""
-    number, graph = hosted_graphs(network)[0]
-    return number, graph if options.check else graph.with_contract(graph.contract.but(is_checked=False))
+Lengths = Mapping[str, int]
 
 
 class Feeder:
-    """Takes the user's inputs to inferences, and their outputs back. It holds no weights."""
+    """Unless it `trims`, an output that --max-rows pads keeps its padding."""
 
-    def __init__(self, network: Network, stream: Stream, options: StreamOptions, *, trims: bool) -> None:
+    def __init__(self, graphs: Graphs, host: Host, options: StreamOptions, *, trims: bool) -> None:
         if options.sliding_window:
-            stream.check_sliding()
+            graphs.largest.check_sliding()
         self.position = 0
-        self._stream, self._options = stream, options
-        self._contract = stream.contract
-        self._names = [each.name for each in network.inputs]
-        self._carried = {each.input.name for each in stream.carried}
-        self._aliases = {alias: name for name, alias in network.record.signature_names.inputs.items()}
-        self._padded = stream.contract.padded if trims else {}
+        # Those of the primer's inputs, which the later runs of a stream need not have.
+        self.primed_lengths: Lengths = {}
+        self._graphs, self._host, self._options = graphs, host, options
+        interface, stream = graphs.interface, graphs.largest
+        self._contract = interface.contract
+        self._names = list(dict.fromkeys([*stream.input_names, *(each.name for each in interface.inputs)]))
+        self._aliases = {alias: name for name, alias in interface.record.signature_names.inputs.items()}
+        self._givable = {each.name: each for each in (*interface.inputs, *stream.supplied)}
+        self._padded = self._contract.padded if trims else {}
+        self._held: Sample = {}
+        # The held inputs that the host has, each in some graph's shape.
+        self._sent: set[tuple[str, Shape]] = set()
 
-    def samples_of(self, arrays: Mapping[Any, Any]) -> list[Sample]:
-        """By the file's names, its signature's names or its positions. All are checked before any is run."""
+    def _named(self, arrays: Mapping[Any, Any]) -> dict[str, Array]:
+        """By the file's names, its signature's names or its positions."""
         if not isinstance(arrays, Mapping):
             raise UsageError("give the inputs as a dictionary of arrays, by name or by position")
         named = {}
         for key, array in without_fixed(self._contract, arrays, self._names).items():
             key = key if key in self._names else self._aliases.get(key, key)
             name = self._names[find_by_name(key, self._names, "input")]
-            if name in self._carried:
+            if name not in self._givable:
                 raise UsageError(f"input {name!r} is carried from run to run, so leave it out")
             if name in named:
                 raise UsageError(f"input {name!r} is given twice")
@@ -73,41 +56,135 @@ class Feeder:
                 named[name] = np.asarray(array)
             except ValueError as error:
                 raise UsageError(f"the data for input {name!r} has rows of different lengths") from error
-        given = [*self._stream.inputs, *(each for each in self._stream.supplied if each.name in named)]
-        samples = list(ArraySamples(given, named, self._contract))
+        return named
+
+    def _samples(self, named: Mapping[str, Array]) -> list[Sample]:
+        given = [self._givable[name] for name in named]
+        return list(ArraySamples(given, named, self._contract, as_given=True))
+
+    def samples_of(self, arrays: Mapping[Any, Any]) -> list[Sample]:
+        """All are checked before any is run."""
+        samples = self._samples(self._named(arrays))
         for sample in samples[1:]:
-            check_inputs(self._contract, given, sample)
+            check_inputs(self._contract, list(self._givable.values()), sample)
         return samples
 
-    def run(self, samples: Samples | Sequence[Sample], infer: Infer) -> dict[str, Array]:
-        """The outputs of several samples are stacked along a new first axis, so they keep their padding."""
-        if not self._options.sliding_window:
-            self._stream.check_room(self.position, len(samples))
-        results = [self._run_once(sample, infer) for sample in samples]
-        if len(results) == 1:
-            return self._trimmed(results[0])
-        return {name: np.stack([outputs[name] for outputs in results]) for name in results[0]}
+    def hold(self, arrays: Mapping[Any, Any]) -> None:
+        sample, *others = self._samples(self._named(arrays))
+        if others:
+            raise UsageError(f"an input holds one sample, and these are {1 + len(others)}")
+        check_inputs(self._contract, list(self._givable.values()), sample)
+        self._held |= sample
+        self._forget(sample)
 
-    def _run_once(self, sample: Sample, infer: Infer) -> dict[str, Array]:
-        stream = self._stream
-        complete = stream.supplied_at(self.position) | sample
-        check_inputs(self._contract, [*stream.inputs, *stream.supplied], complete)
+    def _forget(self, names: Collection[str]) -> None:
+        self._sent = {each for each in self._sent if each[0] not in names}
+
+    def run(self, samples: Samples | Sequence[Sample]) -> dict[str, Array]:
+        """The outputs of several samples are stacked along a new first axis, so they keep their padding."""
+        stream, symbol = self._graphs.largest, self._graphs.tokens
+        if stream.decoding and not self._options.sliding_window:
+            counts = (self._lengths(each).get(symbol, 1) for each in samples)
+            stream.check_room(self.position, sum(counts) if symbol else len(samples) * stream.tokens_per_run)
+        results = [self._run_sample(sample) for sample in samples]
+        if len(results) > 1:
+            return _stacked(results)
+        for name, (axis, count) in self._padded.items():
+            results[0][name] = results[0][name].take(range(results[0][count].flat[0]), axis)
+        return results[0]
+
+    def _lengths(self, sample: Sample) -> dict[str, int]:
+        return {**self.primed_lengths, **lengths_in(self._contract, self._held | sample)}
+
+    def _run_sample(self, sample: Sample) -> Sample:
+        graphs, lengths = self._graphs, self._lengths(sample)
+        if (symbol := graphs.tokens) not in lengths:
+            return self._run_graph(graphs.smallest(lengths), sample, lengths)
+        parts: list[Sample] = []
+        done = 0
+        while done < lengths[symbol]:
+            graph = graphs.for_tokens(lengths, lengths[symbol] - done, self.position)
+            count = min(graph.stream.tokens_per_run, lengths[symbol] - done)
+            is_whole = count == lengths[symbol] == graph.stream.tokens_per_run
+            group = sample if is_whole else self._tokens_of(sample, range(done, done + count))
+            parts.append(self._run_graph(graph, group, lengths | {symbol: count}))
+            done += count
+        joined = dict(parts[-1])
+        for name, axes in self._contract.trimmed.items() if len(parts) > 1 else ():
+            if name in joined and axes[0].symbol == symbol:
+                joined[name] = np.concatenate([part[name] for part in parts], axes[0].axis)
+        return joined
+
+    def _tokens_of(self, sample: Sample, tokens: range) -> Sample:
+        group = dict(sample)
+        for name, array in (self._held | sample).items():
+            for each in (each for each in self._contract.sizes_of(name) if each.symbol == self._graphs.tokens):
+                if each.constant or each.factor != 1:
+                    raise UsageError(f"with input {name!r} of your own, give a run as many tokens as a graph reads")
+                group[name] = array = array.take(tokens, each.axis)
+        return group
+
+    def _run_graph(self, graph: Graph, sample: Sample, lengths: Lengths) -> Sample:
+        stream = graph.stream
+        self._require(stream.inputs, sample)
+        if not self.position and (primer := self._graphs.primer_of(graph, lengths)):
+            self._require(primer.stream.inputs, sample)
+            self._infer(primer, sample, lengths)
+            self.primed_lengths = {symbol: lengths[symbol] for symbol in primer.stream.contract.lengths}
+        lengths = stream.lengths_at(self.position, lengths)
+        outputs = self._infer(graph, sample, lengths)
+        counts = {name: int(outputs[name].flat[0]) for name in stream.contract.hidden_outputs}
+        results = {}
+        for name, _, value in stream.outputs:
+            array = outputs[name]
+            if axes := stream.contract.trimmed.get(name):
+                array = cut(array, axes, {**lengths, **counts})
+            results[name] = decode(value.info, array) if self._options.dequantize and value.info.is_scaled else array
+        return results
+
+    def _require(self, inputs: Iterable[Binding], sample: Sample) -> None:
+        names = (each.name for each in inputs if each.name in self._givable)
+        if missing := [repr(name) for name in names if name not in sample and name not in self._held]:
+            raise UsageError(f"the data lacks the input {', '.join(missing)}")
+
+    def _infer(self, graph: Graph, sample: Sample, lengths: Lengths) -> Sample:
+        stream, contract = graph.stream, graph.stream.contract
+        bindings = [*stream.inputs, *stream.supplied]
+        held = {each.name: each for each in bindings if each.name in self._held and each.name not in sample}
+        given = {name: each for name, each in stream.supplied_at(self.position, lengths).items() if name not in held}
+        given |= sample
+        check_inputs(contract, bindings, given)
+        given |= {name: self._held[name] for name, each in held.items() if (name, each.info.shape) not in self._sent}
+        changed = {
+            each.name: padded(each, contract.input(each.name).role, given[each.name])
+            for each in bindings
+            if each.name in given
+        }
         try:
-            outputs = infer(complete, self.position)
+            self._forget(sample)
+            outputs = self._host.run(graph, changed, self.position)
         except NetworkError as error:
             # CpuRef fails at such an index, so the guard has no chance to show it.
-            if places := [each.place for each in self._contract.guards.values() if each.reason == "table"]:
+            if places := [each.place for each in contract.guards.values() if each.reason == "table"]:
                 raise UsageError(f"an index that {' or '.join(places)} computes from the inputs: {error}") from error
             raise
-        self.position += stream.tokens_per_run
-        check_guards(self._contract, outputs, truncates=self._options.truncate)
-        real = self._options.dequantize
-        return {
-            name: decode(value.info, outputs[name]) if real and value.info.is_scaled else outputs[name]
-            for name, _, value in stream.outputs
-        }
-
-    def _trimmed(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        for name, (axis, count) in self._padded.items():
-            outputs[name] = outputs[name][(slice(None),) * axis + (slice(int(outputs[count].flat[0])),)]
+        self._sent |= {(name, each.info.shape) for name, each in held.items()}
+        if not contract.is_primer:
+            self.position += lengths.get(self._graphs.tokens, stream.tokens_per_run)
+        check_guards(contract, outputs, truncates=self._options.truncate)
         return outputs
+
+
+def _stacked(results: Sequence[Sample]) -> dict[str, Array]:
+    """Outputs of different lengths are padded with zeros, and NAME:shape has each one's own shape."""
+    stacks = {}
+    for name in results[0]:
+        arrays = [outputs[name] for outputs in results]
+        shapes = np.array([array.shape for array in arrays], np.int32)
+        if (shapes == shapes[0]).all():
+            stacks[name] = np.stack(arrays)
+        else:
+            room = shapes.max(0)
+            stacks[name] = np.stack([np.pad(each, np.stack([0 * room, room - each.shape], 1)) for each in arrays])
+            stacks[f"{name}:shape"] = shapes
+    return stacks

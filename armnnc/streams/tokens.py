@@ -1,5 +1,6 @@
 """Sequences of tokens for a decoder, which fills its own caches as it reads them."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from zipfile import BadZipFile
@@ -9,11 +10,13 @@ import numpy as np
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.files import PathLike, reading
 from armnnc.network import Binding, Network
-from armnnc.network.contract import Mask
+from armnnc.network.contract import Mask, Primed
 from armnnc.network.tensor import Array
 from armnnc.options.verification import DataOptions
+from armnnc.reference.evaluator import DraftEvaluator
 from armnnc.samples.arrays import ArraySamples, Sample, Samples, as_stored
 from armnnc.samples.folders import data_files
+from armnnc.streams.graphs import is_primer_of
 from armnnc.streams.stream import Stream
 
 
@@ -29,8 +32,12 @@ def _arrays(path: PathLike) -> dict[str, Array]:
 class TokenSequences(Samples):
     """Each sample has a whole sequence for the input of tokens. One that the cache cannot hold is cut into pieces."""
 
-    def __init__(self, stream: Stream, tokens: Binding, files: Mapping[PathLike, Mapping[str, Array]]) -> None:
+    def __init__(
+        self, stream: Stream, tokens: Binding, files: Mapping[PathLike, Mapping[str, Array]], primer: Network | None
+    ) -> None:
         assert stream.decoding
+        self._primer = primer
+        self._primed = stream.contract.roles(Primed) if primer else {}
         self._stream, self._tokens, self._decoding = stream, tokens, stream.decoding
         self._sequences = [each for path, arrays in files.items() for each in self._read(path, arrays)]
         if not self._sequences:
@@ -48,15 +55,23 @@ class TokenSequences(Samples):
         mask = arrays.get(mask_name, np.ones_like(rows))
         if mask.size != rows.size:
             raise UsageError(f"{path}: {mask_name!r} must have the shape of {name!r}")
-        others = [each for each in self._stream.inputs if each.name != name]
-        context = ArraySamples(others, {each.name: arrays[each.name] for each in others if each.name in arrays})
-        if others and len(context) != len(rows):
+        others = [each for each in self._stream.inputs if each.name != name and each.name not in self._primed]
+        readers = [
+            (others, self._stream.contract),
+            *([(self._primer.inputs, self._primer.contract)] if self._primer else []),
+        ]
+        contexts = [
+            ArraySamples(inputs, {each.name: arrays[each.name] for each in inputs if each.name in arrays}, contract)
+            for inputs, contract in readers
+            if inputs
+        ]
+        if any(len(context) != len(rows) for context in contexts):
             raise UsageError(f"{path}: the inputs hold different numbers of samples")
         longest = self._decoding.capacity // step * step
         for index, (row, is_token) in enumerate(zip(rows, mask.reshape(rows.shape) != 0)):
             tokens = row[is_token][: is_token.sum() // step * step]
             for start in range(0, len(tokens), longest):
-                yield {name: tokens[start : start + longest], **(context[index] if others else {})}
+                yield {name: tokens[start : start + longest], **ChainMap(*(context[index] for context in contexts))}
 
     def __len__(self) -> int:
         return len(self._sequences)
@@ -67,9 +82,16 @@ class TokenSequences(Samples):
     def runs(self, sequence: Sample) -> Iterator[Sample]:
         """The inputs of each run, but for the caches."""
         name, step = self._tokens.name, self._stream.tokens_per_run
+        given = {each.name: sequence[each.name] for each in self._stream.inputs if each.name not in self._primed}
+        if self._primer:
+            made = DraftEvaluator(self._primer).outputs_from(
+                {each.value: sequence[each.name] for each in self._primer.inputs}
+            )
+            outputs = dict(zip((each.name for each in self._primer.outputs), made))
+            given |= {each: outputs[role.output] for each, role in self._primed.items()}
         for position in range(0, len(sequence[name]), step):
             tokens = np.broadcast_to(sequence[name][position : position + step], self._tokens.info.shape)
-            yield sequence | {name: as_stored(self._tokens, tokens)} | self._stream.supplied_at(position)
+            yield given | {name: as_stored(self._tokens, tokens)} | self._stream.supplied_at(position)
 
 
 def token_sequences(network: Network, options: DataOptions) -> TokenSequences | None:
@@ -86,4 +108,5 @@ def token_sequences(network: Network, options: DataOptions) -> TokenSequences | 
         files[path] = _arrays(path)
         if not caches.isdisjoint(files[path]) or len(files[path]) == len(network.inputs):
             return None
-    return TokenSequences(stream, tokens, files)
+    primer = next((each for each in network.variants if is_primer_of(each.contract, network.contract)), None)
+    return TokenSequences(stream, tokens, files, primer)

@@ -36,7 +36,7 @@ FEWEST_FRAMES, MOST_FRAMES = 8, 128
 
 def _as_the_source_takes(pairing: Pairing, binding: Binding) -> Binding:
     """Real values for an input that only the file has quantised, so that their rounding counts as a loss."""
-    data_type = pairing.graph.port(pairing.inputs[binding.name]).data_type
+    data_type = pairing.graph.port(key).data_type if (key := pairing.inputs.get(binding.name)) else None
     is_real = data_type is not None and data_type.is_float and binding.name not in pairing.network.contract.frames
     if pairing.is_requantized and is_real and binding.info.is_scaled:
         return binding._replace(value=Value(TensorInfo(binding.info.shape)))
@@ -60,7 +60,7 @@ class Sampling:
         inputs = [
             _as_the_source_takes(pairing, binding)
             for binding in pairing.network.inputs
-            if binding.name in pairing.inputs
+            if binding.name in pairing.inputs or binding.name in pairing.departures.lengths
         ]
         generated = max(options.samples, MOST_FRAMES) if pairing.state else options.samples
         tokens = token_sequences(pairing.network, options)

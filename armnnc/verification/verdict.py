@@ -143,3 +143,15 @@ def with_required_accuracy(outcome: Outcome) -> Outcome:
     if outcome.verdict == "failed" or outcome.tensors:
         return outcome
     return replace(outcome, verdict="failed", reason=f"--min-snr could not be checked: {outcome.reason}")
+
+
+def of_another_graph(outcome: Outcome, name: str) -> Outcome:
+    return replace(outcome, reason=f"in {name}: {outcome.reason}")
+
+
+def with_jobs(outcome: Outcome, others: int, done: str, problem: str) -> Outcome:
+    """Of a file whose first graph and so many `others` have passed."""
+    if problem:
+        return replace(outcome, verdict="failed", reason=problem)
+    also = [f"{_counted(others, 'more graph')} likewise"] * bool(others) + [f"{done} from end to end"] * bool(done)
+    return replace(outcome, reason="; ".join([outcome.reason, *also]))

@@ -5,11 +5,13 @@ import pytest
 
 import armnnc
 from armnnc import CacheFullError, Session, UsageError
+from armnnc.runner import Runner
 from tests.support.command import command
 from tests.support.converting import Converted
 from tests.support.oracle import runner
-from tests.support.stored import with_record
-from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source
+from tests.support.stored import DATA, with_record
+from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source, whole_prompt_logits
+from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
 TOKENS = np.random.default_rng(0).integers(WORDS, size=12)
@@ -66,8 +68,10 @@ def test_a_mask_and_positions_that_are_given_replace_the_supplied_ones(tmp_path)
     assert_logits(outputs, logits_of_the_source(TOKENS[3:4]))
 
 
-def test_a_file_without_a_record_of_its_mask_goes_by_names_and_shapes(tmp_path):
+def test_a_file_without_a_record_of_its_mask_goes_by_names_and_shapes(tmp_path, monkeypatch):
     """As armnnc 0.2 wrote them. The mask is as long as the keys are wide, which must not mislead."""
+    monkeypatch.setattr("armnnc.contract.decoders._storing", lambda *_: None)
+    monkeypatch.setattr("armnnc.contract.decoders._with_open_caches", lambda *_: None)
     network = armnnc.load(converted(tmp_path, 7))
     with_record(network, {"kv_cache": network.conversion["kv_cache"]}, tmp_path / "older.armnn")
     with Session(tmp_path / "older.armnn", runner=runner()) as session:
@@ -98,3 +102,68 @@ def test_an_onnx_models_state_is_carried_and_a_cache_that_only_passes_through_is
         assert ([each.name for each in session.inputs], session.capacity) == (["past_encoder", "x"], None)
         results = [session.run({"x": np.ones(3), "past_encoder": [1, 2, 3]})["y"].tolist() for _ in range(2)]
     assert results == [[[-1, -2, -3]], [[-2, -4, -6]]]
+
+
+FORMS = {
+    "with a mask": (Decoder(), "apart"),
+    "without a mask": (Decoder(mask=False), None),
+    "that counts its cache": (Decoder(positions=False), "front"),
+    "with a window": (Decoder(window=3), "front"),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_prompt_is_read_in_groups(name, tmp_path, monkeypatch):
+    (form, layout), runs, run = FORMS[name], [], Runner.run_graph
+    model = Converted(tmp_path, form.pack(), dims={"past": 19, "tokens": [2, 6]}, kv_cache=True)
+    assert "a stream of 20 tokens" in model.report.reason and model.shapes[0] == [1, 1, WORDS]
+    assert getattr(model.network.contract.input("attention_mask").role, "layout", None) == layout
+    monkeypatch.setattr(Runner, "run_graph", lambda self, graph, *more: runs.append(graph) or run(self, graph, *more))
+    tokens = np.resize(TOKENS, 20)
+    with Session(model.file, backend="CpuAcc", runner=runner("CpuAcc")) as session:
+        assert [each.name for each in session.inputs] == ["input_ids"]
+        parts = [session.run({"input_ids": part})["logits"] for part in np.split(tokens, [9, 13, 14])]
+        with pytest.raises(CacheFullError):
+            session.run({"input_ids": [1]})
+    np.testing.assert_allclose(np.concatenate(parts, 1), whole_prompt_logits(form, tokens), atol=1e-4)
+    assert [(0, 1, 2, 6)[graph] for graph in runs] == [6, 2, 1, 6, 1, 6]
+
+
+def test_a_decoder_whose_tokens_see_later_ones_gets_no_groups(tmp_path):
+    with pytest.raises(armnnc.UnsupportedModelError, match="see the later ones"):
+        Converted(tmp_path, Decoder(causal=False).pack(), dims={"past": 7, "tokens": [1, 4]}, kv_cache=True)
+    with pytest.raises(UsageError, match="give 'past' one size"):
+        Converted(tmp_path, Decoder().pack(), dims={"past": [7, 15], "tokens": 1}, kv_cache=True)
+
+
+@pytest.mark.parametrize(("backend", "frames"), [("CpuAcc", [4, 9]), ("GpuAcc", 9)])
+def test_a_merged_decoder_makes_the_encoders_caches_in_its_first_run(backend, frames, tmp_path):
+    form = Decoder(mask=False, positions=False, encoder=True, layers=1)
+    model = Converted(tmp_path, form.pack(), dims={"past": 11, "tokens": 1, "frames": frames}, kv_cache=True)
+    with Session(model.file, backend=backend, runner=runner(backend)) as session:
+        assert [each.name for each in (*session.inputs, *session.outputs)] == ["input_ids", "heard", "logits"]
+        for length in (9, 3) if frames != 9 else (9, 9):
+            heard = np.random.default_rng(session.position).normal(size=(1, length, form.width)).astype("f4")
+            wanted = whole_prompt_logits(form, TOKENS, heard)[0]
+            session.reset()
+            session.hold({"heard": heard})
+            assert_logits(session.run({"input_ids": TOKENS[:5]}), wanted[:5])
+            state = session.get_state()
+            session.reset()
+            session.run({"input_ids": 0, "heard": -heard})
+            session.set_state(state)
+            assert_logits(session.run({"input_ids": TOKENS[5:]}), wanted[5:])
+
+
+def test_a_host_that_expects_whole_caches_finds_none(tmp_path):
+    network = armnnc.load(converted(tmp_path, 4))
+    assert not {"present.0.key", 1} & {key for each in network.outputs for key in (each.name, each.id)}
+    with Session(DATA / "stored-0.3-decoder.armnn", runner=runner()) as old:
+        state = old.get_state()
+    with Session(tmp_path / "decoder.armnn", runner=runner()) as new, pytest.raises(UsageError, match="other end"):
+        new.set_state(state)
+
+
+def test_a_cut_keeps_the_caches(tmp_path):
+    model = Converted(tmp_path, Decoder().pack(), dims={"past": 3, "tokens": 1}, kv_cache=True, cut_outputs=["logits"])
+    assert len(model.network.contract.fed_back) == 4

@@ -159,7 +159,7 @@ def test_usage_errors_say_what_to_do(flags, advice, tmp_path):
 def test_open_dimensions_are_named_with_the_flag_to_add(tmp_path):
     errors = command("convert", saved(tmp_path, relu_model("x", ("N", 3, "H", -1))), status=3).errors
     assert "open dimensions: 2 ('H'), 3" in errors
-    assert "--shape x=1,3,H,D3" in errors
+    assert "--dim H=SIZE --shape x=1,3,H,SIZE" in errors
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -5,6 +5,8 @@
 #include "lstm.hpp"
 #include "odd.hpp"
 #include "reader.hpp"
+#include "sized.hpp"
+#include "talker.hpp"
 #include "total.hpp"
 
 #include "total.hpp"  // a second time does no harm
@@ -88,6 +90,34 @@ void FromTheFront() {
     });
 }
 
+void Sizes() {
+    Sized model("sized.armnn", options);
+    model.keepSizes = 1;
+    Attempt("long", [&] {
+        for (double length = 0; std::cin >> length;) {
+            model.Resize(static_cast<std::size_t>(length));
+            Read(model.inputs.x);
+            model.Run();
+            Print("y", model.outputs.y);
+            std::cout << "rows " << model.outputs.y.shape[2] << '\n';
+        }
+    });
+}
+
+void Prompt() {
+    Talker model("talker.armnn", options);
+    model.Resize(5, 1);
+    Read(model.inputs.heard);
+    Attempt("full", [&] {
+        for (double tokens = 0; std::cin >> tokens;) {
+            model.Resize(5, static_cast<std::size_t>(tokens));
+            Read(model.inputs.input_ids);
+            model.Run();
+            Print("logits", model.outputs.logits);
+        }
+    });
+}
+
 void Names() {
     Odd model("odd.armnn", options);
     Read(model.inputs.input_class);
@@ -130,6 +160,6 @@ int main(int, char** argv) {
     std::cout.precision(9);
     const std::map<std::string, void (*)()> scenes{{"state", State},        {"stream", Stream}, {"decode", Decode},
                                                    {"front", FromTheFront}, {"names", Names},   {"mistakes", Mistakes},
-                                                   {"contract", Contract}};
+                                                   {"contract", Contract},  {"sizes", Sizes},   {"prompt", Prompt}};
     scenes.at(argv[1])();
 }

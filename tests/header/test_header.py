@@ -13,19 +13,24 @@ from armnnc.runner.toolchain import Installation
 from tests.cases.weights import reseed
 from tests.support.command import TFLITE, command, saved
 from tests.support.oracle import runner
+from tests.support.sources import run_source
 from tests.support.streaming import (
     HIDDEN,
     WORDS,
+    centred_convolution,
     decoder,
     grouped_attention,
     int8_lstm,
     logits_of_the_source,
     running_total,
     streamed_by_litert,
+    whole_prompt_logits,
 )
+from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-Werror"]
+TALKER = Decoder(positions=False, encoder=True, layers=1)
 HOSTILE = '"); exit(1); /* ??/\n\\'
 
 
@@ -65,6 +70,8 @@ class Program:
             ("decoder", decoder(), caches),
             ("reader", decoder(tokens=4, mask="bias"), caches),
             ("front", grouped_attention(room=3), {"kv_cache": True}),
+            ("sized", centred_convolution(), {"dims": {"T": [4, 9]}}),
+            ("talker", TALKER.pack(), {"kv_cache": True, "dims": {"past": 11, "tokens": [1, 4], "frames": [3, 6]}}),
             ("counter", counter(), {"max_rows": 5}),
         ):
             armnnc.convert(saved(folder, content), folder / f"{name}.armnn", verify=False, **options)
@@ -109,6 +116,20 @@ def decodes(program):
     assert "sees 3 tokens" in lines["full"][0]
 
 
+def takes_any_length(program):
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=(1, 2, length)).astype("f4") for length in (9, 3, 6)]
+    lines = program("sizes", *(part for x in inputs for part in (x.shape[2], x)), 10)
+    wanted = [run_source(centred_convolution(), [x])[0] for x in inputs]
+    np.testing.assert_allclose(numbers(lines["y"]), np.concatenate(wanted, None), atol=1e-5)
+    assert lines["rows"] == ["5", "2", "3"] and "T may be 1 to 9" in lines["long"][0]
+
+    heard, tokens = rng.normal(size=(1, 5, TALKER.width)).astype("f4"), rng.integers(WORDS, size=12)
+    lines = program("prompt", heard, *(part for each in np.split(tokens, [7, 8]) for part in (len(each), each)), 1)
+    np.testing.assert_allclose(numbers(lines["logits"]), whole_prompt_logits(TALKER, tokens, heard).ravel(), atol=1e-4)
+    assert "sees 12 tokens" in lines["full"][0]
+
+
 def converts_numbers(program):
     halves = [0, 1 / 3, -2049, 2051, 65519, 1e-7, 6.1e-5, -70000]
     lines = program("names", halves, [2**31 - 1, -7], [-100, 0.25, 0.7, 1000], [-1, 1])
@@ -139,6 +160,7 @@ def test_the_classes_compile_without_warnings_and_run_on_2308(tmp_path):
     program = Program(tmp_path, "23.08")
     carries_state(program)
     decodes(program)
+    takes_any_length(program)
     converts_numbers(program)
     keeps_to_the_contract(program)
     explains_mistakes(program)

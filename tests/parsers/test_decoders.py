@@ -10,17 +10,20 @@ from tests.support.command import command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import ROOT, runner
 from tests.support.sources import run_source
-from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, logits_of_the_source
+from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, whole_prompt_logits
+from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
 
 def test_twenty_tokens_on_the_real_arm_nn_equal_the_sources(tmp_path):
     room = 24
     model = Converted(tmp_path, decoder(), dims={"past": room}, kv_cache=True)
-    tokens, caches = [7], [np.zeros((1, room, WIDTH))] * len(CACHES)
+    tokens, caches = [7], np.zeros((len(CACHES), 1, room, WIDTH))
     for position in range(20):
-        mask = np.arange(room + 1) >= room - position
-        logits, *caches = model(tokens[-1], mask, position, *caches)
+        mask = np.isin(np.arange(room + 1), [*range(position), room])
+        logits, *rows = model(tokens[-1], mask, position, *caches)
+        for cache, row in zip(caches, rows):
+            cache[:, position] = row
         tokens.append(int(logits.argmax()))
     assert tokens == generated_by_the_source([7], 20)
     assert len(set(tokens)) > 8
@@ -30,15 +33,14 @@ def test_twenty_tokens_on_the_real_arm_nn_equal_the_sources(tmp_path):
 def test_the_loops_in_the_docs_give_the_same_tokens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runner("CpuAcc")
-    for name, tokens in (("decoder", 1), ("reader", 32)):
-        model = Converted(tmp_path, decoder(tokens=tokens), dims={"past": 64}, kv_cache=True, verify=False)
-        model.file.rename(f"{name}.armnn")
-    in_a_session, quickly, by_hand = re.findall(r"```py\n(.*?)```", (ROOT / "docs/decoders.md").read_text(), re.S)
-    for loop in (in_a_session, by_hand):
-        exec(loop, names := {"armnnc": armnnc, "np": np, "prompt": [7, 3]})
-        assert names["tokens"] == generated_by_the_source([7, 3], 20)
-    exec(quickly, names := {"armnnc": armnnc, "prompt": list(range(35))})
-    np.testing.assert_allclose(names["logits"].squeeze(), logits_of_the_source(range(35))[32:], atol=1e-3)
+    form = Decoder()
+    model = Converted(tmp_path, form.pack(), dims={"past": 255, "tokens": [1, 32]}, kv_cache=True, verify=False)
+    model.file.rename("decoder.armnn")
+    loops = re.findall(r"```py\n(.*?)```", (ROOT / "docs/decoders.md").read_text(), re.S)
+    assert len(loops) == 2
+    for loop in loops:
+        exec(loop, names := {"armnnc": armnnc, "np": np, "prompt": list(range(35))})
+        assert names["tokens"][35:] == whole_prompt_logits(form, names["tokens"])[0, 34:54].argmax(1).tolist()
 
 
 def test_the_closing_table_folds_the_caches_and_the_report_pairs_them(tmp_path):
@@ -69,13 +71,15 @@ def test_without_the_flag_a_note_says_that_the_cache_cannot_be_fed_back(tmp_path
 )
 def test_the_usual_names_are_paired(names, tmp_path):
     model = Converted(tmp_path, decoder(*names), dims={"past": 4}, kv_cache=True, verify=False)
-    assert model.network.conversion["kv_cache"] == {names[1].format(name): names[0].format(name) for name in CACHES}
+    assert model.network.conversion["kv_cache"] == {
+        f"{names[1].format(name)}:new": names[0].format(name) for name in CACHES
+    }
 
 
 def test_other_names_are_paired_by_hand(tmp_path):
     content, options = decoder("a{}", "b{}"), {"dims": {"past": 4}}
     model = Converted(tmp_path, content, kv_cache={"b0.key": "a0.key"}, **options)
-    assert [shape[1] for shape in model.shapes[1:]] == [4, 5, 5, 5]
+    assert [shape[1] for shape in model.shapes[1:]] == [1, 5, 5, 5]
     for choice, words in ((True, "OUT=IN"), ({"logits": "a0.key"}, "more positions"), ({"b0": "a0.key"}, "no output")):
         with pytest.raises(armnnc.UsageError, match=words):
             Converted(tmp_path, content, kv_cache=choice, **options)
@@ -84,7 +88,7 @@ def test_other_names_are_paired_by_hand(tmp_path):
 def test_one_dim_is_suggested_for_all_the_inputs_that_share_it(tmp_path):
     with pytest.raises(armnnc.UnsupportedModelError) as caught:
         Converted(tmp_path, decoder())
-    assert caught.value.advice.split("add: ")[1] == "--dim past=16"
+    assert caught.value.advice.split("add: ")[1] == "--dim past=SIZE"
 
 
 def test_no_cut_is_suggested_that_keeps_only_casts(tmp_path):
@@ -119,16 +123,25 @@ def one_head(*, mask=None, counts=False, past="past"):
 
 
 @pytest.mark.parametrize("room", [1, 6])
-def test_a_decoder_that_attends_to_unfilled_positions_is_refused(room, tmp_path):
-    with pytest.raises(armnnc.UnsupportedModelError, match="no mask"):
-        Converted(tmp_path, one_head(), dims={"past": room}, kv_cache=True)
-    for mask in ("added", "hiding"):
-        assert Converted(tmp_path, one_head(mask=mask), dims={"past": room}, kv_cache=True).report.verified
+@pytest.mark.parametrize("mask", [None, "added", "hiding"])
+def test_a_decoder_is_told_its_caches_length_only_if_no_mask_hides_the_rest(room, mask, tmp_path):
+    model = Converted(tmp_path, one_head(mask=mask), dims={"past": room}, kv_cache=True)
+    assert f"a stream of {room + 1} tokens" in model.report.reason
+    assert ("cache:length" in model.network.contract.inputs) == (mask is None)
 
 
-def test_a_decoder_that_counts_unfilled_positions_is_refused(tmp_path):
-    with pytest.raises(armnnc.UnsupportedModelError, match="from the cache's length"):
-        Converted(tmp_path, one_head(mask="added", counts=True), dims={"past": 6}, kv_cache=True)
+def test_a_decoder_that_counts_its_cache_counts_only_the_filled_rows(tmp_path):
+    model = Converted(tmp_path, one_head(mask="added", counts=True), dims={"past": 6}, kv_cache=True)
+    assert "a stream of 7 tokens" in model.report.reason and "cache:length" in model.network.contract.inputs
+
+
+def test_a_decoder_whose_cache_cannot_be_opened_is_refused(tmp_path):
+    m = OnnxMaker()
+    keys = m.op("Concat", m.input("past_key", (1, 2, "past")), m.input("x", (1, 2, 1)), axis=2, out="present_key")
+    content = m.pack(m.op("ReduceSum", m.op("Exp", m.op("Flatten", keys))), keys)
+    with pytest.raises(armnnc.UnsupportedModelError, match="no mask") as refusal:
+        Converted(tmp_path, content, dims={"past": 3}, kv_cache=True)
+    assert "Flatten" in refusal.value.blockers[1].location
 
 
 def test_a_cache_of_fixed_length_starts_from_zeros_in_the_source_too(tmp_path):

@@ -41,7 +41,7 @@ def converted(folder, build, symbol, **options):
 
 @pytest.mark.parametrize("name", MIXING)
 def test_an_axis_along_which_values_mix_needs_a_size(name, tmp_path):
-    for symbol, flag in (("T", "--dim T=16"), ("N", "--dim N=16"), (None, "--shape x=D0,6")):
+    for symbol, flag in (("T", "--dim T=SIZE"), ("N", "--dim N=SIZE"), (None, "--shape x=SIZE,6")):
         with pytest.raises(armnnc.UnsupportedModelError, match="is no batch") as refusal:
             converted(tmp_path, MIXING[name], symbol)
         assert refusal.value.advice.endswith(flag)
@@ -56,3 +56,26 @@ def test_an_axis_whose_items_stay_apart_becomes_1(name, tmp_path):
 def test_an_axis_that_is_called_a_batch_need_not_be_one(tmp_path):
     with pytest.raises(armnnc.UnsupportedModelError, match="is no batch"):
         converted(tmp_path, MIXING["mean"], "batch_size")
+
+
+def test_each_open_axis_of_an_input_is_tried(tmp_path):
+    m = OnnxMaker()
+    content = m.pack(m.op("LSTM", m.input("x", ("T", "batch", 3)), W(1, 8, 3), W(1, 8, 2), hidden_size=2))
+    with pytest.raises(armnnc.UnsupportedModelError, match=r"0 \('T'\) is no batch"):
+        Converted(tmp_path, content)
+
+
+def test_sizes_that_the_weights_fix_are_inferred(tmp_path):
+    m = OnnxMaker()
+    x = m.op("Conv", m.input("x", (1, "bands", "frames")), W(4, 7, 3), pads=[1, 1], strides=[2])
+    model = Converted(tmp_path, m.pack(m.op("Add", x, W(4, 25))))
+    assert model.network.inputs[0].info.shape == (1, 7, 50) and "'bands' is 7" in model.notes("note")
+
+
+def test_a_size_that_the_weights_only_bound_is_left_to_the_user(tmp_path):
+    m = OnnxMaker()
+    x = m.op("Conv", m.input("x", (1, "bands", "frames")), W(4, 7, 1))
+    content = m.pack(m.op("Add", x, m.op("Slice", W(4, 25), [0], m.op("Shape", x, start=2), [1])))
+    with pytest.raises(armnnc.UnsupportedModelError) as refusal:
+        Converted(tmp_path, content)
+    assert refusal.value.advice.endswith("add: --dim frames=SIZE")

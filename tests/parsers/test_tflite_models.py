@@ -169,7 +169,7 @@ def test_dynamic_inputs(tmp_path):
         ]
         return m.op("RESHAPE", x, m.op("PACK", *sizes, 2, 4, values_count=4))
 
-    assert "--shape x=1,D1,8" in str(refusal(tmp_path, build))
+    assert "--shape x=1,SIZE,8" in str(refusal(tmp_path, build))
     model = Converted(tmp_path, built(build), shapes={"x": (1, 5, 8)})
     assert (model.shapes, model.kinds) == ([[1, 5, 2, 4]], ["Reshape"])
     assert armnnc.verify(model.source, model.file).verified

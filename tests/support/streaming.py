@@ -109,3 +109,20 @@ def grouped_attention(room):
     )
     m.graph.node[-1].output[:] = made = ["y", "present_key", "present_value"]
     return m.pack(*made)
+
+
+def whole_prompt_logits(form, tokens, heard=None):
+    """What a Decoder's source makes of all the tokens in one run, from empty caches."""
+    inputs = {name: np.zeros((1, form.key_heads, 0, form.features), "f4") for name in form.caches("past")}
+    inputs |= {"input_ids": [tokens], "attention_mask": [[1] * len(tokens)], "position_ids": [range(len(tokens))]}
+    inputs |= {"heard": heard, "use_cache_branch": [False]}
+    session = onnxruntime.InferenceSession(form.pack())
+    return session.run(["logits"], {each.name: np.array(inputs[each.name]) for each in session.get_inputs()})[0]
+
+
+def centred_convolution(length="T"):
+    """It has no mask, its mean runs over the whole length, and its stride halves that."""
+    m, rng = OnnxMaker(), np.random.default_rng(0)
+    x = m.op("Conv", m.input("x", (1, 2, length)), rng.normal(size=(3, 2, 3)).astype("f4"), pads=[1, 1], strides=[2])
+    mean = m.op("ReduceMean", x, [2], out="mean")
+    return m.pack(m.op("Sub", x, mean, out="y"), mean)

@@ -32,7 +32,7 @@ COMMON_FLAGS = (
 )
 EXAMPLES = (
     "armnnc convert model.tflite -o model.armnn",
-    "armnnc convert bert.onnx --dim batch=1 --dim sequence=128 --backend GpuAcc",
+    "armnnc convert bert.onnx --dim sequence=8,32,128 --backend GpuAcc",
     "armnnc convert *.tflite *.onnx --out-dir converted --jobs 4 --report all.xml",
 )
 

@@ -56,7 +56,7 @@ def size_of(b: Builder, x: Value) -> Value:
 
 
 @onnx_op("Range", "com.microsoft.Range", traits=OpTrait.OPEN_LENGTHS, limits=LIMITS)
-def range_(b: Builder, start: Array, limit: Value, delta: Array, *, node: Context, stash_type: int = 1) -> Value:
+def range_(b: Builder, start: Value, limit: Value, delta: Array, *, node: Context, stash_type: int = 1) -> Value:
     return evenly_spaced(node.scope, node.node, start, limit, delta)
 
 

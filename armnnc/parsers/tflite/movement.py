@@ -203,5 +203,5 @@ def fill(b: Builder, shape: Lengths, value: Value) -> Value:
 
 
 @tflite_op("RANGE", traits=OpTrait.OPEN_LENGTHS, limits=LIMITS)
-def range_(b: Builder, start: Array, limit: Value, delta: Array, *, node: Context) -> Value:
+def range_(b: Builder, start: Value, limit: Value, delta: Array, *, node: Context) -> Value:
     return evenly_spaced(node.scope, node.node, start, limit, delta)

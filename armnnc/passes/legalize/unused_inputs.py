@@ -5,13 +5,17 @@ from functools import cached_property
 from armnnc.builder import gathering
 from armnnc.builder.draft import Draft
 from armnnc.network import ArgMinMaxDescriptor, Binding, Value
-from armnnc.network.graph import without_guards
+from armnnc.network.graph import without_hidden_outputs
 from armnnc.passes.rewriter import Rewriter
 
 
 def unused_inputs(draft: Draft) -> list[Value]:
-    uses = without_guards(draft.network).uses()
-    return [binding.value for binding in draft.network.inputs if not uses[binding.value]]
+    """A plain host gets no hidden output. Only those that get them are told any length."""
+    network = draft.network
+    uses = (without_hidden_outputs(network) if network.contract.guards else network).uses()
+    told = network.uses() if network.contract.guards else uses
+    lengths = network.contract.length_inputs
+    return [value for name, _, value in network.inputs if not (told if name in lengths else uses)[value]]
 
 
 def inputs_are_used(draft: Draft) -> bool:
@@ -23,7 +27,7 @@ class TieUnusedInputs(Rewriter):
 
     @cached_property
     def _outputs(self) -> list[Binding]:
-        return without_guards(self.old.network).outputs
+        return without_hidden_outputs(self.old.network).outputs
 
     def output(self, binding: Binding) -> Value:
         b = self.b

@@ -61,7 +61,9 @@ class TakePixels(Rewriter):
     def run(self) -> Draft:
         network = self.b.draft.network
         for name, picture in self.work.items():
-            network.contract = network.contract.with_input(name, role=picture, limits=())
+            moved = {-3: -1, -2: -3, -1: -2} if picture.channels_first else {}
+            axes = tuple(each.but(axis=moved.get(each.axis, each.axis)) for each in network.contract.input(name).axes)
+            network.contract = network.contract.with_input(name, role=picture, limits=(), axes=axes)
         return super().run()
 
     def input(self, binding: Binding) -> Value:

@@ -282,11 +282,11 @@ void Describe(const char* role, const std::vector<Binding>& bindings) {
 
 void RunFolder(const std::string& path, const std::string& dir, char** words) {
     Tensors tensors;
-    Model model(Read(path), UsualOptions(), Named(words, "-i"), Named(words, "-o"), tensors);
+    Model model(File(path).Read(), UsualOptions(), Named(words, "-i"), Named(words, "-o"), tensors);
     Describe("input", model.inputs);
     Describe("output", model.outputs);
     for (size_t at = 0; at < model.inputs.size(); ++at)
-        Feed(model.inputs[at], Read(dir + "/i" + std::to_string(at) + ".bin"));
+        Feed(model.inputs[at], File(dir + "/i" + std::to_string(at) + ".bin").Read());
     model.Run();
     for (size_t at = 0; at < model.outputs.size(); ++at) {
         const Bytes& result = *model.outputs[at].bytes;
@@ -298,7 +298,7 @@ void RunFolder(const std::string& path, const std::string& dir, char** words) {
 
 void Bindings(const std::string& path, char** words) {
     auto inputs = Named(words, "-i"), outputs = Named(words, "-o");
-    Deserialized(Read(path), inputs, outputs);
+    Deserialized(File(path).Read(), inputs, outputs);
     Describe("input", inputs);
     Describe("output", outputs);
 }
@@ -308,7 +308,7 @@ bool Accepts(char** paths) {
     const auto runtime = SharedRuntime(options);
     bool all = true;
     for (std::vector<Binding> none; *paths; ++paths) try {
-        Optimized(*Deserialized(Read(*paths), none, none), *runtime, options);
+        Optimized(*Deserialized(File(*paths).Read(), none, none), *runtime, options);
         std::cout << "accepted " << *paths << std::endl;
     } catch (const std::exception& error) {
         std::cout << error.what() << "\ndeclined " << *paths << std::endl;

@@ -83,14 +83,25 @@ struct Carried {
     std::size_t blocks = 1, room = 0, rows = 0;
 };
 
-inline Bytes Read(const std::string& path) {
-    std::ifstream file(path, std::ios::binary);
-    if (!file || !std::filesystem::is_regular_file(path)) throw std::runtime_error("cannot read " + path);
-    Bytes bytes(static_cast<std::size_t>(std::filesystem::file_size(path)));
-    if (!file.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(bytes.size())))
-        throw std::runtime_error("cannot read all of " + path);
-    return bytes;
-}
+// It stays the same file while it is open, even if another takes its name.
+class File {
+public:
+    explicit File(const std::string& itsPath) : path(itsPath), m_Stream(itsPath, std::ios::binary) {
+        if (!m_Stream || !std::filesystem::is_regular_file(path)) throw std::runtime_error("cannot read " + path);
+    }
+
+    Bytes Read() {
+        Bytes bytes(static_cast<std::size_t>(m_Stream.seekg(0, std::ios::end).tellg()));
+        if (!m_Stream.seekg(0).read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(bytes.size())))
+            throw std::runtime_error("cannot read all of " + path);
+        return bytes;
+    }
+
+    const std::string path;
+
+private:
+    std::ifstream m_Stream;
+};
 
 // Arm NN reads the graph that a file's first four bytes lead to. That one is number 0, and its field 16 lists the rest.
 inline void SelectGraph(Bytes& file, std::size_t number) {

@@ -53,6 +53,10 @@ class NewestPositions(NamedTuple):
 Fit = Padding | RowCount | NewestPositions
 
 
+def _padding(value: Value, axis: int) -> Padding:
+    return Padding(axis, value.shape[axis], value.quantization.offset if value.quantization else 0)
+
+
 def inner_fit(graph: Graph, node: Node, value: Value) -> Fit | None:
     """The one tensor of open length that a file marks: the picks of a suppression, filled up with -1."""
     return Padding(0, value.size // 3, -1) if graph.format == "onnx" and OpTrait.SUPPRESSES in node.traits else None
@@ -64,22 +68,25 @@ class Departures:
     def __init__(self, network: Network) -> None:
         self.record = record = network.record
         contract = record.contract
-        inputs, outputs = (
-            {binding.name: binding.value for binding in bindings} for bindings in (network.inputs, network.outputs)
-        )
-        self.fixed = {key: stored.array() for key, stored in contract.fixed.items()}
+        outputs = {binding.name: binding.value for binding in network.outputs}
+        self.fixed = {key: stored.array() for key, stored in (contract.fixed | contract.unused).items()}
+        # The symbol of each input that tells a length, and the outputs that have only a cache's new rows.
+        self.lengths = contract.length_inputs
+        self.new_rows = [cache.output for cache in contract.roles(Cache).values() if cache.axis is not None]
         self.random = [each.name for each in network.inputs if each.name in contract.roles(Noise)]
         self.tensors = {"input": record.tensors.inputs, "output": record.tensors.outputs}
         # The most elements that the file allows for in these tensors of the source.
         self.room = record.predicted_lengths | dict.fromkeys(record.empty_outputs, 0)
         self.fits: dict[str, Fit] = {}
         self.counts: dict[str, str] = {}
-        for past, cache in contract.roles(Cache).items():
-            self.fits[cache.output] = NewestPositions(inputs[past].shape)
+        for cache in contract.roles(Cache).values():
+            self.fits[cache.output] = NewestPositions(outputs[cache.output].shape)
+        for name, axes in contract.trimmed.items():
+            for each in (each for each in axes if each.symbol and each.symbol == contract.filled):
+                self.fits[name] = _padding(outputs[name], each.axis)
         for name, (axis, count) in contract.padded.items():
             value = outputs[name]
-            fill = value.quantization.offset if value.quantization else 0
-            self.fits[name] = Padding(axis - value.rank, value.shape[axis], fill)
+            self.fits[name] = _padding(value, axis - value.rank)
             self.fits[count] = RowCount(axis - value.rank, value.shape[axis])
             self.counts[count] = name
 

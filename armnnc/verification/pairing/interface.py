@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from armnnc.builder.draft import Note
 from armnnc.network import Binding, DataType
-from armnnc.network.names import read_name
+from armnnc.network.names import NEW_ROWS, NEW_ROWS_ID, read_name
 from armnnc.network.tensor import UNSCALED
 from armnnc.options.model import Cuts
 from armnnc.parsers.bound_tensors import find_tensor
@@ -18,6 +18,12 @@ def cuts_of(pairing: Pairing, stated: Cuts) -> Cuts:
     graph, recorded = pairing.graph, pairing.departures.record
     inputs = [find_tensor(graph, name, graph.inputs) for name in stated.cut_inputs] or recorded.cut_inputs
     outputs = [find_tensor(graph, name, graph.outputs) for name in stated.cut_outputs] or recorded.cut_outputs
+    # A cut keeps the outputs that are fed back.
+    outputs = (
+        recorded.cut_outputs
+        if set(outputs) < set(recorded.cut_outputs) and pairing.network.contract.fed_back
+        else outputs
+    )
     if inputs or outputs:
         return Cuts(cut_inputs=list(dict.fromkeys(inputs)), cut_outputs=outputs)
     given = [key for key in pairing.inputs.values() if key not in pairing.departures.random]
@@ -54,7 +60,7 @@ def _placement_problem(
         if key != right_key:
             return f"{role} {position} is {binding.name!r} in the file, {graph.port(right_key).name!r} in the source"
     for binding, right_id in zip(bindings, _expected_ids(graph, expected)):
-        if binding.id != right_id:
+        if binding.id != right_id + NEW_ROWS_ID * binding.name.endswith(NEW_ROWS):
             return f"{role} {binding.name!r} has the binding id {binding.id}, where the source's is {right_id}"
     return ""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from armnnc import network as nn
 from armnnc.network import Binding, DataType, Layer, Network, Value
-from armnnc.network.names import STATE_IN, STATE_OUT, View, read_name
+from armnnc.network.names import NEW_ROWS, STATE_IN, STATE_OUT, View, read_name
 from armnnc.network.shapes import inverse_order, permuted
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.bindings import unique_names
@@ -68,8 +68,9 @@ def _keys(
         zip(unique_names([graph.port(key).name for key in bound]), bound)
     )
     known |= {name: key for name, key in departures.tensors[role].items() if key in known.values()}
+    known |= {name: known.get(name.removesuffix(NEW_ROWS), "") for name in departures.new_rows}
     found: dict[str, str] = {}
-    for name, _, _ in bindings:
+    for name, _, _ in (each for each in bindings if each.name not in departures.lengths):
         repeated = re.sub(r"_\d+$", "", name)
         if role == "output" and departures.counts.get(name) in found:
             found[name] = found[departures.counts[name]]
@@ -130,7 +131,7 @@ class Pairing:
         taken = {
             binding.name.removesuffix(STATE_IN): binding
             for binding in self.network.inputs
-            if binding.name not in self.inputs
+            if binding.name not in self.inputs and binding.name not in self.departures.lengths
         }
         given = {
             binding.name.removesuffix(STATE_OUT): binding

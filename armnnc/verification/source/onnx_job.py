@@ -81,6 +81,8 @@ def onnx_job(
     process: SourceProcess,
     in_float: Sequence[Node],
     padded_noise: Sequence[str],
+    *,
+    any_length: bool,
 ) -> tuple[Any, ...]:
     source, proto = graph.model, onnx.ModelProto()
     proto.CopyFrom(source.proto)
@@ -92,8 +94,9 @@ def onnx_job(
     proto.graph.node.extend({node.position: node.raw for node in (*nodes, *models)}.values())
     trim_noise(proto, {node.writes[0]: node.reads[0] for node in shaped})
     for key, array in example.items():
+        shape = [None] * array.ndim if any_length else array.shape
         proto.graph.input.append(
-            helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
         )
     proto.graph.output.extend(map(helper.make_empty_tensor_value_info, wanted))
     # A node that is kept for one output may also make a tensor that is now fed.

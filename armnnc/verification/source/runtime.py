@@ -11,6 +11,7 @@ from armnnc.network.contract import Noise
 from armnnc.network.tensor import Array
 from armnnc.parsers.source import Node
 from armnnc.samples.arrays import Sample
+from armnnc.samples.lengths import cut
 from armnnc.samples.pixels import as_the_source_takes
 from armnnc.verification.pairing.dynamic import dynamic_nodes
 from armnnc.verification.pairing.pairs import Pairing
@@ -48,24 +49,31 @@ class SourceRuntime:
         in_float: Sequence[Node],
         *,
         keep_state: bool = False,
+        any_length: bool = False,
     ) -> None:
         process.require_runtime()
         self._pairing, self._process, self._wanted = pairing, process, wanted
         self._keep_state, self._in_float = keep_state, in_float
+        self._any_length = any_length
         self._outputs, self._loaded = list(pairing.outputs.values()), False
         self._begun: SourceTensors | None = None
         self._sample_bytes = 0
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
         pairing = self._pairing
-        converted, pixels = dict(pairing.departures.fixed), pairing.network.contract.frames
+        contract = pairing.network.contract
+        converted, pixels = dict(pairing.departures.fixed), contract.frames
+        told = {
+            symbol: int(sample[name].item()) for name, symbol in pairing.departures.lengths.items() if name in sample
+        }
         for binding in (binding for binding in pairing.network.inputs if binding.name in pairing.inputs):
             key, array = pairing.inputs[binding.name], sample[binding.name]
             port = pairing.graph.port(key)
+            array = cut(array, [each for each in contract.input(binding.name).axes if each.symbol in told], told)
             if binding.name in pixels:
                 array = as_the_source_takes(pixels[binding.name], array, port.data_type, port.quantization)
             else:
-                array = array.reshape(pairing.source_shape(binding))
+                array = array.reshape(array.shape[array.ndim - len(pairing.source_shape(binding)) :])
             converted[key] = array if port.data_type is None else array.astype(port.data_type.dtype, copy=False)
         for key in (key for key in converted if pairing.graph.port(key).is_double):
             converted[key] = converted[key].astype(np.float64)
@@ -85,7 +93,16 @@ class SourceRuntime:
 
             try:
                 noise = [key for key, role in self._pairing.network.contract.roles(Noise).items() if role.is_padded]
-                job = onnx_job(graph, nodes, example, wanted or self._outputs, self._process, self._in_float, noise)
+                job = onnx_job(
+                    graph,
+                    nodes,
+                    example,
+                    wanted or self._outputs,
+                    self._process,
+                    self._in_float,
+                    noise,
+                    any_length=self._any_length or bool(self._pairing.departures.lengths),
+                )
             except ValueError as error:
                 raise CannotRunError("ONNX Runtime takes only names and paths in UTF-8") from error
         self._process.ask("load", graph.format, *job)
