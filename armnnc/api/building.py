@@ -4,7 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING
 
+from armnnc.accuracy.structure import swallowing_outputs
+from armnnc.api.costs import savings
 from armnnc.api.survey import weight_files
 from armnnc.builder.draft import Draft
 from armnnc.contract.establish import establish
@@ -25,11 +29,9 @@ from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
 from armnnc.streams.feed import Feed
 from armnnc.streams.peaks import measure_peaks
-from armnnc.target.swallowing import swallowing_outputs
 
-
-def _peaks(network: Network, options: Options) -> dict[Value, Extent]:
-    return measure_peaks(network, Feed.of(network, options.verification))
+if TYPE_CHECKING:
+    from armnnc.quantizer.recipe import Recipe
 
 
 def _check_combination(options: Options) -> None:
@@ -54,30 +56,34 @@ def _kept_in_float(graph: Lowerable, options: Options) -> frozenset[Origin]:
 
 
 def _quantized(
-    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress
+    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress, recipe: "Recipe"
 ) -> Draft:
-    from armnnc.quantizer.quantizing import Int8Options, quantize, refuse_if_quantized
+    from armnnc.quantizer.quantizing import Int8Options, apply, decide, refuse_if_quantized
 
     refuse_if_quantized(draft)
     feed = Feed.of(draft.network, options.verification)
+    finishing = partial(finish, settings=settings)
+    wishes = Int8Options(finishing, progress, options.int8_bindings, options.min_snr, kept, options.verify, recipe)
     with internal_errors("in the quantiser"):
-        return quantize(
-            draft,
-            feed,
-            Int8Options(lambda each: finish(each, settings), progress, options.int8_bindings, options.min_snr, kept),
-        )
+        return apply(decide(draft, feed, wishes), draft, wishes)
 
 
-def _narrowed(draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress) -> Draft:
+def _in_float16(
+    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress, recipe: "Recipe"
+) -> Draft:
     from armnnc.quantizer.half_precision import narrow
+    from armnnc.quantizer.splitting import for_peaks
+
+    def peaks(network: Network) -> dict[Value, Extent]:
+        return measure_peaks(network, for_peaks(network, Feed.of(network, options.verification), recipe))
 
     def finish_keeping(each: Draft, nodes: frozenset[Origin]) -> Draft:
-        return finish(each, replace(settings, keep_float32=nodes))
+        return finish(each, replace(settings, float16_peaks=peaks, keep_float32=nodes))
 
+    feed = Feed.of(draft.network, options.verification)
+    origin = "data" if options.verification.data else "generated"
     with internal_errors("in the choice of float16 layers"):
-        return narrow(
-            draft, Feed.of(draft.network, options.verification), finish_keeping, kept, options.min_snr, progress
-        )
+        return narrow(draft, feed, finish_keeping, kept, options.min_snr, progress, recipe, origin)
 
 
 def _as_hosts_get_it(plain: Draft, hosted: Sequence[Draft]) -> Network:
@@ -97,24 +103,31 @@ def _as_hosts_get_it(plain: Draft, hosted: Sequence[Draft]) -> Network:
     return root.network
 
 
-def build(graph: Lowerable, options: Options, report: Report, progress: Progress, *, to_write: bool) -> Network:
+def build(
+    graph: Lowerable,
+    options: Options,
+    report: Report,
+    progress: Progress,
+    *,
+    to_write: bool,
+    recipe: "Recipe | None" = None,
+) -> Network:
     """A network that is not `to_write` needs no knowledge of its inputs."""
     progress("converting", 0, 0)
     _check_combination(options)
-    peaks = (lambda network: _peaks(network, options)) if options.fp16 else None
     settings = Settings(
         keep_wide_arg=graph.format == "tflite",
-        float16_peaks=peaks,
         pixels=options.pixels or {},
         pixel_scale=options.verification,
         int8=options.int8,
         source_bytes=report.source.bytes + sum(map(os.path.getsize, weight_files(graph, report.source.path))),
     )
     graphs = establish(graph, options)
-    drafts = [
-        _finished(graph, simplify(each, settings), settings, options, progress, to_write) for each in graphs.drafts
-    ]
+    simplified = [simplify(each, settings) for each in graphs.drafts]
+    drafts = [_finished(graph, each, settings, options, progress, to_write, recipe) for each in simplified]
     plain = drafts[0]
+    if options.int8 or options.fp16:
+        report.savings = savings(plain.network, finish(simplified[0], settings).network)
     note_widened_weights(plain, settings.source_bytes)
     for warning in swallowing_outputs(plain.network):
         plain.note("warning", warning)
@@ -128,17 +141,24 @@ def build(graph: Lowerable, options: Options, report: Report, progress: Progress
 
 
 def _finished(
-    graph: Lowerable, draft: Draft, settings: Settings, options: Options, progress: Progress, to_write: bool
+    graph: Lowerable,
+    draft: Draft,
+    settings: Settings,
+    options: Options,
+    progress: Progress,
+    to_write: bool,
+    recipe: "Recipe | None",
 ) -> Draft:
     graph = graph.with_branches(draft.network.record.conditions)
     if (options.int8 or options.fp16) and to_write:
         require_known_inputs(draft.network, options)
     if to_write:
         draft.network.record = with_picture_scale(draft.network, options)
-    if options.int8:
-        draft = _quantized(draft, settings, options, _kept_in_float(graph, options), progress)
-    elif options.fp16:
-        draft = _narrowed(draft, settings, options, _kept_in_float(graph, options), progress)
+    if options.int8 or options.fp16:
+        from armnnc.quantizer.recipe import Recipe
+
+        narrowed = _quantized if options.int8 else _in_float16
+        draft = narrowed(draft, settings, options, _kept_in_float(graph, options), progress, recipe or Recipe())
     else:
         draft = finish(draft, settings)
     if options.fp16 and options.verification.data:

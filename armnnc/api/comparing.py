@@ -27,5 +27,5 @@ def diff_files(
     samples = samples_for(a, options)
     found = Differences(a, b)
     comparison = Comparison(record_a, record_b, found.bindings, found.layers, found.weights, found.renamed_layers)
-    compare_outputs(a, b, samples, comparison, progress)
+    compare_outputs(a, b, samples, comparison, progress, "data" if options.data else "generated")
     return comparison

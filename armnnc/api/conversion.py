@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from armnnc.api.building import build
 from armnnc.api.costs import summarize
@@ -18,6 +19,9 @@ from armnnc.samples.folders import data_files
 from armnnc.serializer.reader import read_network
 from armnnc.serializer.writer import write_network
 
+if TYPE_CHECKING:
+    from armnnc.quantizer.recipe import Recipe
+
 
 def convert_file(
     source: PathLike,
@@ -26,6 +30,7 @@ def convert_file(
     progress: Progress = no_progress,
     *,
     temporary_name: str | None = None,
+    recipe: "Recipe | None" = None,
 ) -> Report:
     check_runner(options)
     check_labels(options, is_converting=True)
@@ -38,7 +43,7 @@ def convert_file(
         refuse_to_overwrite(destination, (each for path in options.data_paths for each in data_files(path)))
         refuse_to_replace_model(destination)
         staged = stack.enter_context(StagedFile(destination, temporary_name))
-        network = build(graph, options, report, progress, to_write=True)
+        network = build(graph, options, report, progress, to_write=True, recipe=recipe)
         record_network(report, network, ACCELERATED)
         if options.backend in ACCELERATED:
             refuse_declined(report, options.backend)

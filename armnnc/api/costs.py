@@ -5,11 +5,14 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
+from armnnc.accuracy.results import Savings
 from armnnc.network import Network
 from armnnc.network.narrow import as_stored
 from armnnc.network.work import embedded_weights, multiply_accumulates
 from armnnc.reports.report import FormatTotals, Summary
+from armnnc.target.costs import instructions
 
+_BYTES_OF_A_LAYER = 400
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -59,4 +62,22 @@ def summarize(network: Network) -> Summary:
         sum(info.num_bytes for info in weights),
         peak,
         {name: FormatTotals(**totals[name]) for name in sorted(totals)},
+    )
+
+
+def _file_bytes(network: Network) -> int:
+    """Roughly."""
+    scales = sum(len(value.quantization.scales) for value in network.constants() if value.quantization)
+    return summarize(network).weight_bytes + 4 * scales + _BYTES_OF_A_LAYER * (len(network.layers) + 1)
+
+
+def savings(narrow: Network, in_float: Network) -> Savings:
+    """The instructions of float16 layers are not known."""
+    summary = summarize(narrow)
+    wide = summary.number_formats.get("Float32", FormatTotals()).multiply_accumulates
+    time = sum(map(instructions, narrow.layers)) / (sum(map(instructions, in_float.layers)) or 1)
+    return Savings(
+        size=_file_bytes(narrow) / _file_bytes(in_float),
+        instructions=time if narrow.record.int8 else None,
+        narrow_products=1 - wide / summary.multiply_accumulates if summary.multiply_accumulates else 0,
     )

@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from armnnc.accuracy.structure import swallowing_outputs
 from armnnc.api.costs import summarize
 from armnnc.api.loading import opened_source, read_graph, unchecked_network_in
 from armnnc.api.recording import record_bindings, recording, warn_of_faults
@@ -22,7 +23,6 @@ from armnnc.runner import check_command
 from armnnc.samples.folders import data_files, describe_data
 from armnnc.samples.labels import have_two_orders
 from armnnc.target import Target
-from armnnc.target.swallowing import swallowing_outputs
 
 if TYPE_CHECKING:
     from armnnc.verification.source.process import SourceProcess

@@ -17,8 +17,8 @@ from armnnc.reports.wording import (
 )
 
 if TYPE_CHECKING:
+    from armnnc.accuracy.results import Accuracy
     from armnnc.reports.report import Report
-    from armnnc.verification.accuracy.results import Accuracy
 
 T = TypeVar("T")
 Bindings = Sequence[Mapping[str, Any]]
@@ -28,7 +28,7 @@ _STYLES = {"verified": "bold green", "accepted": "bold green", "not verified": "
 _CARRIED_SHOWN = 3
 _BINDINGS_OF_A_SIDE = 6
 _TERMS = 2
-_NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 3
+_NOTES_OF_A_KIND, _OUTPUTS, _COSTLY_LAYERS = 4, 4, 1
 
 
 def _first(items: Sequence[T], most: int, verbosity: int) -> Sequence[T]:
@@ -92,6 +92,8 @@ def _note_lines(report: "Report", kind: str, verbosity: int) -> list[str]:
 
 def _show_notes(out: Terminal, report: "Report", verbosity: int) -> None:
     for kind in _KINDS if verbosity >= 0 else ["warning"]:
+        if kind == "float_fallback" and report.savings and verbosity <= 0:
+            continue  # the savings sum them up
         most = _NOTES_OF_A_KIND if kind in ("note", "warning") else 1
         style = "bold yellow" if kind == "warning" else "dim"
         _show_lines(out, _note_lines(report, kind, verbosity), most, verbosity, kind.replace("_", " "), style)
@@ -110,15 +112,19 @@ def _show_tensors(out: Terminal, report: "Report") -> None:
 
 def _show_accuracy(out: Terminal, accuracy: "Accuracy", verbosity: int) -> None:
     out.line(accuracy.basis, "accuracy", "dim")
-    worst = sorted(accuracy.outputs, key=lambda each: each.rank)[: None if verbosity > 0 else _OUTPUTS]
+    worst = sorted(accuracy.outputs, key=lambda each: each.worst.rank)[: None if verbosity > 0 else _OUTPUTS]
     for output in (each for each in accuracy.outputs if each in worst):
         out.line(f"{output.name}: {output}", "  output", "bold red" if output.is_poor else "dim")
+        for figure in output.figures if verbosity > 0 and len(output.figures) > 1 else ():
+            out.line(str(figure), "    figure", "dim")
     if more := len(accuracy.outputs) - len(worst):
         out.line(f"{more} more, none of them worse; --verbose lists them", "  output", "dim")
     if accuracy.caveat:
         out.line(accuracy.caveat, "  note", "dim")
     for layer in accuracy.costly_layers[: None if verbosity > 0 else _COSTLY_LAYERS]:
         out.line(str(layer), "  costs most", "dim")
+    for sample in accuracy.worst_samples if verbosity > 0 else ():
+        out.line(sample.name, "  differs most", "dim")
 
 
 def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
@@ -141,6 +147,9 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
         _show_bindings(out, [*map(vars, report.inputs)], [*map(vars, report.outputs)], report.terms, verbosity)
         if report.accuracy:
             _show_accuracy(out, report.accuracy, verbosity)
+        if report.savings:
+            has_list = verbosity == 0 and any(note.kind == "float_fallback" for note in report.notes)
+            out.line(f"{report.savings}{'; --verbose lists the float layers' * has_list}", "cost", "dim")
     if verbosity >= 0 or not (report.verified or not report.options["verify"]):
         show_verdict(out, report)
     if verbosity >= 0 and report.verdict != "failed" and report.accuracy and report.accuracy.warning():

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from armnnc.accuracy.comparison import Counterparts
+from armnnc.accuracy.floor import Floor
+from armnnc.builder.draft import Draft
 from armnnc.diffing.differences import paired_bindings, real_values
 from armnnc.errors import NetworkError, UsageError
 from armnnc.network import Binding, Network
@@ -54,35 +57,46 @@ def _gap(want: Array, got: Array, old: Binding, new: Binding) -> Gap:
     return Gap(real_values(new.info, got), real_values(old.info, want), None)
 
 
-def _measure_outputs(a: Network, b: Network, samples: Samples, comparison: Comparison, progress: Progress) -> None:
+def _measure_outputs(
+    a: Network, b: Network, samples: Samples, comparison: Comparison, progress: Progress, origin: str
+) -> None:
     feeders, tallies = _feeders(a, b), {}
     for in_a, in_b in paired_bindings(a.outputs, b.outputs).items():
         if _are_alike(a.outputs[in_a], b.outputs[in_b]):
-            tallies[in_a, in_b] = Tally(classes_of(a.outputs[in_a].info))
+            tallies[in_a, in_b] = Tally(classes_of(a, a.outputs[in_a].value))
         else:
             comparison.not_compared.append(f"output {a.outputs[in_a].name!r} has another shape")
     if not tallies:
         raise _CannotCompareError("the files have no output in common")
     first, second, differing = Interpreter(a), Interpreter(b), set()
+    outputs = {b.outputs[in_b].value: a.outputs[in_a].value for in_a, in_b in tallies}
+    read = Counterparts(Draft(network=a), b, outputs, origin)
+    kept = {*read.wanted, *outputs.values()}
     for index, sample in enumerate(samples):
         progress("comparing", index, len(samples))
-        wanted = first.run([sample[binding.name] for binding in a.inputs])
-        found = second.run([_fed(sample[old.name], old, new, comparison.notes) for old, new in zip(feeders, b.inputs)])
+        given = {binding.value: sample[binding.name] for binding in a.inputs}
+        wanted = {value: array for value, array in first.walk_fed(given, {}) if value in kept}
+        fed = {new.value: _fed(sample[old.name], old, new, comparison.notes) for old, new in zip(feeders, b.inputs)}
+        found = read.add(second, fed, wanted)
         for (in_a, in_b), tally in tallies.items():
-            gap = _gap(wanted[in_a], found[in_b], a.outputs[in_a], b.outputs[in_b])
+            gap = _gap(wanted[a.outputs[in_a].value], found[in_b], a.outputs[in_a], b.outputs[in_b])
             tally.add(gap)
             if gap.mismatches or gap.largest:
                 differing.add(in_a)
     comparison.samples = len(samples)
-    for (in_a, _), tally in sorted(tallies.items(), key=lambda item: item[0]):
+    accuracies = {each.name: each for each in read.account.outputs(Floor())}
+    for (in_a, in_b), tally in sorted(tallies.items(), key=lambda item: item[0]):
         if figures := tally.figures():
-            comparison.outputs.append(OutputGap(a.outputs[in_a].name, in_a not in differing, figures))
+            accuracy = accuracies.get(b.outputs[in_b].name)
+            comparison.outputs.append(OutputGap(a.outputs[in_a].name, in_a not in differing, figures, accuracy))
 
 
-def compare_outputs(a: Network, b: Network, samples: Samples, comparison: Comparison, progress: Progress) -> None:
+def compare_outputs(
+    a: Network, b: Network, samples: Samples, comparison: Comparison, progress: Progress, origin: str
+) -> None:
     """Fills in the comparison's figures, or why there are none."""
     try:
-        _measure_outputs(a, b, samples, comparison, progress)
+        _measure_outputs(a, b, samples, comparison, progress, origin)
     except _CannotCompareError as error:
         comparison.not_compared.append(str(error))
     except NetworkError as error:

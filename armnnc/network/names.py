@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc.network.graph import Layer, Origin
+from armnnc.network.shapes import inverse_order, permuted
 from armnnc.network.tensor import Array, Shape
 
 STATE_IN, STATE_OUT = ":state_in", ":state_out"
@@ -72,6 +73,12 @@ class View(NamedTuple):
     def apply(self, source: Array) -> Array:
         """Puts them in the file's order."""
         return source.reshape(self.shape).transpose(self.order) if self.order else source
+
+    def undo(self, held: Array) -> Array:
+        """Puts them back in the source's order."""
+        if not self.order:
+            return held
+        return held.reshape(permuted(self.shape, self.order)).transpose(inverse_order(self.order))
 
 
 def layer_name(tensor: str, view: View | None) -> str:

@@ -22,6 +22,8 @@ class Int8Record(Stored, frozen=True):
     equalized: Equalized = {}
     # By the name of a layer: the most that its bias was corrected by.
     corrections: dict[str, float] = {}
+    # For each output of only a few numbers: the variance of each over those samples.
+    variances: dict[str, list[float]] = {}
 
 
 class Record(Stored, frozen=True):

@@ -58,6 +58,12 @@ def multiply_accumulates(layer: Layer) -> int:
     return 0
 
 
+def effort(network: nn.Network) -> int:
+    """Roughly the nanoseconds of a run in NumPy. It is no clock, so that the same data give the same file."""
+    efforts = (40_000 + 2 * layer.outputs[0].size + multiply_accumulates(layer) // 20 for layer in network.layers)
+    return 1 + sum(efforts) + sum(value.size for value in network.constants()) // 2
+
+
 def is_outer_product(layer: Layer) -> bool:
     """Of a layer that multiplies: whether each result has only one term."""
     is_spread = isinstance(layer.descriptor, nn.TransposeConvolution2dDescriptor)

@@ -129,6 +129,12 @@ class VerifyOptions(RunnerChoice, SampleOptions):
         "The true classes of --data, for the top-1 accuracy of an int8 or float16 file.",
         text.as_typed,
     )
+    report_pictures: bool = flag(
+        False,
+        "--report-pictures",
+        "Embed in the HTML and JSON reports the pictures on which an int8 or float16 file differs most.",
+        panel="Messages and reports",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

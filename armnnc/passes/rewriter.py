@@ -78,17 +78,21 @@ class Rewriter:
         return self.keep(layer, inputs)
 
     def keep(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
-        descriptor = layer.descriptor
-        infos = [value.info for value in layer.outputs]
-        if layer.pinned:
-            return [self.b.pinned(descriptor, inputs, inputs[0].info if Trait.MOVES_DATA in layer.traits else infos[0])]
-        if isinstance(descriptor, nn.ReshapeDescriptor):
-            return [self.b.reshape(inputs[0], descriptor.target_shape)]
-        if isinstance(descriptor, nn.TransposeDescriptor):
-            return [self.b.transpose(inputs[0], descriptor.dim_mappings)]
-        if all(value.is_constant for value in layer.inputs):
-            return self.b.append(descriptor, inputs, infos)  # left unfolded on purpose
-        return self.b.emit_stated(descriptor, inputs, infos)
+        return copy_layer(self.b, layer, inputs)
+
+
+def copy_layer(b: Builder, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
+    descriptor = layer.descriptor
+    infos = [value.info for value in layer.outputs]
+    if layer.pinned:
+        return [b.pinned(descriptor, inputs, inputs[0].info if Trait.MOVES_DATA in layer.traits else infos[0])]
+    if isinstance(descriptor, nn.ReshapeDescriptor):
+        return [b.reshape(inputs[0], descriptor.target_shape)]
+    if isinstance(descriptor, nn.TransposeDescriptor):
+        return [b.transpose(inputs[0], descriptor.dim_mappings)]
+    if all(value.is_constant for value in layer.inputs):
+        return b.append(descriptor, inputs, infos)  # left unfolded on purpose
+    return b.emit_stated(descriptor, inputs, infos)
 
 
 class ReplaceLayers(Rewriter):

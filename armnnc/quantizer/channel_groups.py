@@ -18,8 +18,6 @@ from armnnc.quantizer.weights import takes_channel_scales
 from armnnc.reference.evaluate import evaluate
 
 FIXED = 0
-# With fewer, such as an image has, a Mul is slow, and there is little to gain.
-_FEWEST_CHANNELS = 8
 
 
 def shrunk(ids: Array) -> Array:
@@ -58,6 +56,7 @@ class Variables:
         self.multiplied: set[Value] = set()
         self.count = FIXED + 1
         self._with_muls = with_muls
+        self._fewest_channels = placement.recipe.fewest_channels
         self._sets: Partition[int] = Partition()
         self._uses = Counter(layer.inputs[1] for layer in placement.network.layers if Trait.WEIGHTED in layer.traits)
         for layer in placement.ordered():
@@ -80,10 +79,9 @@ class Variables:
             self.multiplied.add(value)
         return self.ids.get(value, np.full((1,) * value.rank, FIXED))
 
-    @staticmethod
-    def _can_be_multiplied(value: Value) -> bool:
+    def _can_be_multiplied(self, value: Value) -> bool:
         is_bytes = isinstance(value.made_by, nn.DequantizeDescriptor)
-        return not (value.is_constant or is_bytes) and value.rank > 0 and value.shape[-1] >= _FEWEST_CHANNELS
+        return not (value.is_constant or is_bytes) and value.rank > 0 and value.shape[-1] >= self._fewest_channels
 
     def _channels_of(self, value: Value) -> Array:
         """One variable for each channel, however a Reshape or Concat has mixed them along the other axes."""

@@ -10,14 +10,12 @@ from armnnc.network import Layer, Quantization, Tensor, TensorInfo, Trait, Value
 from armnnc.network.graph import Readers
 from armnnc.network.tensor import Array
 from armnnc.passes.matching import clamp_bounds
+from armnnc.quantizer.recipe import Recipe
 from armnnc.quantizer.statistics import Histogram
 from armnnc.quantizer.weights import spanning
 from armnnc.reference.evaluate import evaluate
 
 _SHARES = 2 ** -np.concatenate([np.arange(0, 1, 1 / 12), np.arange(1, 5, 1 / 4)])
-_MAX_FOLLOWED = 24
-# A function is flat where it changes by less than this share of what it does between -1 and 1.
-_FLAT = 0.002
 Curve = Callable[[Array], Array]
 
 
@@ -27,7 +25,7 @@ def round_trip(real: Array, steps: Quantization) -> Array:
     return np.asarray(np.rint(real / scale).clip(-128 - steps.offset, 127 - steps.offset) * scale)
 
 
-def _curve_after(value: Value, readers: Readers) -> Curve:
+def _curve_after(value: Value, readers: Readers, recipe: Recipe) -> Curve:
     """The elementwise functions that follow. After a Sigmoid, say, nobody can tell -20 from -10."""
     known, layers = [value], list[Layer]()
     for each in known:
@@ -35,7 +33,7 @@ def _curve_after(value: Value, readers: Readers) -> Curve:
             if (
                 layer is None
                 or layer in layers
-                or len(layers) >= _MAX_FOLLOWED
+                or len(layers) >= recipe.most_followed
                 or layer.outputs[0].data_type is not F32
             ):
                 continue
@@ -58,13 +56,13 @@ def _curve_after(value: Value, readers: Readers) -> Curve:
     return curve
 
 
-def telling_range(value: Value, low: float, high: float, readers: Readers) -> tuple[float, float]:
+def telling_range(value: Value, low: float, high: float, readers: Readers, recipe: Recipe) -> tuple[float, float]:
     """The part of its range in which the functions that follow still change: from -3 up, for HardSwish."""
     if not any(layer and Trait.UNARY in layer.traits for layer in readers[value]):
         return low, high
-    curve, ends = _curve_after(value, readers), []
+    curve, ends = _curve_after(value, readers, recipe), []
     with np.errstate(all="ignore"):
-        tolerance = _FLAT * np.abs(np.diff(curve(np.array([-1, 1], np.float32))))
+        tolerance = recipe.flat * np.abs(np.diff(curve(np.array([-1, 1], np.float32))))
         for end in (low, high):
             inwards = np.linspace(end, 0, 256, dtype=np.float32)
             results = curve(inwards)
@@ -95,7 +93,7 @@ def _grown(value: Value, points: Array, growth: float) -> Array:
 
 
 def best_range(
-    histograms: Mapping[Value, Histogram], readers: Readers | None, growths: Mapping[Value, float]
+    histograms: Mapping[Value, Histogram], readers: Readers | None, growths: Mapping[Value, float], recipe: Recipe
 ) -> Quantization:
     """One scale for these tensors. In other samples each may reach further than was seen, by its growth.
 
@@ -106,7 +104,7 @@ def best_range(
         points, counts = histogram.points()
         growth = growths[value]
         points = np.concatenate([_grown(value, points, factor) for factor in (1, growth)])
-        curve = np.atleast_2d if readers is None else _curve_after(value, readers)
+        curve = np.atleast_2d if readers is None else _curve_after(value, readers, recipe)
         populations.append(_Population(points, np.tile(counts, 2), curve))
         low, high = _grown(value, np.array([histogram.low, histogram.high]), growth).tolist()
         ends = [min(ends[0], low), max(ends[1], high)]
@@ -115,7 +113,7 @@ def best_range(
         return sum(population.error(spanning(*ends)) for population in populations)
 
     for side in (0, 1):
-        if ends[side]:
+        if ends[side] and recipe.clips:
             ends = min(([*ends[:side], share * ends[side], *ends[side + 1 :]] for share in _SHARES), key=error)
     if max(growths.values()) == 1:  # an image's evenly spaced levels can all fall midway between two steps
         ends = min((ends, [1.008 * end for end in ends]), key=error)

@@ -11,24 +11,14 @@ from enum import Enum, auto
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.accuracy.record import STEPS_PER_OCTAVE, factors_of
 from armnnc.network import ActivationFunction, Layer, Trait, Value
 from armnnc.network.partition import Partition
 from armnnc.network.tensor import Array
 from armnnc.quantizer.channel_groups import FIXED, Variables, shrunk
 from armnnc.quantizer.clipping import telling_range
 from armnnc.quantizer.placement import Placement, function_of
-from armnnc.quantizer.record import STEPS_PER_OCTAVE, factors_of
 from armnnc.quantizer.statistics import Extremes, with_headroom
-
-# An equalised channel gets this power of the factor that would fill the range. The rest is headroom, and spares the
-# next weights.
-_STRENGTH, _MOST_OCTAVES = 0.75, 6
-# With a range of its own, a channel may reach this many times as far as calibration saw.
-_CHANNEL_HEADROOM = 1.25
-# After a ReLU, a channel is taken to reach at least this share of its span before.
-_SILENCED_SHARE = 0.2
-# A tensor this much smaller than its group's largest, such as a pooled one, has no say: it is cheap in float.
-_SMALL = 1 / 16
 
 # For each tensor, the logarithms of its factors in STEPS_PER_OCTAVE, in an array that broadcasts to it.
 Exponents = dict[Value, Array]
@@ -62,9 +52,10 @@ def _fits_8_bits(exponents: Array) -> Array:
     return np.asarray(np.abs(np.rint(steps) / steps - 1) < 0.01)
 
 
-_ALL_EXPONENTS = np.arange(_MOST_OCTAVES * STEPS_PER_OCTAVE + 1)
-# For each exponent, the nearest one at or below it that an 8-bit Mul can undo.
-_UNDOABLE = np.maximum.accumulate(_ALL_EXPONENTS * _fits_8_bits(_ALL_EXPONENTS))
+def _undoable(exponents: Array) -> Array:
+    """For each, the nearest one at or below it that an 8-bit Mul can undo."""
+    every = np.arange(exponents.max() + 1)
+    return np.asarray(np.maximum.accumulate(every * _fits_8_bits(every))[exponents])
 
 
 def _is_sigmoid(layer: Layer | None) -> bool:
@@ -76,14 +67,20 @@ class Equalization:
 
     def __init__(self, placement: Placement, extremes: Mapping[Value, Extremes]) -> None:
         self._placement, self._extremes = placement, extremes
+        self._recipe = recipe = placement.recipe
         self._variables = Variables(placement, with_muls=True)
         self.scaled_inputs = self._variables.scaled_inputs
         self.telling = {
-            value: telling_range(value, extremes[value].low.min(), extremes[value].high.max(), placement.readers)
+            value: telling_range(
+                value, extremes[value].low.min(), extremes[value].high.max(), placement.readers, recipe
+            )
             for value in self._variables.ids
         }
         members = self._members()
-        self.exponents = {Scaling.EQUALIZED: self._equalized(), Scaling.PER_CHANNEL: self._per_channel(members)}
+        self.exponents = {
+            Scaling.EQUALIZED: self._equalized(),
+            Scaling.PER_CHANNEL: self._per_channel(members) if recipe.ranges_for_channels else {},
+        }
         is_scaled = self.exponents[Scaling.EQUALIZED].keys() | self.exponents[Scaling.PER_CHANNEL].keys()
         self.groups = [self._group(values) for values in members if not is_scaled.isdisjoint(values)]
 
@@ -125,16 +122,16 @@ class Equalization:
         is_rectified = function_of(value.producer) is ActivationFunction.HardSwish
         if value.operands and (is_rectified or self._placement.is_fused(value.operands[0])):
             before = self._extremes[value.operands[0]]
-            above = np.maximum(above, _SILENCED_SHARE * (before.high - before.low))
+            above = np.maximum(above, self._recipe.silenced_share * (before.high - before.low))
             if isinstance(clamp := value.made_by, nn.ActivationDescriptor) and not is_rectified and clamp.a:
                 above = np.minimum(above, clamp.a)
         return below, above
 
     def _headroom(self, value: Value) -> float:
-        return max(_CHANNEL_HEADROOM, self._extremes[value].channel_variability)
+        return max(self._recipe.channel_headroom, self._extremes[value].channel_variability)
 
     def _expected(self, value: Value, magnitudes: Array) -> Array:
-        return with_headroom(magnitudes, self._headroom(value))
+        return with_headroom(magnitudes, self._headroom(value), self._recipe.quiet_channels)
 
     def _equalized(self) -> Exponents:
         """No tensor's range widens."""
@@ -147,9 +144,11 @@ class Equalization:
                 if value in variables.ids and not self._placement.copies(value.producer):
                     with np.errstate(all="ignore"):
                         own = np.fmin(limits[0] / np.abs(below), limits[1] / above)
-                    _limit(room, variables.ids[value], np.fmin(own**_STRENGTH, own / self._headroom(value)))
+                    _limit(
+                        room, variables.ids[value], np.fmin(own**self._recipe.equalizing, own / self._headroom(value))
+                    )
         self._limit_by_ceilings(room, variables)
-        return _spread(_exponents(room), variables)
+        return _spread(_exponents(room, self._recipe.most_octaves), variables)
 
     def _per_channel(self, members: list[list[Value]]) -> Exponents:
         variables, placement = self._variables, self._placement
@@ -158,15 +157,15 @@ class Equalization:
             largest = max(value.size for value in values)
             for value in values:
                 is_new = value in variables.multiplied or not placement.copies(value.producer)
-                if is_new and value.size >= _SMALL * largest and not placement.is_fused(value):
+                if is_new and value.size >= self._recipe.small_share * largest and not placement.is_fused(value):
                     (low, high), (below, above) = self.telling[value], self._reach(value)
                     magnitudes = np.maximum(np.minimum(below, -low), np.minimum(above, high))
                     reach = self._expected(value, magnitudes)
                     _limit(room, variables.ids[value], magnitudes.max() / reach)
                 before_gates[variables.ids[value]] |= any(map(_is_sigmoid, placement.readers[value]))
         self._limit_by_ceilings(room, variables)
-        exponents = _exponents(room)
-        return _spread(np.where(before_gates, _UNDOABLE[exponents], exponents), variables)
+        exponents = _exponents(room, self._recipe.most_octaves)
+        return _spread(np.where(before_gates, _undoable(exponents), exponents), variables)
 
     def _limit_by_ceilings(self, room: Array, variables: Variables) -> None:
         for layer in self._placement.layers:
@@ -184,10 +183,10 @@ def _limit(room: Array, ids: Array, own: Array) -> None:
     np.fmin.at(room, ids.ravel(), own.ravel())
 
 
-def _exponents(factors: Array) -> Array:
+def _exponents(factors: Array, most_octaves: int) -> Array:
     octaves = np.log2(np.where(np.isfinite(factors), factors, 1).clip(1))
     octaves[FIXED] = 0
-    return np.asarray(np.floor(octaves.clip(0, _MOST_OCTAVES) * STEPS_PER_OCTAVE), int)
+    return np.asarray(np.floor(octaves.clip(0, most_octaves) * STEPS_PER_OCTAVE), int)
 
 
 def _spread(exponents: Array, variables: Variables) -> Exponents:

@@ -1,13 +1,16 @@
-"""--fp16: returns to float32 the nodes whose rounding costs the outputs most, until the accuracy floor holds."""
+"""--fp16: returns to float32 the nodes whose rounding costs the outputs most, until they keep their accuracy."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
+from armnnc.accuracy.account import Account
+from armnnc.accuracy.comparison import comparable_marks
+from armnnc.accuracy.floor import Floor
+from armnnc.accuracy.gradients import Site, backpropagate, output_noise
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F16, F32
 from armnnc.network import Network
@@ -15,18 +18,14 @@ from armnnc.network.graph import Origin
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
 from armnnc.progress import Progress
-from armnnc.quantizer.floor import LEAST_GAIN_KEPT, Meter, measured_part
-from armnnc.quantizer.gradients import Site, backpropagate, output_noise, random_seeds
-from armnnc.quantizer.running import DraftRunner, energy
+from armnnc.quantizer.meter import SAFETY_DB, Meter
+from armnnc.quantizer.recipe import Recipe
+from armnnc.quantizer.running import DraftRunner
 from armnnc.reference.numbers import FLOAT16_MAX
-from armnnc.samples.arrays import Sample
 from armnnc.streams.feed import Feed
 
 # Takes a draft through the remaining passes, with the layers of these nodes in float32.
 Finish = Callable[[Draft, frozenset[Origin]], Draft]
-
-# The default floor is checked on so many runs. --min-snr is a promise, and is checked on all.
-_RUNS = 4
 
 
 def narrow(
@@ -36,31 +35,28 @@ def narrow(
     keep_float: frozenset[Origin],
     min_snr: float | None,
     progress: Progress,
+    recipe: Recipe,
+    origin: str,
 ) -> Draft:
-    """From a simplified draft to a finished one in float16."""
-    whole = finish(_with_own_notes(draft), keep_float)
-    measured, feed = measured_part(draft, feed)
-    runner, few = DraftRunner(measured.network), feed.at_most(_RUNS)
-    meter = Meter(runner, few if min_snr is None else feed, min_snr, partial(progress, "measuring accuracy"))
+    """From a simplified draft to a finished one in float16. --min-snr is a promise, and is checked on all samples."""
+    whole, few = finish(draft, keep_float), feed.at_most(recipe.float16_samples)
+    meter = Meter(draft, few if min_snr is None else feed, progress, origin)
+    aim = recipe.aim if min_snr is None else Floor.of(min_snr)
 
     def holds(nodes: Sequence[Origin]) -> bool:
-        trial = whole if measured is draft and not nodes else finish(_with_own_notes(measured), keep_float.union(nodes))
-        return meter.shortfall(trial.network, {}) <= 0
+        trial = finish(draft, keep_float.union(nodes)) if nodes else whole
+        return meter.account(trial.network).lacking(aim) + SAFETY_DB <= 0
 
-    if not meter.signal.any() or holds([]):
-        return whole
     gains = _gains(whole.network)
-    noise = _noise(runner, few)
+    if not gains or holds([]):
+        return whole
+    noise = _noise(Account(draft.network, comparable_marks(draft), origin), few)
     nodes = sorted(gains, key=lambda node: -noise[node] / gains[node])
     if min_snr is None:
         given_up = accumulate(gains[node] for node in nodes)
-        nodes = [node for node, loss in zip(nodes, given_up) if loss <= (1 - LEAST_GAIN_KEPT) * gains.total()]
+        nodes = [node for node, loss in zip(nodes, given_up) if loss <= (1 - recipe.least_gain_kept) * gains.total()]
     count = bisect_left(range(len(nodes)), True, 1, key=lambda count: holds(nodes[:count]))
     return finish(draft, keep_float.union(nodes[:count]))
-
-
-def _with_own_notes(draft: Draft) -> Draft:
-    return Draft(draft.target, draft.network, dict(draft.notes), draft.marks)
 
 
 def _gains(narrowed: Network) -> Counter[Origin]:
@@ -84,20 +80,14 @@ def _error(runner: DraftRunner, site: Site) -> Array:
         return np.asarray(_rounded(runner.compute(site.layer, rounded)[0]) - site.result)
 
 
-def _noise(runner: DraftRunner, feed: Feed) -> dict[Origin, float]:
+def _noise(usual: Account, feed: Feed) -> dict[Origin, float]:
     """What each node's rounding adds to the outputs' relative errors."""
-    outputs, rng = [each.value for each in runner.network.outputs], np.random.default_rng(0)
-    energies = np.sum([[energy(array) for array in arrays] for arrays in feed.play(runner.run)], 0)
-    weights = 1 / np.where(energies > 0, energies, np.inf)
+    runner, rng = DraftRunner(usual.network, usual.choices.values), np.random.default_rng(0)
+    for tensors in runner.play(feed):
+        usual.add(tensors, tensors)
     noise: dict[Origin, float] = defaultdict(float)
-
-    def run(sample: Sample) -> list[Array]:
-        tensors = runner.all_tensors(sample)
-        for site, _ in backpropagate(runner, tensors, random_seeds(outputs, weights, rng)):
+    for tensors in runner.all_tensors(feed):
+        for site, _ in backpropagate(runner, tensors, usual.seeds(tensors, rng)):
             if site.layer.outputs[0].data_type is F32:
                 noise[site.layer.origin] += output_noise(site.gradient, _error(runner, site))
-        return runner.outputs(tensors)
-
-    for _ in feed.play(run):
-        pass
     return noise

@@ -1,54 +1,108 @@
-"""Writes a plan as the parsers write a quantised source: as float layers between Dequantize and Quantize."""
+"""Writes a plan into a draft: the one that it was made on, or one of the same model at another size."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.draft import Draft
-from armnnc.network import Binding, ConstTensor, DataType, Layer, Quantization, Trait, Value
+from armnnc.builder.draft import Draft, Note
+from armnnc.network import Binding, Layer, Quantization, Trait, Value
+from armnnc.network.graph import Origin
 from armnnc.network.record import Equalized, Int8Record
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
-from armnnc.passes.workarounds.quantized import for_uint8
+from armnnc.quantizer.forms import Form, InFloat, Plain, Storage, rounded
 from armnnc.quantizer.placement import INT8
-from armnnc.quantizer.plan import GATE_STEPS, Plan, rounded_operands
-from armnnc.quantizer.weights import Weights, rounded_constant
+
+# What is the same for a layer at every size: its node, its kind, and how many of that kind the node had before it.
+Key = tuple[Origin, str, int]
 
 
-def _is_per_channel(exponents: Array) -> bool:
-    return not exponents.ndim or exponents.size == int(exponents.shape[-1])
+def keys_of(layers: Iterable[Layer]) -> dict[Layer, Key]:
+    counts: Counter[tuple[Origin, str]] = Counter()
+    keys = {}
+    for layer in layers:
+        kind = layer.origin, layer.descriptor.variant
+        keys[layer] = (*kind, counts[kind])
+        counts[kind] += 1
+    return keys
+
+
+class Plan(NamedTuple):
+    """All that the quantiser has decided. `inputs` and `outputs` have the scales of the int8 bindings."""
+
+    forms: Mapping[Key, Form]
+    inputs: Mapping[str, Quantization]
+    outputs: Mapping[str, Quantization]
+    # What it says of the calibration data.
+    record: Int8Record
+    notes: Sequence[Note] = ()
+
+
+def _trimmed(exponents: Array) -> Array:
+    """Without leading axes of 1."""
+    return exponents.reshape(
+        exponents.shape[next((axis for axis, size in enumerate(exponents.shape) if size > 1), -1) :]
+    )
+
+
+def _suits(storage: Storage, value: Value) -> bool:
+    shape = () if storage.exponents is None else _trimmed(storage.exponents).shape
+    return len(shape) <= value.rank and all(size in (1, own) for size, own in zip(shape[::-1], value.shape[::-1]))
+
+
+def _fits(form: Form, layer: Layer) -> bool:
+    """At another size, a node may have become other layers."""
+    if form.layer is layer:
+        return True
+    operands = list(zip(form.layer.inputs, layer.inputs))
+    if len(form.takes) != len(layer.inputs) or any(
+        (old.is_constant, old.data_type) != (new.is_constant, new.data_type) for old, new in operands
+    ):
+        return False
+    if Trait.WEIGHTED in layer.traits and not all(np.array_equal(a.data, b.data) for a, b in operands if a.is_constant):
+        return False
+    return all(map(_suits, (*form.takes, form.gives), (*layer.inputs, layer.outputs[0])))
 
 
 class InsertQuantization(Rewriter):
-    """A tensor with factors is made with them where that costs nothing. A reader that wants it otherwise gets a Mul."""
+    """A reader that wants a tensor otherwise than it is held gets a Mul, or another rounding."""
 
-    def __init__(self, old: Draft, plan: Plan, bindings: Mapping[Value, Quantization]) -> None:
-        """`bindings` has the scales of the inputs and outputs that are to be int8."""
-        super().__init__(old)
-        self._plan, self._layers, self._bindings = plan, plan.placement.layers, bindings
-        self._scaled_inputs = plan.calibration.equalization.scaled_inputs
-        # The old values whose new ones have their factors.
-        self._scaled: set[Value] = set()
+    work: Plan
 
     def run(self) -> Draft:
+        self._forms: dict[Layer, Form] = {}
+        self._held: dict[Value, Storage] = {}
+        for layer, key in keys_of(self.old.network.layers).items():
+            form = self.work.forms.get(key)
+            self._forms[layer] = form = form if form and _fits(form, layer) else self._unplanned(layer)
+            self._held[layer.outputs[0]] = form.gives
         draft = super().run()
-        draft.network.record = draft.network.record.but(int8=Int8Record(equalized=self._equalized(draft)))
+        record = self.work.record.but(equalized=self._equalized(draft))
+        draft.network.record = draft.network.record.but(int8=record)
         return draft
+
+    def _unplanned(self, layer: Layer) -> Form:
+        """A Reshape that only this size has leaves its tensor as it is held. Anything else is in float."""
+        held = self._held.get(layer.inputs[0], Storage())
+        if isinstance(layer.descriptor, nn.ReshapeDescriptor) and _suits(held, layer.output):
+            return (Plain if held.steps else InFloat)(layer, [held], held)
+        return InFloat(layer, [Storage()] * len(layer.inputs), Storage())
 
     def _equalized(self, draft: Draft) -> Equalized:
         """The scaled source tensors, as Int8Record has them. Takes the marks off those that it cannot describe."""
-        marks, scalings = self.old.marks, self._plan.scalings
-        unscaled = {key for value in marks if value not in self._scaled for key in marks[value]}
+        marks = self.old.marks
+        scaled = {value: held.exponents for value, held in self._held.items() if held.exponents is not None}
+        unscaled = {key for value in marks if value not in scaled for key in marks[value]}
         found: Equalized = {}
-        for value in (value for value in marks if value in self._scaled):
-            exponents = self._plan.calibration.equalization.exponents[scalings[value]][value]
-            for key, view in marks[value].items():
-                if _is_per_channel(exponents) and key not in unscaled:
+        for value, exponents in scaled.items():
+            for key, view in marks.get(value, {}).items():
+                if _trimmed(exponents).ndim == 1 and key not in unscaled:
                     found.setdefault(key, (list(view.shape), list(view.order), exponents.ravel().tolist()))
-        for value in self._scaled:
+        for value in scaled:
             for key in marks.get(value, {}).keys() - found.keys():
                 holder: Value | None = self.new[value]
                 # Pruning has carried the mark up through the layers that only rearrange.
@@ -57,86 +111,32 @@ class InsertQuantization(Rewriter):
         return found
 
     def input(self, binding: Binding) -> Value:
-        if (steps := self._bindings.get(binding.value)) is None:
+        if (steps := self.work.inputs.get(binding.name)) is None:
             return super().input(binding)
         return self.b.draft.network.add_input(binding.name, binding.info.with_type(INT8, steps), binding.id)
 
-    def _takes_factors(self, layer: Layer | None, value: Value) -> bool:
-        if layer is None or value not in self._plan.scalings or layer in self._plan.row_scaled:
-            return False
-        inputs = self._scaled_inputs.get(layer, ())
-        return value in inputs and (layer in self._layers or not self._scaled.isdisjoint(inputs))
-
     def operand(self, layer: Layer | None, value: Value) -> Value:
-        new, factors = self.new.get(value, value), self._plan.factors(value)
+        wanted = self._forms[layer].takes[layer.inputs.index(value)] if layer else Storage()
+        new = self.new.get(value, value)
         real = new if value.quantization else self.b.dequantize(new)
-        is_gate = layer in self._plan.gates
-        if factors is not None and not is_gate and self._takes_factors(layer, value) != (value in self._scaled):
-            real = self.b.mul(real, 1 / factors if value in self._scaled else factors)
-        steps = self._plan.scales.get(value) if layer in self._layers else None
-        if is_gate and factors is not None and value not in self._scaled:
-            return self._rounded(real, GATE_STEPS)
-        if steps and (steps != new.quantization or not isinstance(real.made_by, nn.DequantizeDescriptor)):
-            real = self._rounded(real, steps)
-        return self._gate_input(real, factors) if is_gate and factors is not None else real
-
-    def _gate_input(self, scaled: Value, factors: Array) -> Value:
-        undoing = self._real(rounded_constant(np.float32(1) / factors, high=1))
-        with self.b.precision(float16=False):
-            return self._rounded(self.b.mul(scaled, undoing), GATE_STEPS)
+        has, wants = (
+            _trimmed(np.ones(1, np.float32) if each.factors is None else each.factors)
+            for each in (self._held.get(value, Storage()), wanted)
+        )
+        if not np.array_equal(has, wants):
+            real = self.b.mul(real, wants / has)
+        if wanted.steps and (wanted.steps != new.quantization or not isinstance(real.made_by, nn.DequantizeDescriptor)):
+            real = rounded(self.b, real, wanted.steps)
+        return real
 
     def output(self, binding: Binding) -> Value:
-        steps, new = self._bindings.get(binding.value), self.new.get(binding.value)
+        steps, new = self.work.outputs.get(binding.name), self.new.get(binding.value)
         if steps is None:
             return super().output(binding)
         return new if new and new.quantization == steps else self.b.quantize(super().output(binding), INT8, steps)
 
-    def _rounded(self, real: Value, steps: Quantization | None, data_type: DataType = INT8) -> Value:
-        assert steps
-        return self.b.dequantize(self.b.quantize(real, data_type, steps))
-
-    def _real(self, tensor: ConstTensor) -> Value:
-        return self.b.dequantize(self.b.constant(tensor.data, tensor.info.data_type, tensor.info.quantization))
-
     def rewrite(self, layer: Layer, inputs: list[Value]) -> Value | Sequence[Value]:
-        if form := self._plan.row_scaled.get(layer):
-            with self.b.precision(float16=False):
-                return form.build(self.b, inputs)
-        takes_factors = any(self._takes_factors(layer, value) for value in layer.inputs)
-        makes_factors = takes_factors or Trait.WEIGHTED in layer.traits or layer in self._layers
-        if layer in self._scaled_inputs and layer.output in self._plan.scalings and makes_factors:
-            self._scaled.add(layer.output)
-        if layer in self._layers:
-            with self.b.precision(float16=False):
-                result = self._in_8_bits(layer, inputs)
-                steps = self._plan.scales.get(layer.output)
-                return self.b.quantize(result, INT8, steps) if steps else result
-        if Trait.WEIGHTED in layer.traits and (takes_factors or layer.output in self._scaled):
-            incoming = self._plan.factors(layer.inputs[0]) if takes_factors else None
-            weights, bias = Weights.of(layer).between(layer, incoming, self._plan.factors(layer.output))
-            return self._weighted(layer, inputs[0], self.b.constant(weights), bias)
-        return self.keep(layer, inputs)
-
-    def _weighted(self, layer: Layer, x: Value, weights: Value, bias: Array) -> Value:
-        descriptor: Any = layer.descriptor
-        return self.b.emit(replace(descriptor, bias_enabled=True), x, weights, self.b.constant(bias))
-
-    def _in_8_bits(self, layer: Layer, inputs: list[Value]) -> Value:
-        if Trait.WEIGHTED in layer.traits:
-            weights, bias, _ = self._plan.weights(layer)
-            return self._weighted(layer, inputs[0], self._real(weights), bias)
-        if isinstance(layer.descriptor, nn.PreluDescriptor) and layer.output in self._plan.scales:
-            return self._prelu(layer, inputs)
-        rounded = rounded_operands(layer)
-        inputs = [self._real(rounded[old]) if old in rounded else new for old, new in zip(layer.inputs, inputs)]
-        return self.keep(layer, inputs)[0]
-
-    def _prelu(self, layer: Layer, inputs: list[Value]) -> Value:
-        """In uint8, because CpuAcc rounds an int8 PReLU towards the stored 0, and those errors add up."""
-        scales = self._plan.scales | {old: new.info.quantization for old, new in rounded_operands(layer).items()}
-
-        def unsigned(old: Value, real: Value) -> Value:
-            return self._rounded(real, for_uint8(scales[old]), DataType.QAsymmU8)
-
-        (result,) = self.keep(layer, [unsigned(old, new) for old, new in zip(layer.inputs, inputs)])
-        return unsigned(layer.output, result)
+        form = self._forms[layer]
+        with self.b.precision(float16=False) if form.is_narrow else nullcontext():
+            results = form.build(self.b, layer, inputs)
+            return self.b.quantize(results[0], INT8, form.gives.steps) if form.gives.steps else results

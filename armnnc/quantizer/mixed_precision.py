@@ -12,16 +12,12 @@ from armnnc import network as nn
 from armnnc.network import Layer, Trait, Value
 from armnnc.network.work import multiply_accumulates
 from armnnc.quantizer.calibration import Calibration
-from armnnc.quantizer.equalization import ChannelGroup, float_layers_of
+from armnnc.quantizer.equalization import ChannelGroup, Scaling, float_layers_of
 from armnnc.quantizer.minimum_cut import MinimumCut
 from armnnc.quantizer.placement import is_clamp
 from armnnc.quantizer.plan import Choice
-from armnnc.quantizer.sensitivity import Sensitivity
+from armnnc.quantizer.sensitivity import Offer, Sensitivity
 from armnnc.target.costs import conversion_instructions, elementwise_instructions, instructions
-
-# A cost is the share of the float file's instructions, and this many times the share of its size.
-_WEIGHT_OF_SIZE = 0.25
-_ROUNDS = 3
 
 
 class Prices(NamedTuple):
@@ -31,7 +27,7 @@ class Prices(NamedTuple):
     float_products: float
 
 
-class _Form(NamedTuple):
+class _Cost(NamedTuple):
     cost: float
     noise: float = 0
     float_products: float = 0
@@ -51,7 +47,7 @@ class Estimate(NamedTuple):
 class MixedPrecision:
     def __init__(self, calibration: Calibration, sensitivity: Sensitivity) -> None:
         self._candidates, self._sensitivity = calibration.candidates, sensitivity
-        self._row_scaled, self._groups = calibration.row_scaled, calibration.equalization.groups
+        self._groups, self._recipe = calibration.equalization.groups, calibration.recipe
         self._layers, self._tensors = self._candidates.ordered(), self._candidates.tensors()
         self._readers = {value: list(dict.fromkeys(self._candidates.readers[value])) for value in self._tensors}
         self._copies = set(filter(self._candidates.copies, self._layers))
@@ -60,36 +56,30 @@ class MixedPrecision:
         self._chained_moves = self._candidates.chained_moves()
         network = self._candidates.network
         self._per_instruction = 1 / (sum(map(instructions, network.layers)) or 1)
-        self._per_byte = _WEIGHT_OF_SIZE / (sum(value.info.num_bytes for value in network.constants()) or 1)
+        self._per_byte = self._recipe.weight_of_size / (sum(value.info.num_bytes for value in network.constants()) or 1)
         self._per_product = 1 / (sum(map(multiply_accumulates, self._layers)) or 1)
-        self._uses = network.uses()
-        self._float_forms = {layer: self._float_form(layer) for layer in self._layers}
-        self._row_scaled_forms = {layer: self._row_scaled_form(layer) for layer in self._row_scaled}
-        self._8_bit_costs = {layer: self._cost(layer, in_8_bits=True) for layer in self._layers}
+        self._between_floats = {layer: self._priced(layer, *each) for layer, each in sensitivity.between_floats.items()}
+        self._in_8_bits = {
+            scaling: {layer: self._priced(layer, offer)[0] for layer, offer in offers.items()}
+            for scaling, offers in sensitivity.in_8_bits.items()
+        }
         self._neighbourhoods = {group: self._neighbourhood(group) for group in self._groups}
 
-    def _weight_count(self, layer: Layer) -> int:
-        return sum(value.size for value in layer.inputs if value.is_constant)
-
-    def _cost(self, layer: Layer, *, in_8_bits: bool) -> float:
+    def _priced(self, layer: Layer, *offers: Offer) -> list[_Cost]:
         is_free = is_clamp(layer) and layer in self._partners and Trait.WEIGHTED in self._partners[layer].traits
-        time = 0 if is_free else instructions(layer, in_8_bits=in_8_bits)
-        return time * self._per_instruction + self._weight_count(layer) * (1 if in_8_bits else 4) * self._per_byte
+        return [
+            _Cost(
+                (0 if is_free else offer.instructions * self._per_instruction) + offer.weight_bytes * self._per_byte,
+                offer.noise,
+                0 if offer.is_narrow else multiply_accumulates(layer) * self._per_product,
+            )
+            for offer in offers
+        ]
 
-    def _float_form(self, layer: Layer) -> _Form:
-        return _Form(self._cost(layer, in_8_bits=False), 0, multiply_accumulates(layer) * self._per_product)
-
-    def _row_scaled_form(self, layer: Layer) -> _Form:
-        cost = self._row_scaled[layer].instructions * self._per_instruction + self._weight_count(layer) * self._per_byte
-        return _Form(cost, self._sensitivity.of_row_scaled[layer])
-
-    def _is_row_scaled(self, layer: Layer, prices: Prices) -> bool:
-        """Its neighbours see floats either way."""
-        form = self._row_scaled_forms.get(layer)
-        return form is not None and form.price(prices) < self._float_forms[layer].price(prices)
-
-    def _form_between_floats(self, layer: Layer, prices: Prices) -> _Form:
-        return self._row_scaled_forms[layer] if self._is_row_scaled(layer, prices) else self._float_forms[layer]
+    def _form_between_floats(self, layer: Layer, prices: Prices) -> _Cost:
+        """The first is the layer in float. Its neighbours see floats in any of them."""
+        first, *others = forms = self._between_floats[layer]
+        return min(forms, key=lambda form: form.price(prices)) if others else first
 
     def _mul_cost(self, value: Value) -> float:
         return elementwise_instructions(value.size) * self._per_instruction
@@ -97,28 +87,27 @@ class MixedPrecision:
     def _conversion_cost(self, value: Value) -> float:
         return conversion_instructions(value.size) * self._per_instruction
 
-    def _8_bit_form(self, layer: Layer, groups: Collection[ChannelGroup]) -> _Form:
+    def _scaling(self, value: Value, groups: Collection[ChannelGroup]) -> Scaling:
+        return Scaling.PER_CHANNEL if self._group_of.get(value) in groups else Scaling.EQUALIZED
+
+    def _8_bit_form(self, layer: Layer, groups: Collection[ChannelGroup]) -> _Cost:
         """With the rounding of its result."""
-        noises, group = self._sensitivity.of_constants, self._group_of.get(layer.inputs[0])
-        per_channel = group in groups and (layer, True) in noises
-        noise = noises.get((layer, per_channel), 0) + (
-            0 if layer in self._copies else self._noise(layer.output, groups)
-        )
-        is_gate = group is not None and group in groups and layer in group.gates
-        return _Form(self._8_bit_costs[layer] + (self._mul_cost(layer.output) if is_gate else 0), noise)
+        scaled = self._in_8_bits[self._scaling(layer.inputs[0], groups)]
+        form = scaled.get(layer) or self._in_8_bits[Scaling.EQUALIZED][layer]
+        return form if layer in self._copies else _Cost(form.cost, form.noise + self._noise(layer.output, groups))
 
     def _noise(self, value: Value, groups: Collection[ChannelGroup]) -> float:
         noises = self._sensitivity.of_tensor
-        return noises.get((value, self._group_of.get(value) in groups and (value, True) in noises), 0)
+        return noises[self._scaling(value, groups)].get(value, noises[Scaling.EQUALIZED].get(value, 0))
 
-    def _border(self, value: Value, chosen: Collection[Layer], groups: Collection[ChannelGroup]) -> _Form:
+    def _border(self, value: Value, chosen: Collection[Layer], groups: Collection[ChannelGroup]) -> _Cost:
         """The Dequantize or Quantize of a tensor, if it needs one."""
         readers = self._readers[value]
         narrow = [reader for reader in readers if reader and reader in chosen]
         if value.producer in chosen:
-            return _Form(self._conversion_cost(value) if len(narrow) < len(readers) else 0)
+            return _Cost(self._conversion_cost(value) if len(narrow) < len(readers) else 0)
         share = sum(self._sensitivity.share(value, reader) for reader in narrow)
-        return _Form(self._quantize_cost(value) if narrow else 0, share * self._noise(value, groups))
+        return _Cost(self._quantize_cost(value) if narrow else 0, share * self._noise(value, groups))
 
     def _quantize_cost(self, value: Value) -> float:
         """Bytes that are given need a Dequantize in its place."""
@@ -131,18 +120,18 @@ class MixedPrecision:
         chosen: Collection[Layer],
         groups: Collection[ChannelGroup],
         prices: Prices,
-    ) -> Iterable[_Form]:
+    ) -> Iterable[_Cost]:
         for layer in layers:
             if layer in chosen:
                 yield self._8_bit_form(layer, groups)
                 continue
             yield self._form_between_floats(layer, prices)
             if (group := self._group_of.get(layer.inputs[0])) and group in groups and layer in group.gates:
-                yield _Form(self._mul_cost(layer.output))
+                yield _Cost(self._mul_cost(layer.output))
         yield from (self._border(value, chosen, groups) for value in tensors)
 
-    def _muls(self, group: ChannelGroup) -> _Form:
-        return _Form(sum(map(self._mul_cost, group.multiplied)))
+    def _muls(self, group: ChannelGroup) -> _Cost:
+        return _Cost(sum(map(self._mul_cost, group.multiplied)))
 
     def _best_layers(self, groups: Collection[ChannelGroup], prices: Prices) -> set[Layer]:
         cut, forced = MinimumCut(), float_layers_of(groups)
@@ -204,15 +193,18 @@ class MixedPrecision:
     def best(self, prices: Prices) -> Estimate:
         groups = set(self._groups)
         chosen = self._best_layers(groups, prices)
-        for _ in range(_ROUNDS):
+        for _ in range(self._recipe.rounds):
             before = set(groups)
             for group in self._groups:
                 self._reconsider(group, chosen, groups, prices)
             chosen = self._best_layers(groups, prices)
             if groups == before:
                 break
-        row_scaled = (layer for layer in self._row_scaled if layer not in chosen and self._is_row_scaled(layer, prices))
+        others = (layer for layer in self._layers if layer not in chosen)
+        row_scaled = (
+            each for each in others if self._form_between_floats(each, prices) is not self._between_floats[each][0]
+        )
         forms = [*self._forms(self._layers, self._tensors, chosen, groups, prices)]
         forms += [self._muls(group) for group in self._groups if group in groups]
         choice = Choice(frozenset(chosen), frozenset(row_scaled), frozenset(groups))
-        return Estimate(choice, *map(sum, zip(_Form(0), *forms)))
+        return Estimate(choice, *map(sum, zip(_Cost(0), *forms)))

@@ -1,26 +1,40 @@
-"""Says which layers of an int8 file stay in float, and why."""
+"""Says which layers of an int8 file stay in float and why, and what calibration could not show."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from armnnc import network as nn
-from armnnc.builder.draft import Draft
+from armnnc.accuracy.readings import Scores
+from armnnc.builder.draft import Note
 from armnnc.builder.emitter import F32
 from armnnc.network.graph import Origin, ancestors
-from armnnc.quantizer.placement import Placement, gains, rearranges
+from armnnc.quantizer.calibration import Calibration
+from armnnc.quantizer.placement import Placement, rearranges
 from armnnc.quantizer.plan import Choice
 
 
-def list_float_layers(draft: Draft, candidates: Placement, choice: Choice, by_hand: Collection[Origin]) -> None:
-    """In place of the quantization pass's list, which knows no reasons."""
-    draft.notes = {note: None for note in draft.notes if note.kind != "float_fallback"}
-    narrow = choice.in_8_bits | choice.row_scaled
-    if not narrow:
-        reason = (
-            "none may stay in 8 bits at this --min-snr"
-            if candidates.layers
-            else "none has an accurate 8-bit form that gains"
+def notes_on(calibration: Calibration, choice: Choice, by_hand: Collection[Origin]) -> Iterator[Note]:
+    yield from _float_layers(calibration.candidates, choice, by_hand)
+    remedy = "give --data some dozens of inputs, as varied as those on the board"
+    if (count := calibration.runs) < calibration.recipe.fewest_left:
+        yield Note(
+            "warning", f"calibration saw only {count} sample{'s' * (count > 1)}, so others may be clipped; {remedy}"
         )
-        draft.note("warning", f"all layers are in float: {reason}")
+    if calibration.saw_no_object:
+        name = calibration.usual.names_of(next(calibration.usual.of_kind(Scores))[0])[0]
+        yield Note(
+            "warning",
+            f"no score in {name!r} was confident on any sample, so nothing has shown that the file keeps objects; "
+            "add inputs that have some to --data",
+        )
+
+
+def _float_layers(candidates: Placement, choice: Choice, by_hand: Collection[Origin]) -> Iterator[Note]:
+    narrow, gains = choice.in_8_bits | choice.row_scaled, candidates.gains
+    if not narrow:
+        reason = "none has an accurate 8-bit form that gains"
+        if candidates.layers:
+            reason = "8 bits would cost the outputs too much; a lower --min-snr allows more"
+        yield Note("warning", f"all layers are in float: {reason}")
         return
     leads_on = ancestors(layer.output for layer in narrow)
     reasons: dict[str, str] = {}
@@ -41,6 +55,6 @@ def list_float_layers(draft: Draft, candidates: Placement, choice: Choice, by_ha
         else:
             reason = "it has no accurate 8-bit form, or lies between float layers"
         reasons.setdefault(layer.origin.location, reason)
-    # The terminal shows only the first few, so those that cost time come first.
+    # Those that cost time come first.
     for location, reason in sorted(reasons.items(), key=lambda each: each[0] not in products):
-        draft.note("float_fallback", f"{location} stays in float: {reason}")
+        yield Note("float_fallback", f"{location} stays in float: {reason}")

@@ -12,6 +12,7 @@ from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer,
 from armnnc.network.decisions import leading_to_phases
 from armnnc.network.graph import before_moves
 from armnnc.network.partition import Partition
+from armnnc.quantizer.recipe import Recipe
 from armnnc.target.fixed_scales import fixed_quantization
 
 INT8 = DataType.QAsymmS8
@@ -26,9 +27,6 @@ _SAFE_FUNCTIONS = (
 )
 _ADD = nn.ElementwiseBinaryDescriptor(BinaryOperation.Add)
 _SAFE_OPERATIONS = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
-# Weights that more layers share belong to an unrolled recurrence, whose errors would add up step by step.
-_MAX_SHARING = 8
-_SMALLEST_TABLE = 1 << 14
 
 
 def function_of(layer: Layer | None) -> ActivationFunction | None:
@@ -58,16 +56,6 @@ def _averages_at_one_scale(layer: Layer) -> bool:
     """Between two scales, GpuAcc declines a bilinear Resize, and CpuAcc pools many times slower."""
     is_local = isinstance(layer.descriptor, nn.Pooling2dDescriptor) and max(layer.output.shape[1:3]) > 1
     return is_local or isinstance(layer.descriptor, nn.ResizeDescriptor)
-
-
-def looks_up_table(layer: Layer) -> bool:
-    table = layer.inputs[0]
-    return isinstance(layer.descriptor, nn.GatherDescriptor) and table.is_constant and table.size >= _SMALLEST_TABLE
-
-
-def gains(layer: Layer) -> bool:
-    """Whether it is itself a reason to quantise: 8 bits make it much faster, or the file much smaller."""
-    return Trait.MULTIPLIES in layer.traits or looks_up_table(layer)
 
 
 def is_gate(value: Value) -> bool:
@@ -112,17 +100,29 @@ def _back_ends_take(layer: Layer, draft: Draft) -> bool:
 class Placement:
     """`layers` are those that compute in 8 bits."""
 
-    def __init__(self, draft: Draft, layers: Collection[Layer]) -> None:
-        self.draft, self.network, self.layers = draft, draft.network, set(layers)
+    def __init__(self, draft: Draft, layers: Collection[Layer], recipe: Recipe) -> None:
+        self.draft, self.network, self.layers, self.recipe = draft, draft.network, set(layers), recipe
         self.readers = draft.network.readers()
 
     @classmethod
-    def of(cls, draft: Draft, excluded: Collection[Layer] = ()) -> "Placement":
+    def of(cls, draft: Draft, recipe: Recipe, excluded: Collection[Layer] = ()) -> "Placement":
         """All that can be in 8 bits: the layers that gain, and those on the way from one to the next."""
-        placement = cls(draft, ())
+        placement = cls(draft, (), recipe)
         placement._spread_forwards(leading_to_phases(draft.network).union(excluded))
         placement._trim_backwards()
         return placement
+
+    def of_only(self, layers: Collection[Layer]) -> "Placement":
+        return Placement(self.draft, layers, self.recipe)
+
+    def looks_up_table(self, layer: Layer) -> bool:
+        table = layer.inputs[0]
+        is_large = table.is_constant and table.size >= self.recipe.smallest_table
+        return is_large and isinstance(layer.descriptor, nn.GatherDescriptor)
+
+    def gains(self, layer: Layer) -> bool:
+        """Whether it is itself a reason to quantise: 8 bits make it much faster, or the file much smaller."""
+        return Trait.MULTIPLIES in layer.traits or self.looks_up_table(layer)
 
     def _spread_forwards(self, excluded: set[Layer]) -> None:
         uses = self.network.uses()
@@ -131,9 +131,9 @@ class Placement:
                 continue
             if layer in excluded or not _bears_rounding(layer):
                 continue
-            if Trait.WEIGHTED in layer.traits and uses[layer.inputs[1]] > _MAX_SHARING:
+            if Trait.WEIGHTED in layer.traits and uses[layer.inputs[1]] > self.recipe.most_sharing:
                 continue
-            wanted = gains(layer) or self._is_fed_bytes(layer)
+            wanted = self.gains(layer) or self._is_fed_bytes(layer)
             constants = (value for value in layer.inputs if value.is_constant and value.data_type is F32)
             if wanted and all(np.isfinite(v.data).all() for v in constants) and _back_ends_take(layer, self.draft):
                 self.layers.add(layer)
@@ -154,7 +154,7 @@ class Placement:
     def _trim_backwards(self) -> None:
         """What leads to no layer that gains is more exact in float: the decoding of boxes, say, or a last Concat."""
         for layer in reversed(self.network.layers):
-            if layer in self.layers and not gains(layer) and self.layers.isdisjoint(self.readers[layer.output]):
+            if layer in self.layers and not self.gains(layer) and self.layers.isdisjoint(self.readers[layer.output]):
                 before = layer.inputs[0]
                 if not (is_clamp(layer) and before.producer in self.layers and len(self.readers[before]) == 1):
                     self.layers.remove(layer)
@@ -212,7 +212,7 @@ class Placement:
 
     def copies(self, layer: Layer | None) -> bool:
         """Whether it is an 8-bit layer that makes no new numbers, and so no error."""
-        if layer is None or layer not in self.layers or looks_up_table(layer):
+        if layer is None or layer not in self.layers or self.looks_up_table(layer):
             return False
         if isinstance(layer.descriptor, nn.PadDescriptor) and layer.descriptor.padding_mode is nn.PaddingMode.Constant:
             return not layer.descriptor.pad_value  # only 0 is sure to lie within its input's range

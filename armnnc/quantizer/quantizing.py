@@ -1,39 +1,41 @@
-"""The quantiser's steps in their order."""
+"""The quantiser's steps: `decide` makes a plan on one draft, and `apply` writes it into any of its sizes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, lru_cache, partial
+from math import inf, log10
 
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.accuracy.account import Account
+from armnnc.accuracy.floor import Floor
+from armnnc.accuracy.readings import Logits
+from armnnc.accuracy.record import fingerprint
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
-from armnnc.network import Quantization, Trait, Value
+from armnnc.network import Binding, Network, Quantization, Trait
 from armnnc.network.graph import Origin, before_moves
 from armnnc.network.record import Int8Record
 from armnnc.passes.running import Pass, run_passes
 from armnnc.progress import Progress
 from armnnc.quantizer.calibration import Calibration
-from armnnc.quantizer.channel_scales import PREPARING
-from armnnc.quantizer.floor import DEFAULT_FLOOR, Meter, ending_at, measured_part
-from armnnc.quantizer.gradients import random_seeds
-from armnnc.quantizer.insertion import InsertQuantization
+from armnnc.quantizer.channel_scales import prepared
+from armnnc.quantizer.forms import Weighted
+from armnnc.quantizer.insertion import InsertQuantization, Plan, keys_of
+from armnnc.quantizer.meter import SAFETY_DB, Meter
 from armnnc.quantizer.mixed_precision import MixedPrecision
-from armnnc.quantizer.notes import list_float_layers
+from armnnc.quantizer.notes import notes_on
 from armnnc.quantizer.placement import INT8, fixed_scale
-from armnnc.quantizer.plan import Choice, Plan
-from armnnc.quantizer.record import fingerprint
-from armnnc.quantizer.running import DraftRunner
+from armnnc.quantizer.plan import Choice, Layout
+from armnnc.quantizer.recipe import Recipe
 from armnnc.quantizer.search import Search
-from armnnc.quantizer.sensitivity import Seeds, Sensitivity
-from armnnc.quantizer.splitting import split
+from armnnc.quantizer.sensitivity import Sensitivity
+from armnnc.quantizer.splitting import require_enough, split
 from armnnc.reference.evaluator import Tensors
 from armnnc.streams.feed import Feed
 from armnnc.target.fixed_scales import fixed_quantization
-
-_FEW_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Int8Options:
     bindings: bool = False
     min_snr: float | None = None
     keep_float: frozenset[Origin] = frozenset()
+    # Whether verification will want samples that calibration has not seen.
+    is_verified: bool = True
+    recipe: Recipe = Recipe()  # noqa: RUF009 (immutable)
 
 
 def refuse_if_quantized(draft: Draft) -> None:
@@ -59,110 +64,125 @@ def refuse_if_quantized(draft: Draft) -> None:
             )
 
 
-def quantize(draft: Draft, feed: Feed, options: Int8Options) -> Draft:
+def decide(draft: Draft, feed: Feed, options: Int8Options) -> Plan:
+    """On a simplified float draft."""
+    if options.is_verified:
+        require_enough(feed, options.recipe)
+    quantizer = Quantizer(prepared(draft, options.recipe), feed, options)
+    return quantizer.plan(quantizer.choose())
+
+
+def apply(plan: Plan, draft: Draft, options: Int8Options) -> Draft:
     """From a simplified float draft to a finished one in 8 bits."""
-    quantizer = Quantizer(run_passes(PREPARING, draft), feed, options)
-    return quantizer.finished(quantizer.choose())
+    draft = _built(plan, prepared(draft, options.recipe), options)
+    # The quantization pass's own list of float layers knows no reasons.
+    draft.notes = dict.fromkeys([*(note for note in draft.notes if note.kind != "float_fallback"), *plan.notes])
+    by_origin: dict[Origin, float] = {}
+    for (origin, *_), form in plan.forms.items():
+        if isinstance(form, Weighted):
+            # Short, and never too small.
+            by_origin[origin] = max(float(f"{1.06 * form.weights.correction:.2g}"), by_origin.get(origin, 0))
+    weighted = (layer for layer in draft.network.layers if Trait.WEIGHTED in layer.traits)
+    corrections = {layer.name: by_origin[layer.origin] for layer in weighted if layer.origin in by_origin}
+    record = draft.network.record
+    draft.network.record = record.but(int8=(record.int8 or Int8Record()).but(corrections=corrections))
+    return draft
+
+
+def _built(plan: Plan, draft: Draft, options: Int8Options) -> Draft:
+    return options.finish(run_passes([Pass("int8", lambda _: plan, InsertQuantization)], draft))
 
 
 class Quantizer:
     """Calibrates as it is made."""
 
     def __init__(self, draft: Draft, feed: Feed, options: Int8Options) -> None:
-        self._draft, self._options, self._fingerprint = draft, options, fingerprint(feed.samples)
-        inputs = {each.name: each.value for each in draft.network.inputs}
-        self._carried = {draft.network.outputs[place].value for place in feed.places}
-        self._carried.update(inputs[each.input.name] for each in feed.carried)
-        self._measured, feed = measured_part(draft, feed)
-        self._feeds = split(feed, self._measured.network, checks_all=options.min_snr is not None)
-        self._runner = runner = DraftRunner(self._measured.network)
-        if options.bindings and self._measured is not draft:
-            outputs = (each.value for each in (*self._measured.network.outputs, *draft.network.outputs))
-            runner = DraftRunner(ending_at(draft, list(dict.fromkeys(outputs))).network)
-        # Nothing would show what 8 bits do to the layers after a choice.
-        layers = set(self._measured.network.layers)
-        excluded = [each for each in draft.network.layers if each not in layers or each.origin in options.keep_float]
+        self._draft, self._options, self._recipe = draft, options, options.recipe
+        self._feeds = split(feed, draft.network, options.recipe, checks_all=options.min_snr is not None)
         step = partial(options.progress, "calibrating")
-        self.calibration = Calibration(draft, runner, self._feeds.for_ranges, excluded, step)
-        judged = {each.value for each in self._measured.network.outputs} - self._carried
-        # --min-snr replaces the whole of the usual floor.
-        margins = self.calibration.margins if options.min_snr is None else {}
-        self._margins = {value: each for value, each in margins.items() if value in judged}
-        self._last: tuple[Choice, Draft] | None = None
+        self.calibration = Calibration(
+            draft, self._feeds.for_ranges, options.keep_float, options.recipe, step, of_outputs=options.bindings
+        )
+        self._record = Int8Record(data=fingerprint(feed.samples), variances=self.calibration.variances)
+        # The mean squared error that the margins of class scores bear. --min-snr replaces the whole of the usual aim.
+        margins = self.calibration.usual.of_kind(Logits) if options.min_snr is None else ()
+        bearing = options.recipe.overtaken, options.recipe.most_db_for_margins
+        self._margins = [(value, logits, logits.bearable(*bearing)) for value, logits in margins]
+        self._rng = np.random.default_rng(0)
+        # The last trial's rounded weights are mostly the file's.
+        self.plan = lru_cache(1)(self._plan)
 
     def choose(self) -> Choice:
-        if not self.calibration.candidates.layers:
-            return Choice()
-        progress, min_snr = self._options.progress, self._options.min_snr
-        step = partial(progress, "measuring layers")
-        sensitivity = Sensitivity(self.calibration, self._runner, self._feeds.for_layers, self._seeds(), step)
-        progress("choosing forms", 0, 0)
-        search = Search(MixedPrecision(self.calibration, sensitivity))
-        meter = Meter(self._runner, self._feeds.for_floor, min_snr, partial(progress, "measuring accuracy"))
+        options, recipe = self._options, self._recipe
+        if recipe.choose or not self.calibration.candidates.layers:
+            return recipe.choose(self.calibration) if recipe.choose else Choice()
+        step = partial(options.progress, "measuring layers")
+        sensitivity = Sensitivity(self.calibration, self._feeds.for_layers, self._seeds, step)
+        options.progress("choosing forms", 0, 0)
+        search = Search(MixedPrecision(self.calibration, sensitivity), recipe)
+        if not recipe.most_trials:
+            return search.bargain()[1].choice
+        own, held_out = (
+            Meter(self._draft, each, options.progress, "held_out")
+            for each in (self._feeds.for_search, self._feeds.held_out)
+        )
+        floor = Floor.of(options.min_snr)
+        aim = recipe.aim if options.min_snr is None else floor._replace(shown_db=options.min_snr)
 
+        @lru_cache(1)
+        def finished(choice: Choice) -> Network:
+            return _built(self.plan(choice), self._draft, options).network
+
+        @cache
+        def below_floor(choice: Choice) -> float:
+            return held_out.account(finished(choice)).lacking(floor) + SAFETY_DB
+
+        @cache
         def shortfall(choice: Choice) -> float:
-            if self._measured is self._draft:
-                return meter.shortfall(self._whole(choice).network, self._margins)
-            trial = self._built(self._measured, Plan(self.calibration, choice), {})
-            return meter.shortfall(trial.network, self._margins)
+            account = own.account(finished(choice))
+            lacking = max(
+                account.lacking(aim, with_faint_scores=self.calibration.saw_no_object),
+                self._lacking_for_margins(account),
+            )
+            return lacking if lacking > 0 else max(lacking, below_floor(choice))
 
-        return search.first_to_reach(shortfall, at_any_cost=min_snr is not None)
+        # A file that gains little is better than one that fails.
+        if options.min_snr is None and below_floor(choice := search.first_to_reach(shortfall, at_any_cost=False)) <= 0:
+            return choice
+        return search.first_to_reach(shortfall, at_any_cost=True)
 
-    def _seeds(self) -> Seeds:
-        """Each output's error counts against its own energy, and state and caches together count as one output.
+    def _lacking_for_margins(self, account: Account) -> float:
+        usual = self.calibration.usual
+        bearable = {name: limit for value, _, limit in self._margins for name in usual.names_of(value)}
+        excess = (
+            each.margin_error / bearable.get(account.names_of(value)[0], inf) for value, each in account.of_kind(Logits)
+        )
+        return max((10 * log10(ratio) for ratio in excess if ratio > 0), default=-inf)
 
-        The error in the margins of scores counts too, as much at the most that they bear as other noise at the floor.
-        """
-        outputs = [each.value for each in self._measured.network.outputs]
-        shares = [1 / len(self._carried.intersection(outputs)) if value in self._carried else 1 for value in outputs]
-        weights = np.divide(shares, [self.calibration.energies[value] or np.inf for value in outputs])
-        factors = {
-            value: (10 ** (-DEFAULT_FLOOR / 10) / each.bearable()) ** 0.5 for value, each in self._margins.items()
-        }
-        rng = np.random.default_rng(0)
-
-        def seeds(tensors: Tensors) -> Tensors:
-            found = random_seeds(outputs, weights, rng)
-            for value, margins in self._margins.items():
-                found[value] += factors[value] * margins.seed(self._runner.tensor(value, tensors), rng)
-            return found
-
+    def _seeds(self, tensors: Tensors) -> Tensors:
+        """The error in margins counts as much, at the most that they bear, as other noise does at the aim."""
+        seeds = self.calibration.seeds(tensors, self._rng)
+        for value, logits, bearable in self._margins:
+            weight = (10 ** (-self._recipe.aim.snr_db / 10) / bearable) ** 0.5
+            seeds[value] += weight * logits.seed(tensors[value], self._rng)
         return seeds
 
-    def _built(self, draft: Draft, plan: Plan, bindings: dict[Value, Quantization]) -> Draft:
-        insertion = Pass("int8", lambda _: plan, partial(InsertQuantization, bindings=bindings))
-        return self._options.finish(run_passes([insertion], draft))
+    def _plan(self, choice: Choice) -> Plan:
+        network, layout = self._draft.network, Layout(self.calibration, choice)
+        forms = {key: layout.forms[layer] for layer, key in keys_of(network.layers).items()}
+        # State and caches stay in float, so that each output can be fed to its input.
+        fed_back = network.contract.fed_back
+        inputs = self._binding_scales([each for each in network.inputs if each.name not in fed_back.values()], layout)
+        read = [
+            each for each in network.outputs if each.name not in fed_back and each.name not in network.contract.guards
+        ]
+        notes = list(notes_on(self.calibration, choice, self._options.keep_float))
+        return Plan(forms, inputs, self._binding_scales(read, layout), self._record, notes)
 
-    def _whole(self, choice: Choice) -> Draft:
-        if self._last and self._last[0] == choice:
-            return self._last[1]
-        self._last = None
-        plan = Plan(self.calibration, choice)
-        draft = self._built(self._draft, plan, self._binding_scales(plan) if self._options.bindings else {})
-        by_origin = plan.corrections()
-        weighted = (layer for layer in draft.network.layers if Trait.WEIGHTED in layer.traits)
-        corrections = {layer.name: by_origin[layer.origin] for layer in weighted if layer.origin in by_origin}
-        int8 = (draft.network.record.int8 or Int8Record()).but(data=self._fingerprint, corrections=corrections)
-        draft.network.record = draft.network.record.but(int8=int8)
-        self._last = choice, draft
-        return draft
-
-    def finished(self, choice: Choice) -> Draft:
-        draft = self._whole(choice)
-        list_float_layers(draft, self.calibration.candidates, choice, self._options.keep_float)
-        if (count := self.calibration.runs) < _FEW_SAMPLES:
-            draft.note(
-                "warning",
-                f"calibration saw only {count} sample{'s' * (count > 1)}, so other inputs may be clipped; "
-                "give --data some dozens, as varied as those on the board",
-            )
-        return draft
-
-    def _binding_scales(self, plan: Plan) -> dict[Value, Quantization]:
-        """State and caches stay in float, so that each output can be fed to its input."""
-        found, network = {}, self._draft.network
-        for name, _, value in (*network.inputs, *network.outputs):
-            if value.data_type is not F32 or value.is_constant or value in self._carried:
+    def _binding_scales(self, bindings: list[Binding], layout: Layout) -> dict[str, Quantization]:
+        found = {}
+        for name, _, value in bindings if self._options.bindings else ():
+            if value.data_type is not F32 or value.is_constant:
                 continue
             if not self.calibration.is_bounded(value):
                 raise UsageError(f"{name!r} holds NaN or infinite values, so --int8-bindings finds no scale for it")
@@ -171,6 +191,6 @@ class Quantizer:
             fixed = (
                 fixed_quantization(nn.ActivationFunction.Sigmoid, INT8) if is_softmax else fixed_scale(made.producer)
             )
-            own = None if made in plan.scalings else plan.scales.get(made)
-            found[value] = own or fixed or self.calibration.range_of(((value, None),))
+            own = None if made in layout.scalings else layout.scales.get(made)
+            found[name] = own or fixed or self.calibration.range_of(((value, None),))
         return found

@@ -14,12 +14,15 @@ from functools import cached_property
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.accuracy.gradients import Site
 from armnnc.builder import Builder
 from armnnc.network import ActivationFunction, Layer, Quantization, Value
 from armnnc.network.tensor import Array
 from armnnc.passes.matching import weighs_last_axis
 from armnnc.quantizer.clipping import round_trip
-from armnnc.quantizer.placement import INT8, Placement, looks_up_table
+from armnnc.quantizer.forms import Form, Storage, real_constant, rounded
+from armnnc.quantizer.placement import INT8, Placement
+from armnnc.quantizer.recipe import Recipe
 from armnnc.quantizer.statistics import Extremes, with_headroom
 from armnnc.quantizer.weights import RoundedWeights, Weights, rounded_weights, weighted_sum
 from armnnc.target.costs import elementwise_instructions, instructions
@@ -28,30 +31,28 @@ _ROW_MAXIMUM = nn.ReduceDescriptor(True, (1,), nn.ReduceOperation.Max)
 _UNIT_STEPS = Quantization.per_tensor(1 / 127)
 # Keeps a row of zeros from being divided by 0.
 _LEAST_PEAK = 1e-20
-# One output channel may reach this many times as far as calibration saw, and all together this many.
-_HEADROOM, _HEADROOM_OF_ALL = 2, 1.25
-# SmoothQuant's alpha. Weights have a scale for each channel and no outliers, so they bear more than half of the spread.
-_MIGRATION_STRENGTH = 0.7
 # Mul, Abs, Reduce, Div and Quantize before the layer; Dequantize, two Muls and the bias after it.
 _PASSES_BEFORE, _PASSES_AFTER = 5, 4
-_MOST_SMOOTHING = 1e4
 
 
-def smoothing(x: Extremes, weights: Sequence[Array]) -> Array:
+def smoothing(x: Extremes, weights: Sequence[Array], recipe: Recipe) -> Array:
     """What to divide each input channel by. Its weights are multiplied by the same."""
     largest_weights = np.max([np.abs(each).max(0) for each in weights], 0)
-    inputs, columns = (with_headroom(each, 1).astype(np.float64) for each in (x.magnitudes, largest_weights))
-    ratios = inputs**_MIGRATION_STRENGTH / columns ** (1 - _MIGRATION_STRENGTH)
-    return np.asarray((ratios / np.median(ratios)).clip(1 / _MOST_SMOOTHING, _MOST_SMOOTHING), np.float32)
+    inputs, columns = (
+        with_headroom(each, 1, recipe.quiet_channels).astype(np.float64) for each in (x.magnitudes, largest_weights)
+    )
+    ratios = inputs**recipe.migration / columns ** (1 - recipe.migration)
+    return np.asarray((ratios / np.median(ratios)).clip(1 / recipe.most_smoothing, recipe.most_smoothing), np.float32)
 
 
-class RowScaledDense:
-    """Calibration shows it the layer's inputs and results; it is then ready to be simulated and built."""
-
-    def __init__(self, layer: Layer, inverse_smoothing: Array, siblings: int, *, is_inner: bool) -> None:
+class RowScaledDense(Form):
+    def __init__(
+        self, layer: Layer, inverse_smoothing: Array, siblings: int, recipe: Recipe, *, is_inner: bool
+    ) -> None:
         """`siblings` counts the layers that share the quantised input. The last layer keeps one range for all."""
-        self.layer, self._inverse_smoothing = layer, inverse_smoothing
-        self._siblings, self._is_inner = siblings, is_inner
+        super().__init__(layer, [Storage()] * len(layer.inputs), Storage())
+        self._inverse_smoothing, self._siblings = inverse_smoothing, siblings
+        self._recipe, self._is_inner = recipe, is_inner
         self._bias = Weights.of(layer).bias
         self._extremes = Extremes()
 
@@ -76,90 +77,77 @@ class RowScaledDense:
     def _ranges(self) -> Array:
         magnitudes = self._extremes.magnitudes
         if self._is_inner:
-            return with_headroom(magnitudes, _HEADROOM)
-        return with_headroom(magnitudes.max(keepdims=True), _HEADROOM_OF_ALL)
+            return with_headroom(magnitudes, self._recipe.row_headroom, self._recipe.quiet_channels)
+        return with_headroom(magnitudes.max(keepdims=True), self._recipe.row_headroom_of_all, 0)
 
     @cached_property
     def _weights(self) -> RoundedWeights:
         unbiased = Weights(self.layer.inputs[1].data, np.zeros_like(self._bias))
         scaled = unbiased.between(self.layer, self._inverse_smoothing, 1 / self._ranges)
-        return rounded_weights(self.layer, scaled, _UNIT_STEPS.scale, _UNIT_STEPS.scale, None)
+        return rounded_weights(self.layer, scaled, (_UNIT_STEPS.scale, _UNIT_STEPS.scale), None, self._recipe)
 
-    def simulate(self, operands: Sequence[Array]) -> Array:
-        normalized, peaks = self._normalized(operands[0])
+    def simulate(self, site: Site) -> Array:
+        normalized, peaks = self._normalized(site.operands[0])
         product = weighted_sum(self.layer, round_trip(normalized, _UNIT_STEPS), self._weights)
         return np.asarray(round_trip(product, _UNIT_STEPS) * self._ranges * peaks + self._bias)
 
-    def build(self, b: Builder, inputs: Sequence[Value]) -> Value:
-        x, dense, weights = inputs[0], self.layer.descriptor, self._weights.weights
-        assert isinstance(dense, nn.FullyConnectedDescriptor)
-        smoothed = b.remember((self.layer.inputs[0], "smoothed"), lambda: b.mul(x, self._inverse_smoothing))
+    def build(self, b: Builder, layer: Layer, inputs: list[Value]) -> Sequence[Value]:
+        dense = replace(layer.descriptor_as(nn.FullyConnectedDescriptor), bias_enabled=False)
+        smoothed = b.remember((layer.inputs[0], "smoothed"), lambda: b.mul(inputs[0], self._inverse_smoothing))
         # On CpuAcc, the activation is three times as fast as the elementwise Abs.
         largest = b.emit(_ROW_MAXIMUM, b.activation(smoothed, ActivationFunction.Abs))
         peaks = b.linear(largest, 1, _LEAST_PEAK)
-        stored = b.constant(weights.data, weights.info.data_type, weights.info.quantization)
-        product = b.emit(replace(dense, bias_enabled=False), _rounded(b, b.div(smoothed, peaks)), b.dequantize(stored))
+        normalized = rounded(b, b.div(smoothed, peaks), _UNIT_STEPS)
+        product = rounded(b, b.emit(dense, normalized, real_constant(b, self._weights.weights)), _UNIT_STEPS)
         if len(self._ranges) == 1:
-            scaled = b.mul(_rounded(b, product), b.linear(peaks, float(self._ranges[0])))
+            scaled = b.mul(product, b.linear(peaks, float(self._ranges[0])))
         else:
-            scaled = b.mul(b.mul(_rounded(b, product), self._ranges), peaks)
-        return b.add(scaled, self._bias) if self._bias.any() else scaled
+            scaled = b.mul(b.mul(product, self._ranges), peaks)
+        return [b.add(scaled, self._bias) if self._bias.any() else scaled]
 
 
-def _rounded(b: Builder, x: Value) -> Value:
-    return b.dequantize(b.quantize(x, INT8, _UNIT_STEPS))
-
-
-class RowScaledTable:
+class RowScaledTable(Form):
     """An 8-bit table, and one of floats with the peak of each of its rows."""
-
-    def __init__(self, layer: Layer) -> None:
-        self.layer = layer
 
     @property
     def instructions(self) -> float:
         return 2 * instructions(self.layer) + 2 * elementwise_instructions(self.layer.output.size)
 
-    def observe(self, x: Array, result: Array) -> None:
-        """Its scales follow from the table alone."""
-
     @staticmethod
     def _peaks(rows: Array) -> Array:
         return np.asarray(np.abs(rows).max(-1, keepdims=True) + np.float32(_LEAST_PEAK))
 
-    def simulate(self, operands: Sequence[Array]) -> Array:
-        rows = operands[0][operands[1]]
+    def simulate(self, site: Site) -> Array:
+        rows = site.operands[0][site.operands[1]]
         peaks = self._peaks(rows)
         return np.asarray(round_trip(rows / peaks, _UNIT_STEPS) * peaks)
 
-    def build(self, b: Builder, inputs: Sequence[Value]) -> Value:
+    def build(self, b: Builder, layer: Layer, inputs: list[Value]) -> Sequence[Value]:
         table, indices = inputs
         peaks = b.remember((table, "peaks"), lambda: b.constant(self._peaks(table.data)))
         stored = b.remember(
             (table, "rows"), lambda: b.constant(np.rint(table.data / peaks.data * 127), INT8, _UNIT_STEPS)
         )
-        rows = b.dequantize(b.emit(self.layer.descriptor, stored, indices))
-        return b.mul(rows, b.emit(self.layer.descriptor, peaks, indices))
+        rows = b.dequantize(b.emit(layer.descriptor, stored, indices))
+        return [b.mul(rows, b.emit(layer.descriptor, peaks, indices))]
 
 
-RowScaled = RowScaledDense | RowScaledTable
-
-
-def row_scaled_forms(placement: Placement, extremes: Mapping[Value, Extremes]) -> dict[Layer, RowScaled]:
+def row_scaled_forms(placement: Placement, extremes: Mapping[Value, Extremes]) -> dict[Layer, Form]:
     """For each layer that can have one."""
-    forms: dict[Layer, RowScaled] = {}
+    forms: dict[Layer, Form] = {}
     readers: dict[Value, list[Layer]] = {}
-    for layer in placement.ordered():
-        if looks_up_table(layer) and layer.descriptor == nn.GatherDescriptor(0) and layer.inputs[0].rank == 2:
-            forms[layer] = RowScaledTable(layer)
+    for layer in placement.ordered() if placement.recipe.scales_rows else ():
+        if placement.looks_up_table(layer) and layer.descriptor == nn.GatherDescriptor(0) and layer.inputs[0].rank == 2:
+            forms[layer] = RowScaledTable(layer, [Storage()] * 2, Storage())
         elif isinstance(layer.descriptor, nn.FullyConnectedDescriptor) and weighs_last_axis(layer):
             readers.setdefault(layer.inputs[0], []).append(layer)
     if not placement.draft.target.has(nn.ReduceDescriptor):
         return forms
     inner = placement.inner_values()
     for x, layers in readers.items():
-        inverse = 1 / smoothing(extremes[x], [layer.inputs[1].data for layer in layers])
+        inverse = 1 / smoothing(extremes[x], [layer.inputs[1].data for layer in layers], placement.recipe)
         forms |= {
-            layer: RowScaledDense(layer, inverse, len(layers), is_inner=layer.output in inner) for layer in layers
+            layer: RowScaledDense(layer, inverse, len(layers), placement.recipe, is_inner=layer.output in inner)
+            for layer in layers
         }
     return forms

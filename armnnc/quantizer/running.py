@@ -1,21 +1,26 @@
-"""Runs a float draft, which may still have any rank and type, in whole or from some tensor onwards."""
+"""Runs a float draft, which may still have any rank and type, as far as some of its values."""
 
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from armnnc.network import Layer, Network, Value
+from armnnc.network import Binding, Network, Value
 from armnnc.network.tensor import Array
-from armnnc.network.work import multiply_accumulates
 from armnnc.reference.evaluator import DraftEvaluator, Observer, Tensors
 from armnnc.samples.arrays import Sample
+from armnnc.streams.feed import Feed
 
 
 class DraftRunner(DraftEvaluator):
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
+    def __init__(self, network: Network, values: Iterable[Value]) -> None:
+        """It computes those, and what the next run needs."""
+        self._whole = network
+        carried = [each.value for each in network.outputs if each.name in network.contract.fed_back]
+        self._ends = list(dict.fromkeys([*values, *carried]))
+        super().__init__(network.ending_at(Binding("", index, value) for index, value in enumerate(self._ends)))
         # Derived weights would otherwise be computed anew for each sample.
-        self._constants = {value: value.data for value in network.constants()}
+        self._constants = {value: value.data for value in self.network.constants()}
 
     def constant(self, value: Value) -> Array:
         return self._constants[value]
@@ -28,32 +33,18 @@ class DraftRunner(DraftEvaluator):
         held = {value: observe(value, array) if observe else array for value, array in self.inputs_of(sample).items()}
         return self.outputs_from(held, observe)
 
-    def all_tensors(self, sample: Sample) -> Tensors:
+    def play(self, feed: Feed, run: Callable[[Sample], list[Array]] | None = None) -> Iterator[Tensors]:
+        """Its values in each run. The feed is for the whole network."""
+        places = [self._ends.index(self._whole.outputs[place].value) for place in feed.places]
+        for outputs in replace(feed, places=places).play(run or self.run):
+            yield dict(zip(self._ends, outputs))
+
+    def all_tensors(self, feed: Feed) -> Iterator[Tensors]:
+        """Of each run in turn."""
         tensors: Tensors = {}
-        self.run(sample, tensors.setdefault)
-        return tensors
 
+        def run(sample: Sample) -> list[Array]:
+            tensors.clear()
+            return self.run(sample, tensors.setdefault)
 
-def onward_efforts(network: Network) -> dict[Layer, int]:
-    """Roughly the nanoseconds to run from each layer on. It is no clock, so that the same data give the same file."""
-    layers = network.layers[::-1]
-    efforts = (40_000 + 2 * layer.outputs[0].size + multiply_accumulates(layer) // 20 for layer in layers)
-    return dict(zip(layers, accumulate(efforts)))
-
-
-def effort(network: Network) -> int:
-    """Of a whole run, with the time to read the weights."""
-    return max(onward_efforts(network).values(), default=1) + sum(value.size for value in network.constants()) // 2
-
-
-def energy(array: Array) -> float:
-    """The sum of the squares of the finite elements."""
-    flat = array.astype(np.float64).ravel()
-    with np.errstate(invalid="ignore"):
-        total = flat @ flat
-    return float(total if np.isfinite(total) else np.square(flat[np.isfinite(flat)]).sum())
-
-
-def error_energies(got: list[Array], wanted: list[Array]) -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.array([energy(np.subtract(ours, want, dtype=np.float64)) for ours, want in zip(got, wanted)])
+        return (tensors | ends for ends in self.play(feed, run))

@@ -5,37 +5,28 @@ from collections.abc import Callable
 from functools import cache, partial
 from math import inf, log, log10, sqrt
 
-from armnnc.quantizer.floor import LEAST_GAIN_KEPT
 from armnnc.quantizer.mixed_precision import Estimate, MixedPrecision, Prices
 from armnnc.quantizer.plan import Choice
+from armnnc.quantizer.recipe import Recipe
 
 # Runs a choice, and gives the decibels that it lacks.
 Shortfall = Callable[[Choice], float]
 
-# Accuracy beyond the floor is bought while a decibel costs less than this share of the float file's cost...
-_PRICE_OF_A_DECIBEL = 0.02
-# ...and no more than this share of the multiply-accumulates is in float.
-_USUAL_FLOAT_PRODUCTS = 0.095
-# Instructions leave out the traffic to memory, and a GPU's gain. So where they are about even, 8 bits win.
-_LEAST_PRICE_OF_FLOAT = 0.05
 # From one price of noise to the next, of so many.
 _STEP, _STEPS = 2**0.25, 192
 _LOWEST_PRICE = 1e-3
-_MOST_TRIALS, _MOST_BISECTIONS = 8, 3
-# In decibels above the aim.
-_HARMLESS_EXCESS = 1
 # The search for a bargain ends where a decibel is offered ten times its worth.
 _HIGHEST_OFFER = 10 * 10 / log(10)
 _TINY = 1e-12
 
 
 class Search:
-    def __init__(self, forms: MixedPrecision) -> None:
-        self._forms = forms
+    def __init__(self, forms: MixedPrecision, recipe: Recipe) -> None:
+        self._forms, self._recipe = forms, recipe
         self._best = cache(self._best_at)
 
     def _best_at(self, noise_step: int, float_step: int) -> Estimate:
-        noise, float_products = _LOWEST_PRICE * _STEP**noise_step, _LEAST_PRICE_OF_FLOAT * _STEP**float_step
+        noise, float_products = _LOWEST_PRICE * _STEP**noise_step, self._recipe.least_price_of_float * _STEP**float_step
         return self._forms.best(Prices(noise, float_products))
 
     def _float_step(self, noise_step: int, limit: float, start: int = 0) -> int:
@@ -48,31 +39,33 @@ class Search:
     def bargain(self) -> tuple[int, Estimate]:
         """The choice that is best if each decibel has the same worth, and the step of its price of noise."""
         found: list[tuple[int, Estimate]] = []
+        worth, usual = self._recipe.price_of_a_decibel, self._recipe.usual_float_products
         # Below this price, the noise is worth less than a decibel is.
-        first = log(_PRICE_OF_A_DECIBEL / (self._at(0, _USUAL_FLOAT_PRODUCTS).noise + _TINY) / _LOWEST_PRICE, _STEP)
+        first = log(worth / (self._at(0, usual).noise + _TINY) / _LOWEST_PRICE, _STEP)
         float_step = 0
         for step in range(max(int(first), 0), _STEPS, 2):
-            float_step = self._float_step(step, _USUAL_FLOAT_PRODUCTS, float_step)
+            float_step = self._float_step(step, usual, float_step)
             estimate = self._best(step, float_step)
             # A file without noise is all in float.
             if estimate.noise or not found:
                 found.append((step, estimate))
-            if not 0 < _LOWEST_PRICE * _STEP**step * estimate.noise < _HIGHEST_OFFER * _PRICE_OF_A_DECIBEL:
+            if not 0 < _LOWEST_PRICE * _STEP**step * estimate.noise < _HIGHEST_OFFER * worth:
                 break
-        return min(found, key=lambda each: each[1].cost + _PRICE_OF_A_DECIBEL * 10 * log10(each[1].noise + _TINY))
+        return min(found, key=lambda each: each[1].cost + worth * 10 * log10(each[1].noise + _TINY))
 
     def first_to_reach(self, shortfall: Shortfall, *, at_any_cost: bool) -> Choice:
         """Each miss corrects the noise to aim for.
 
         If the floor is out of reach, the result is the most accurate that keeps some gain, or `at_any_cost`, all float.
         """
+        recipe = self._recipe
         step, estimate = self.bargain()
-        limits = [_USUAL_FLOAT_PRODUCTS, 1 - LEAST_GAIN_KEPT, *([inf] if at_any_cost else [])]
+        limits = [recipe.usual_float_products, 1 - recipe.least_gain_kept, *([inf] if at_any_cost else [])]
         cheapest_below = partial(self._cheapest_below, step=step, limits=limits)
         missed = estimate
-        for _ in range(_MOST_TRIALS):
+        for _ in range(recipe.most_trials):
             if (missing := shortfall(estimate.choice)) <= 0:
-                return _bisected(missed, estimate, -missing, shortfall, cheapest_below)
+                return _bisected(missed, estimate, -missing, shortfall, cheapest_below, recipe)
             better = cheapest_below(estimate.noise / 10 ** (min(missing + 0.1, 300) / 10))
             if better.noise >= estimate.noise:
                 break
@@ -89,11 +82,16 @@ class Search:
 
 
 def _bisected(
-    missed: Estimate, reached: Estimate, excess: float, shortfall: Shortfall, below: Callable[[float], Estimate]
+    missed: Estimate,
+    reached: Estimate,
+    excess: float,
+    shortfall: Shortfall,
+    below: Callable[[float], Estimate],
+    recipe: Recipe,
 ) -> Choice:
     """A miss may be due to one clipped tensor, and then the next aim is far too high."""
-    for _ in range(_MOST_BISECTIONS):
-        if excess < _HARMLESS_EXCESS or missed is reached:
+    for _ in range(recipe.most_bisections):
+        if excess < recipe.harmless_excess_db or missed is reached:
             break
         between = below(sqrt(missed.noise * reached.noise))
         if not reached.noise < between.noise < missed.noise:

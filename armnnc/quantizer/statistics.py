@@ -24,11 +24,11 @@ def _stride(array: Array) -> int:
     return next(stride for stride in count(max(1, array.size // _MOST_COUNTED)) if gcd(stride, array.size) == 1)
 
 
-def with_headroom(magnitudes: Array, growth: float) -> Array:
-    """How far each channel may reach on other samples. One that was quieter than most is likeliest to speak up."""
+def with_headroom(magnitudes: Array, growth: float, quiet: float) -> Array:
+    """How far each channel may reach on other samples. A `quiet` one gets that far towards the typical one."""
     live = magnitudes[magnitudes > 0]
     typical = np.median(live) if live.size else 1
-    expected = np.maximum(magnitudes, np.sqrt(magnitudes * np.float64(typical)))
+    expected = np.maximum(magnitudes, magnitudes ** (1 - quiet) * np.float64(typical) ** quiet)
     return np.asarray(growth * np.where(magnitudes > 0, expected, typical), np.float32)
 
 

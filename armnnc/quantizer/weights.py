@@ -8,6 +8,7 @@ from armnnc import network as nn
 from armnnc.network import ConstTensor, DataType, Layer, Quantization, Tensor, TensorInfo
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
+from armnnc.quantizer.recipe import Recipe
 from armnnc.reference.evaluate import evaluate
 from armnnc.reference.numbers import encode
 
@@ -16,10 +17,8 @@ _LARGEST_WEIGHT, _INPUT_LEVELS = 127, 255
 _LARGEST_SUM = 2.0**30
 # The back ends scale a sum by a fixed-point multiplier, which must not vanish.
 _SMALLEST_MULTIPLIER = 2.0**-26
-# In a short kernel, a slightly coarser scale often happens to fit the weights much better.
-_SHORT_KERNEL, _STRETCHES = 64, np.linspace(1, 1.25, 33, dtype=np.float32)
-# Neighbouring pixels are alike, and so are an image's colours. So it is mostly the sum of the errors that counts.
-_MOST_COLOURS, _CORRELATION = 4, 0.8
+_STRETCHES = np.linspace(1, 1.25, 33, dtype=np.float32)
+_MOST_COLOURS = 4
 
 
 class RoundedWeights(NamedTuple):
@@ -41,6 +40,12 @@ def spanning(low: float, high: float) -> Quantization:
     low, high = min(low, 0), max(high, 0)
     scale = max((high - low) / 255, 1e-20) if high > low else 1 / 255
     return Quantization.per_tensor(scale, round(-128 - low / scale))
+
+
+def widened(steps: Quantization, low: float, high: float) -> Quantization:
+    """So that its range takes in these."""
+    least, most = (steps.scale * (end - steps.offset) for end in (-128, 127))
+    return steps if least <= low and high <= most else spanning(min(least, low), max(most, high))
 
 
 def rounded_constant(data: Array, high: float = 0) -> ConstTensor:
@@ -96,19 +101,23 @@ class Weights(NamedTuple):
 
 
 def rounded_weights(
-    layer: Layer, real: Weights, input_scale: float, output_scale: float, mean_input: Array | None
+    layer: Layer, real: Weights, steps_around: tuple[float, float], mean_input: Array | None, recipe: Recipe
 ) -> RoundedWeights:
-    """No input can make a sum overflow 32 bits: a channel with a large bias gets a coarser scale."""
+    """No input can make a sum overflow 32 bits: a channel with a large bias gets a coarser scale.
+
+    `steps_around` are the scales of its input and its output.
+    """
     x, weights = layer.inputs[:2]
+    input_scale, output_scale = steps_around
     per_channel, axis = takes_channel_scales(layer), layer.descriptor.channel_axis
     rows = np.moveaxis(real.weights, axis, 0).reshape(weights.shape[axis], -1)
     magnitudes = np.abs(rows)
     widest_sums = np.abs(real.bias) / input_scale + 2 * _INPUT_LEVELS * magnitudes.sum(1, np.float64)
     least = np.maximum(widest_sums / _LARGEST_SUM, _SMALLEST_MULTIPLIER * output_scale / input_scale)
     scales = np.maximum(magnitudes.max(1) / _LARGEST_WEIGHT, least).astype(np.float32)
-    if per_channel and _has_like_inputs(layer):
-        scales = _best_stretch(rows, scales, _CORRELATION)
-    elif per_channel and rows.shape[1] <= _SHORT_KERNEL:
+    if per_channel and recipe.correlation and _has_like_inputs(layer):
+        scales = _best_stretch(rows, scales, recipe.correlation)
+    elif per_channel and rows.shape[1] <= recipe.short_kernel:
         scales = _best_stretch(rows, scales, 0)
     if per_channel:
         info = weights.info.with_type(DataType.QSymmS8, Quantization.per_axis(scales, axis))

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from armnnc.accuracy.results import OutputAccuracy
 from armnnc.reports.report import FORMAT_VERSION, FileRecord
 from armnnc.verification.results import Figures
 
@@ -36,6 +37,8 @@ class OutputGap:
     name: str
     identical: bool
     figures: Figures
+    # In the terms of its user, as verification has them for a narrow file.
+    accuracy: OutputAccuracy | None = None
 
 
 @dataclass

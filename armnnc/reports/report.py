@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 
+from armnnc.accuracy.results import Accuracy, Savings
 from armnnc.network import DataType, Network, TensorInfo
 from armnnc.network.contract import Picture
 from armnnc.network.contract_text import input_text, output_text
-from armnnc.verification.accuracy.results import Accuracy
 from armnnc.verification.results import Coverage, TensorResult
 from armnnc.version import __version__
 
@@ -169,6 +169,7 @@ class Report:
     terms: list[str] = field(default_factory=list)
     # Whether a project has left the model alone, so that this is the report of an earlier conversion.
     unchanged: bool = False
+    savings: Savings | None = None
 
     @property
     def verified(self) -> bool:

@@ -1,16 +1,14 @@
 """Gathers what the checks find about each tensor."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from armnnc.builder.draft import Note
 from armnnc.verification.findings import Failed, Finding, Measured, Passed, Unjudged, UnreachedClamp
-from armnnc.verification.judges.answers import Answers
 from armnnc.verification.judges.figures import Gap, Tally, classes_of
 from armnnc.verification.judges.tolerance import Mode
-from armnnc.verification.pairing.pairs import Pair
+from armnnc.verification.pairing.pairs import Pair, Pairing
 from armnnc.verification.results import NOT_JUDGED, Status, TensorResult
 
 _PLOTTED = 200
@@ -72,14 +70,12 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, pairs: Iterable[Pair]) -> None:
+    def __init__(self, pairing: Pairing) -> None:
         self.entries: dict[Pair, Entry] = {}
-        for pair in pairs:
-            classes = classes_of(pair.value.info) if pair.is_output else 0
+        for pair in pairing:
+            classes = classes_of(pairing.network, pair.value) if pair.is_output else 0
             self.entries[pair] = Entry(pair, {mode: Tally(classes) for mode in Mode})
         self.notes: list[Note] = []
-        # For the outputs that the account of accuracy asks about.
-        self.answers: dict[Pair, Answers] = {}
 
     def add(self, pair: Pair, finding: Finding) -> None:
         entry = self.entries[pair]
@@ -92,8 +88,6 @@ class Ledger:
                 entry.doubts.append(finding)
             case Measured(mode, gap):
                 entry.tallies[mode].add(gap)
-                if mode is Mode.END_TO_END and pair in self.answers:
-                    self.answers[pair].add(gap)
                 if mode is Mode.END_TO_END and pair.is_output and not entry.points:
                     entry.points = _points(gap)
             case UnreachedClamp(limit):

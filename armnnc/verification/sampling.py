@@ -1,22 +1,25 @@
 """The samples that a file is verified on. For a file with exposed state, they are the frames of one stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 
 import numpy as np
 
+from armnnc.accuracy.record import fingerprint, held_out
 from armnnc.errors import NetworkError
 from armnnc.network import Binding, TensorInfo, Value
+from armnnc.network.contract import CHANNEL_COUNTS, is_image
+from armnnc.network.tensor import Array
+from armnnc.network.work import effort
 from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.source import Node
-from armnnc.quantizer.record import fingerprint, held_out
-from armnnc.reference.evaluator import Tensors
 from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
 from armnnc.samples.edges import edge_attempts
+from armnnc.samples.files import FileSamples
 from armnnc.samples.labels import labels_of
 from armnnc.streams.feed import Feed
 from armnnc.streams.stream import Stream
@@ -28,10 +31,14 @@ from armnnc.verification.pairing.regions import regions_of
 from armnnc.verification.source.process import CannotRunError, SourceProcess
 from armnnc.verification.source.runtime import SourceRun, SourceRuntime, SourceTensors
 from armnnc.verification.state import CarriedState
-from armnnc.verification.trial import Regions, Trial, wanted_keys
+from armnnc.verification.trial import WIDE, Trial, assumed_keys, wanted_keys
 
 # A stream goes on from the fewest to the most while its state is still filling up.
 FEWEST_FRAMES, MOST_FRAMES = 8, 128
+# A small model's source gets so many samples at once, or as many as take about a twentieth of a second.
+_BLOCK, _BLOCK_EFFORT = 256, 50_000_000
+# Each with the position of its sample.
+Runs = Iterator[tuple[SourceRun, int]]
 
 
 def _as_the_source_takes(pairing: Pairing, binding: Binding) -> Binding:
@@ -79,6 +86,7 @@ class Sampling:
             self.count = len(self._decoding)
         self._label_file, self._ranges, self._inputs = options.labels, options.ranges, inputs
         self.varies = bool(inputs) and len(self._indices) > 1
+        self._loaded: tuple[tuple[Node, ...], SourceRuntime] | None = None
 
     def _is_calibration_data(self) -> bool:
         record = self._pairing.departures.record.int8
@@ -96,56 +104,89 @@ class Sampling:
     def _attempts(self, position: int) -> Iterator[Sample]:
         return self._samples.attempts(self._indices[position % len(self._indices)])
 
-    def trials(self, state: CarriedState, in_float: Sequence[Node], *, with_wide: bool) -> Iterator[Trial]:
-        """The source computes the nodes `in_float` in float. Each trial is emptied when the next is asked for."""
+    def shown(self, position: int) -> tuple[str, Array | None]:
+        """The name of a sample, and its picture as [height, width, colours] if it has one."""
+        if self._decoding is not None:
+            return f"run {position}", None
+        index = self._indices[position % len(self._indices)]
+        name = f"sample {index}"
+        if isinstance(self._samples, FileSamples):
+            files = self._samples.files()
+            name = str(files[index]) + (
+                f"[{index - files.index(files[index])}]" if files.count(files[index]) > 1 else ""
+            )
+        if not (image := next((each for each in self._inputs if is_image(each.info)), None)):
+            return name, None
+        pixels = self._samples[index][image.name].reshape(-1, *image.info.shape[-3:])[0].astype(np.float32)
+        pixels = pixels if pixels.shape[-1] in CHANNEL_COUNTS else np.moveaxis(pixels, 0, -1)
+        frame = self._pairing.network.contract.frames.get(image.name)
+        return name, pixels[..., :: -1 if frame and frame.order == "bgr" else 1]
+
+    def some(self, count: int) -> list[int]:
+        """The positions of so many samples from all over, or of a stream's first."""
+        if self._pairing.state or self._decoding is not None:
+            return list(range(min(max(count, FEWEST_FRAMES * bool(self._pairing.state)), self.count)))
+        return sorted({index * (self.count - 1) // (count - 1) for index in range(count)})
+
+    def trials(
+        self,
+        state: CarriedState,
+        in_float: Sequence[Node],
+        positions: Collection[int],
+        *,
+        only: Sequence[str] | None = None,
+        with_wide: bool,
+    ) -> Iterator[Trial]:
+        """The source computes the nodes `in_float` in float, and need show `only` these tensors.
+
+        Each trial is emptied when the next is asked for.
+        """
         pairing = self._pairing
         regions = cache(partial(regions_of, pairing, in_float={node.position for node in in_float}))
-        if self._decoding is not None:
-            yield from self._decoder_trials(self._decoding, state, in_float, regions)
-            return
         # On large inputs, a model may predict a length that no memory holds.
         with_wide = with_wide and not pairing.departures.record.predicted_lengths
         wide = self._samples.wide_attempts() if with_wide else iter(())
-        separate = self._frames if pairing.state else self._separate_runs
-        for run, is_wide in separate(state, in_float, wide, with_edges=with_wide):
+        if self._decoding is not None:
+            runs = self._decoder_runs(self._decoding, state, in_float, max(positions))
+        elif pairing.state:
+            runs = self._frames(state, in_float, max(positions), wide, with_edges=with_wide)
+        else:
+            source = self._stateless_source(tuple(in_float))
+            source.only = None if only is None else [*only, *assumed_keys(pairing)]
+            runs = self._separate_runs(source, sorted(positions), wide, with_edges=with_wide)
+            if only is not None and (block := min(_BLOCK_EFFORT // effort(pairing.network), _BLOCK)) > 1:
+                runs = self._runs_in_blocks(source, sorted(positions), block)
+        for run, position in runs:
             if problem := pairing.departures.misfit(run.tensors):
                 raise MismatchError(problem)
-            given: Tensors = {
-                binding.value: run.sample[binding.name]
-                for binding in pairing.network.inputs
-                if binding.name in run.sample
-            }
+            given = {each.value: run.sample[each.name] for each in pairing.network.inputs if each.name in run.sample}
             given |= state.by_value(state.of_source)
             trial = Trial(
-                pairing, self._standards, regions, given, state.by_value(state.of_file), run.tensors, is_wide=is_wide
+                pairing, self._standards, regions, given, state.by_value(state.of_file), run.tensors, position
             )
-            yield trial
-            with suppress(*(NetworkError, NoProbeError) if is_wide else ()):
+            if (
+                trial.is_wide
+                or position in positions
+                or (pairing.state and state.is_filling and position < MOST_FRAMES)
+            ):
+                yield trial
+            with suppress(*(NetworkError, NoProbeError) if trial.is_wide else ()):
                 state.advance(trial)
             trial.release()
 
-    def _decoder_trials(
-        self, feed: Feed, state: CarriedState, in_float: Sequence[Node], regions: Regions
-    ) -> Iterator[Trial]:
+    def _decoder_runs(self, feed: Feed, state: CarriedState, in_float: Sequence[Node], last: int) -> Runs:
         """Source and file read the same tokens, and each fills caches of its own."""
-        network, source = self._pairing.network, self._source(in_float)
-        for (sample,), is_first in feed.runs():
+        source = self._stateless_source(tuple(in_float))
+        for position, ((sample,), is_first) in enumerate(islice(feed.runs(), last + 1)):
             if is_first:
-                state = state.of_caches(feed.carried)
-            run = source.first_usable([sample | state.of_source.tensors], source.has_usable_outputs)
-            given = {each.value: run.sample[each.name] for each in network.inputs}
-            trial = Trial(
-                self._pairing,
-                self._standards,
-                regions,
-                given,
-                state.by_value(state.of_file),
-                run.tensors,
-                is_wide=False,
-            )
-            yield trial
-            state.advance(trial)
-            trial.release()
+                state.start(feed.carried)
+            yield source.first_usable([sample | state.of_source.tensors], source.has_usable_outputs), position
+
+    def _stateless_source(self, in_float: tuple[Node, ...]) -> SourceRuntime:
+        """The last one is still loaded."""
+        if self._loaded is None or self._loaded[0] != in_float:
+            self._loaded = in_float, self._source(in_float)
+        return self._loaded[1]
 
     def _source(self, in_float: Sequence[Node], *, keep_state: bool = False) -> SourceRuntime:
         return SourceRuntime(self._pairing, self._process, wanted_keys(self._pairing), in_float, keep_state=keep_state)
@@ -161,23 +202,30 @@ class Sampling:
                 if (run := source.first_usable(attempts, is_defined)).is_good:
                     yield run
 
+    def _runs_in_blocks(self, source: SourceRuntime, positions: list[int], size: int) -> Runs:
+        """The first sample goes alone, and loads the source."""
+        for start, stop in pairwise([0, *range(1, len(positions), size), len(positions)]):
+            block = positions[start:stop]
+            runs = source.run_all([next(self._attempts(position)) for position in block])
+            yield from zip(runs, block) if runs else self._separate_runs(source, block, iter(()), with_edges=False)
+
     def _separate_runs(
-        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample], *, with_edges: bool
-    ) -> Iterator[tuple[SourceRun, bool]]:
-        source, attempts = self._source(in_float), self._attempts(0)
-        for position in range(self.count):
+        self, source: SourceRuntime, positions: list[int], wide: Iterator[Sample], *, with_edges: bool
+    ) -> Runs:
+        attempts = self._attempts(positions[0])
+        for position, following in zip_longest(positions, positions[1:]):
             run = source.first_usable(attempts, source.has_usable_outputs)
-            attempts = source.run_ahead(self._attempts(position + 1) if position + 1 < self.count else wide)
-            if position == 0:
+            attempts = source.run_ahead(wide if following is None else self._attempts(following))
+            if position == positions[0]:
                 masks = _non_finite(run.tensors)
                 edges = self._edge_runs(source, run.sample, _empty(run.tensors))
-            yield run, False
+            yield run, position
         yield from _wide_run(source, attempts, masks)
-        yield from ((run, True) for run in (edges if with_edges else ()))
+        yield from ((run, WIDE) for run in (edges if with_edges else ()))
 
     def _frames(
-        self, state: CarriedState, in_float: Sequence[Node], wide: Iterator[Sample], *, with_edges: bool
-    ) -> Iterator[tuple[SourceRun, bool]]:
+        self, state: CarriedState, in_float: Sequence[Node], last: int, wide: Iterator[Sample], *, with_edges: bool
+    ) -> Runs:
         """A stream cannot take a frame back, so a run of its own finds the inputs that the source takes."""
         rehearsal = self._source(in_float)
         first = rehearsal.first_usable(self._attempts(0), rehearsal.has_usable_outputs)
@@ -188,19 +236,19 @@ class Sampling:
             else []
         )
         source = self._source(in_float, keep_state=True)
-        for position in range(max(self.count, MOST_FRAMES)):
-            if position >= self.count and not state.is_filling:
+        for position in range(max(last + 1, MOST_FRAMES)):
+            if position > last and not state.is_filling:
                 break
-            yield source.first_usable(islice(self._attempts(position), *usable), source.has_usable_outputs), False
-        yield from ((source.first_usable([each], source.has_usable_outputs), True) for each in edges)
+            yield source.first_usable(islice(self._attempts(position), *usable), source.has_usable_outputs), position
+        yield from ((source.first_usable([each], source.has_usable_outputs), WIDE) for each in edges)
         yield from _wide_run(source, islice(wide, *usable), masks)
 
 
-def _wide_run(source: SourceRuntime, attempts: Iterator[Sample], masks: set[str]) -> Iterator[tuple[SourceRun, bool]]:
+def _wide_run(source: SourceRuntime, attempts: Iterator[Sample], masks: set[str]) -> Runs:
     """A model need not be defined so far out. Only the tensors in `masks`, which always do, may hold infinities."""
     try:
         run = source.first_usable(attempts, lambda tensors: _non_finite(tensors) <= masks)
     except CannotRunError:
         return
     if run.is_good:
-        yield run, True
+        yield run, WIDE

@@ -10,10 +10,10 @@ from armnnc.network.contract import State
 from armnnc.options.model import Cuts, ParseOptions
 from armnnc.parsers.driver import Driver
 from armnnc.reference.evaluator import Tensors
+from armnnc.reference.unrounded import as_stored
 from armnnc.samples.arrays import Sample
 from armnnc.streams.stream import Carried, Memory, Stream
 from armnnc.verification.execution.executors import Computed, Executor
-from armnnc.verification.execution.unrounded import as_stored
 from armnnc.verification.pairing.pairs import MismatchError, Pairing
 from armnnc.verification.trial import Trial
 
@@ -60,17 +60,18 @@ class CarriedState:
     """
 
     def __init__(self, carried: Sequence[Carried], network: Network, executor: Executor) -> None:
-        self._carried, self._network, self._executor = carried, network, executor
+        self._network, self._executor = network, executor
+        self.start(carried)
+
+    def start(self, carried: Sequence[Carried]) -> None:
+        """From their initial values. A decoder's caches start anew for each sequence."""
+        self._carried = carried
         names = {each.output.name for each in carried}
-        self._outputs = {each.name: each.value for each in network.outputs if each.name in names}
+        self._outputs = {each.name: each.value for each in self._network.outputs if each.name in names}
         self.of_source, self.of_file = Memory(carried), Memory(carried)
         self._has_changed = [np.zeros(each.initial.shape, bool) for each in carried]
         # Whether the last frame was the first to reach some element, as it is while a buffer of frames fills up.
         self.is_filling = False
-
-    def of_caches(self, caches: Sequence[Carried]) -> "CarriedState":
-        """The same for a decoder's caches, empty."""
-        return CarriedState(caches, self._network, self._executor)
 
     def by_value(self, memory: Memory) -> Tensors:
         return {each.input.value: memory.tensors[each.input.name] for each in self._carried}
@@ -83,7 +84,8 @@ class CarriedState:
     def advance(self, trial: Trial) -> None:
         if not self._carried:
             return
-        self.of_file.keep(self._outputs_among(self._executor.run(trial.streamed_inputs), {}))
+        own = iter(()) if trial.results else self._executor.run(trial.streamed_inputs)
+        self.of_file.keep(self._outputs_among(own, trial.results))
         # What the source does not show, the file computes from the nearest tensors that it does.
         is_shown = all(value in trial.fed for value in self._outputs.values())
         computed = iter(()) if is_shown else self._executor.run_layers(trial.inputs, trial.fed)

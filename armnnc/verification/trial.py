@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armnnc.accuracy.record import as_equalized
 from armnnc.network import DataType, Value
 from armnnc.network.record import Int8Record
 from armnnc.network.tensor import UNSCALED, Array
 from armnnc.parsers.traits import OpTrait
-from armnnc.quantizer.record import as_equalized
 from armnnc.reference.evaluator import Tensors
 from armnnc.reference.numbers import FLOAT16_MAX
+from armnnc.reference.unrounded import as_real, as_stored
 from armnnc.target.bindings import overflows_copy
-from armnnc.verification.execution.unrounded import as_real, as_stored
 from armnnc.verification.findings import Findings
 from armnnc.verification.judges.figures import Gap
 from armnnc.verification.judges.rules import has_rule
@@ -25,6 +25,7 @@ from armnnc.verification.source.runtime import SourceTensors
 
 # Gives the region of each paired value, if these values are fed.
 Regions = Callable[[frozenset[Value]], dict[Value, Region]]
+WIDE = -1
 # The types that Arm NN lacks, and those that stand in for them.
 _NARROWED = {"int64": DataType.Signed32, "float64": DataType.Float32}
 
@@ -38,12 +39,16 @@ def _kept_whole(pairing: Pairing) -> list[str]:
     return keys
 
 
-def wanted_keys(pairing: Pairing) -> list[str]:
-    """What a trial needs from the source."""
+def assumed_keys(pairing: Pairing) -> list[str]:
+    """The source's tensors of whose size or value the file assumes something."""
     filtered = (key for node in pairing.nodes if OpTrait.FILTERS in node.traits for key in node.writes)
     assumed = (*pairing.departures.room, *pairing.network.record.conditions, *filtered)
-    sized = (key for key in assumed if key in pairing.makers)
-    return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing), *sized]))
+    return [key for key in assumed if key in pairing.makers]
+
+
+def wanted_keys(pairing: Pairing) -> list[str]:
+    """What a trial needs from the source, if layers are to be judged."""
+    return list(dict.fromkeys([*(pair.key for pair in pairing), *_kept_whole(pairing), *assumed_keys(pairing)]))
 
 
 def _has_the_shape(pair: Pair, want: Array) -> bool:
@@ -80,10 +85,13 @@ class Trial:
         given: Tensors,
         own_state: Tensors,
         source: SourceTensors,
-        *,
-        is_wide: bool,
+        position: int,
     ) -> None:
-        self.pairing, self.is_wide, self._regions, self._given = pairing, is_wide, regions, given
+        """`position` counts the samples; one at the edges has none, and gets WIDE."""
+        self.pairing, self.position, self._regions, self._given = pairing, position, regions, given
+        self.is_wide = position == WIDE
+        # The outputs of the file's own run, once a check has made it.
+        self.results: Tensors = {}
         has_float16 = any(array.dtype == np.float16 for array in source.values())
         self.standards = standards._replace(half=standards.half or has_float16)
         self.inputs = {value: as_stored(value, array) for value, array in given.items()}
@@ -149,7 +157,7 @@ class Trial:
 
     def release(self) -> None:
         """Lets go of the tensors, whoever still holds the trial."""
-        for tensors in (self.whole, self.shown, self.wanted, self.fed):
+        for tensors in (self.whole, self.shown, self.wanted, self.fed, self.results):
             tensors.clear()
 
 

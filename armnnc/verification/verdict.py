@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from armnnc.accuracy.floor import Floor
+from armnnc.accuracy.results import Accuracy
 from armnnc.builder.draft import Note
 from armnnc.errors import NetworkError
 from armnnc.network.graph import LayerError
-from armnnc.verification.accuracy.results import POOR_AGREEMENT, POOR_SNR_DB, Accuracy
 from armnnc.verification.coverage import coverage_of
 from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.ledger import Ledger
@@ -53,7 +54,9 @@ def _what_was_done(pairing: Pairing, ledger: Ledger, device: str) -> str:
     how = (f" on {device}" if device else "") + (", allowing for their scales," if pairing.is_requantized else "")
     tried = _counted(ledger.samples(Mode.LOCAL), "frame" if pairing.state else "sample")
     wide = f" and {edges} at the edges" if (edges := ledger.samples(Mode.WIDE)) else ""
-    return f"{tensors} compared layer by layer{how} on {tried}{wide}"
+    count = ledger.samples(Mode.END_TO_END)
+    outputs = f", and the outputs on all {count:,}" if count > ledger.samples(Mode.LOCAL) else ""
+    return f"{tensors} compared layer by layer{how} on {tried}{wide}{outputs}"
 
 
 def conclude(pairing: Pairing, ledger: Ledger, device: str) -> Outcome:
@@ -63,7 +66,7 @@ def conclude(pairing: Pairing, ledger: Ledger, device: str) -> Outcome:
     if clamps := coverage.unreached_clamps:
         text = f"no input reached {_counted(len(clamps), 'clamp')}, so a file that lacks one would pass too"
         notes.append(Note("note", f"{text}: {_first_few(clamps, _CLAMPS_NAMED)}"))
-    samples = ledger.samples(Mode.LOCAL) or ledger.samples(Mode.END_TO_END)
+    samples = max(ledger.samples(Mode.LOCAL), ledger.samples(Mode.END_TO_END))
     outcome = Outcome("verified", "", None, samples, [entry.result() for entry in entries], notes, coverage)
     judged = _share_judged(coverage)
 
@@ -83,17 +86,22 @@ def conclude(pairing: Pairing, ledger: Ledger, device: str) -> Outcome:
 
 
 def _shortfall(pairing: Pairing, accuracy: Accuracy) -> str:
-    if accuracy.min_snr is not None:
-        floor = f"not the {accuracy.min_snr:g} asked for"
-    else:
-        floor = f"where it needs {POOR_SNR_DB} dB"
-        floor += f" and {POOR_AGREEMENT:.0%}" if accuracy.worst.answers else ""
+    floor = f"where it needs {Floor().needs(accuracy.worst.worst)}"
+    floor = floor if accuracy.min_snr is None else f"not the {accuracy.min_snr:g} asked for"
     if not pairing.is_narrow:
         return f"{accuracy.warning()}, {floor}"
     advice = "convert without --fp16"
     if pairing.is_requantized:
         advice = "calibrate on more varied --data, with the model's own --mean and --std, or use --fp16 or float"
+    if any(each.info.is_scaled for each in pairing.network.outputs):
+        advice = f"keep the outputs in float, {advice}"
     return f"{accuracy.warning()}, {floor}; {advice}, or set another floor with --min-snr"
+
+
+def _doubt(accuracy: Accuracy) -> str:
+    figure = accuracy.worst.worst
+    found = f"output {accuracy.worst.name!r} has {figure}, where it needs {Floor().needs(figure)}"
+    return f"{accuracy.samples} samples cannot show that the file is accurate enough: {found}; give more --data"
 
 
 def _own_rounding(accuracy: Accuracy) -> Note:
@@ -111,11 +119,16 @@ def with_accuracy(outcome: Outcome, pairing: Pairing, accuracy: Accuracy, *, is_
         outcome = replace(outcome, accuracy=accuracy)
     elif dynamic_nodes(pairing) and outcome.verdict == "verified" and accuracy.worst.snr_db is not None:
         outcome = replace(outcome, notes=[*outcome.notes, _own_rounding(accuracy)])
-    if outcome.verdict == "failed" or not accuracy.worst.is_poor or not (pairing.is_narrow or is_asked):
+    standing = accuracy.worst.worst.standing
+    if outcome.verdict == "failed" or standing == "kept" or not (pairing.is_narrow or is_asked):
         return outcome
     if pairing.is_requantized and accuracy.origin == "generated" and not is_asked:
+        if standing == "unsure":
+            return outcome
         text = "on generated inputs, which it was not calibrated for; only --data can show what the file loses"
         return replace(outcome, notes=[*outcome.notes, Note("warning", f"{accuracy.warning()} {text}")])
+    if standing == "unsure":
+        return replace(outcome, verdict="not verified", reason=_doubt(accuracy))
     return replace(outcome, verdict="failed", reason=_shortfall(pairing, accuracy))
 
 

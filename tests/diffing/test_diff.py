@@ -116,6 +116,9 @@ def test_a_quantised_file_is_compared_in_real_values(tmp_path):
     assert "convert it first" in command("diff", TFLITE, a, status=4).errors
 
 
-def test_a_file_of_zeros_does_not_agree_on_the_best_class(files):
-    found = armnnc.diff(*files(weights=0 * WEIGHTS), verification=armnnc.VerifyOptions(samples=20))
-    assert found.outputs[0].figures.top1_agreement < 0.7
+def test_a_file_of_zeros_does_not_agree_on_the_best_class(tmp_path):
+    for name, weights in {"a": WEIGHTS, "b": 0 * WEIGHTS}.items():
+        whole = network(weights=weights)
+        armnnc.save(whole.ending_at([nn.Binding("y", 0, whole.layers[0].output)]), tmp_path / f"{name}.armnn")
+    found = armnnc.diff(tmp_path / "a.armnn", tmp_path / "b.armnn", verification=armnnc.VerifyOptions(samples=200))
+    assert found.outputs[0].figures.top1_agreement == found.outputs[0].accuracy.top1_agreement < 0.7

@@ -55,7 +55,13 @@ def test_an_open_output_is_padded_with_zeros_and_counted(rows, signs, count, tmp
 def test_an_int8_binding_is_padded_with_its_zero_point(tmp_path):
     x = np.outer([1, -1, 1, -1, -1, 1], [1, -2]) * np.arange(1.0, 7)[:, None]
     model = Converted(
-        tmp_path, positive_rows(), max_rows=4, int8=True, int8_bindings=True, verification=given(tmp_path, x=x)
+        tmp_path,
+        positive_rows(),
+        max_rows=4,
+        int8=True,
+        int8_bindings=True,
+        verify=False,
+        verification=given(tmp_path, x=x),
     )
     given_as, made_as = (binding.info.quantization for binding in (model.network.inputs[0], model.network.outputs[0]))
     assert model(np.rint(x / given_as.scale) + given_as.offset)[0][3].tolist() == [made_as.offset] * 2 != [0, 0]

@@ -1,10 +1,13 @@
 """Small float models with the faults of real ones, and data to calibrate them on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import armnnc
 from armnnc.network import Trait
 from armnnc.quantizer.plan import Choice
+from armnnc.quantizer.recipe import Recipe
 from tests.support.converting import Converted
 from tools.onnx_maker import OnnxMaker
 
@@ -58,9 +61,9 @@ def quantized(folder, model, data=None, **options):
     return Converted(folder, model, int8=True, verification=on(folder, data), **options)
 
 
-def all_plain(quantizer):
-    """In place of Quantizer.choose: every layer in 8 bits, with no scales of the file's own."""
-    return Choice(frozenset(quantizer.calibration.candidates.layers))
+# Every layer in 8 bits, with no Muls of the file's own; and the same with no factors at all.
+ALL_PLAIN = Recipe(choose=lambda calibration: Choice(frozenset(calibration.candidates.layers)))
+UNSCALED = replace(ALL_PLAIN, most_octaves=0)
 
 
 def weighted(network):
@@ -77,3 +80,8 @@ def least_snr(converted):
 
 def snr(got, want):
     return 10 * np.log10(np.sum(np.square(want, dtype=float)) / np.sum(np.square(got - want, dtype=float)))
+
+
+def snr_of_what_varies(got, want):
+    """With the samples along the first axis."""
+    return 10 * np.log10(np.var(want, 0, float, ddof=1).sum() * len(want) / np.sum(np.square(got - want, dtype=float)))

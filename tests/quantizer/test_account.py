@@ -30,11 +30,13 @@ def test_folders_named_by_class_give_top1_accuracy(tmp_path, photos):
     m = Net()
     colour = m.op("Flatten", m.op("GlobalAveragePool", m.input("x", SHAPE)))
     model = m.pack(m.op("MatMul", colour, np.eye(3, dtype=np.float32)[::-1]))
-    file = Converted(tmp_path, model, int8=True, verification=armnnc.VerifyOptions(data=photos, std=[255]))
+    file = Converted(
+        tmp_path, model, int8=True, verify=False, verification=armnnc.VerifyOptions(data=photos, std=[255])
+    )
     (photos / "red/0.png").unlink()
     shown = command("verify", file.source, file.file, "--data", photos).errors
-    assert "top-1 agreement 100% of 11, top-1 accuracy 81.8% (the source has 81.8%)" in " ".join(shown.split())
-    assert "11 answers are too few" in shown
+    figures = "agreement 100% of 11 (74% to 100%); top-1 accuracy 82% (52% to 95%); the source's top-1 accuracy 82%"
+    assert figures in " ".join(shown.split())
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,9 @@ def test_a_file_remembers_how_its_pictures_were_resized(tmp_path, photos):
     Image.new("RGB", (40, 10), "white").save(photos / "wide.png")
     m = Net()
     options = armnnc.VerifyOptions(data=photos, std=[255], resize="letterbox")
-    file = Converted(tmp_path, m.pack(m.conv(m.input("x", SHAPE), 3, 4, out="y")), int8=True, verification=options)
+    file = Converted(
+        tmp_path, m.pack(m.conv(m.input("x", SHAPE), 3, 4, out="y")), int8=True, verify=False, verification=options
+    )
     command("run", file.file, "--data", photos / "wide.png", "-o", tmp_path / "out.npz")
     column = np.load(tmp_path / "out.npz")["y"].reshape(4, 12, 12)[0, :, 0]
     assert column[0] == column[-1] != column[6]
@@ -76,7 +80,7 @@ def test_a_language_model_gets_its_share_of_next_tokens(tmp_path):
     file = quantized(tmp_path, m.pack(m.op("MatMul", x, m.normal(32, 200))), m.rng.integers(200, size=(72, 10)))
     (output,) = file.report.accuracy.outputs
     assert output.answers == 120 and output.next_token_agreement > 0.9 and least_snr(file) > 20
-    assert "same next token in" in str(output) and not file.report.accuracy.caveat
+    assert "same next token" in str(output) and not file.report.accuracy.caveat
 
 
 def test_the_account_of_many_outputs_fits_a_screen(tmp_path):

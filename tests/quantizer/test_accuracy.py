@@ -10,10 +10,20 @@ import pytest
 
 import armnnc
 from armnnc.network import ConstTensor, Quantization, Value
-from armnnc.verification.accuracy import layer_costs
 from armnnc.verification.checks import int8_layers
 from armnnc.verification.execution.executors import ArmnnExecutor
-from tests.quantizer.support import SHAPE, Net, classifier, in_8_bits, on, quantized, samples, snr, weighted
+from tests.quantizer.support import (
+    ALL_PLAIN,
+    SHAPE,
+    Net,
+    classifier,
+    in_8_bits,
+    on,
+    quantized,
+    samples,
+    snr_of_what_varies,
+    weighted,
+)
 from tests.support.command import ONNX, ONNX_INT8, SAMPLES, TFLITE, TFLITE_INT8, command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import runner
@@ -30,14 +40,15 @@ def test_the_figures_are_those_of_the_file(plain, tmp_path):
     data, session = 3 * samples(12, seed=7), onnxruntime.InferenceSession(plain.source)
     want = np.concatenate([session.run(None, {"x": x[None]})[0] for x in data])
     got = np.concatenate([armnnc.run(plain.file, {"x": x})["scores"] for x in data])
-    accuracy = armnnc.verify(plain.source, plain.file, verification=on(tmp_path, data), min_snr=0).accuracy
+    accuracy = armnnc.verify(plain.source, plain.file, verification=on(tmp_path, data), min_snr=-50).accuracy
     assert (accuracy.origin, accuracy.samples) == ("data", 12)
-    assert accuracy.outputs[0].snr_db == pytest.approx(snr(got, want), abs=0.01)
+    assert accuracy.outputs[0].snr_db == pytest.approx(snr_of_what_varies(got, want), abs=0.01)
     assert accuracy.outputs[0].top1_agreement == np.mean(got.argmax(1) == want.argmax(1)) < 1
 
 
 def test_verify_knows_which_samples_calibration_saw(plain, tmp_path):
-    assert armnnc.verify(plain.source, plain.file, verification=on(tmp_path)).accuracy == plain.report.accuracy
+    accuracy = armnnc.verify(plain.source, plain.file, verification=on(tmp_path)).accuracy
+    assert (accuracy.origin, accuracy.outputs) == ("held_out", plain.report.accuracy.outputs)
     with pytest.raises(armnnc.VerificationError, match="not the 80 asked for"):
         armnnc.verify(plain.source, plain.file, verification=on(tmp_path), min_snr=80)
 
@@ -96,7 +107,7 @@ def test_a_device_may_end_an_int8_loop_only_as_far_off_as_its_rounding_explains(
     m, data = Net(), samples(1, (1, 5, 1, 4))[0]
     weights = m.normal(2, 1, 16, 4) / 2
     _, last = m.op("LSTM", m.input("x", data.shape), *weights, hidden_size=4, out=2)
-    loop, run_layers = quantized(tmp_path, m.pack(last), data), ArmnnExecutor.run_layers
+    loop, run_layers = quantized(tmp_path, m.pack(last), data, verify=False), ArmnnExecutor.run_layers
 
     def shifted(self, inputs, fed):
         for value, x in run_layers(self, inputs, fed):
@@ -118,7 +129,8 @@ def test_a_file_quantised_elsewhere(tmp_path, source, theirs):
     armnnc.convert(theirs, tmp_path / "theirs.armnn", verify=False)
     report = armnnc.verify(source, tmp_path / "theirs.armnn", verification=DIGITS)
     ((output,), accuracy) = report.accuracy.outputs, report.accuracy
-    assert 25 < output.snr_db < 50 and output.top1_agreement == 1 and accuracy.costly_layers[0].tensor == "logits"
+    assert 25 < output.snr_db < 50 and output.top1_agreement == 1
+    assert "logits" in [layer.tensor for layer in accuracy.costly_layers[:2]]
     assert {"features", "logits"} <= {tensor.name for tensor in report.tensors}
 
 
@@ -141,7 +153,8 @@ def test_channels_that_only_the_data_shows_to_be_swallowed(tmp_path):
     m = Net()
     model = m.pack(m.conv(m.input("x", SHAPE), 3, 6, 3, rows=np.array([100, 100, 100, 100, 0.01, 0.01])))
     assert in_8_bits(quantized(tmp_path, model).network) == [False], "the search should not round such an output"
-    assert "swallows 2 of the 6 channels on axis 1" in quantized(tmp_path, model, int8_bindings=True).notes("warning")
+    with pytest.raises(armnnc.VerificationError, match=r"in \[:, 4:6, :, :\].* keep the outputs in float"):
+        quantized(tmp_path, model, int8_bindings=True)
 
 
 def test_float16_has_the_same_account(tmp_path):
@@ -153,29 +166,44 @@ def test_float16_has_the_same_account(tmp_path):
         Converted(tmp_path, classifier(), fp16=True, min_snr=300, verification=on(tmp_path))
 
 
-def test_a_share_is_of_all_the_noise_though_few_layers_were_followed(tmp_path, monkeypatch):
-    monkeypatch.setattr(layer_costs, "_EFFORT", 1)
-    monkeypatch.setattr(layer_costs, "_FEWEST_MEASURED", 1)
-    accuracy = quantized(tmp_path, classifier()).report.accuracy
-    (layer,) = accuracy.costly_layers
-    assert 1 > layer.share == pytest.approx(10 ** ((accuracy.outputs[0].snr_db - layer.snr_db) / 10), rel=0.03)
+def test_the_layers_errors_add_up_to_the_outputs(tmp_path):
+    m = Net()
+    x = m.relu(m.conv(m.relu(m.conv(m.input("x", SHAPE), 3, 16, 3)), 16, 16, 3))
+    accuracy = quantized(tmp_path, m.pack(m.conv(x, 16, 8)), recipe=ALL_PLAIN).report.accuracy
+    noise = sum(10 ** (-layer.snr_db / 10) for layer in accuracy.costly_layers)
+    assert len(accuracy.costly_layers) == 3
+    assert -10 * np.log10(noise) == pytest.approx(accuracy.outputs[0].snr_db, abs=1.5)
+
+
+def twins():
+    """Its output is the small difference between like channels, which 8 bits lose."""
+    m = Net()
+    weights = np.float32(m.normal(1, 3, 3, 3) + 0.01 * m.normal(8, 3, 3, 3))
+    alike = m.op("Conv", m.input("x", SHAPE), weights, out="<twins>")
+    return m.pack(m.op("Conv", alike, np.float32([1, -1] * 4).reshape(1, 8, 1, 1), out="y"))
+
+
+def test_a_file_stays_in_float_rather_than_fail(tmp_path):
+    file = quantized(tmp_path, twins())
+    assert file.report.verified and "all layers are in float" in file.notes("warning")
+
+
+def test_a_file_below_the_floor_is_not_written(tmp_path):
+    source, file = saved(tmp_path, twins()), saved(tmp_path, b"the last good file", "m.armnn")
+    flags = "--int8", "--min-snr", 200, "--data", *on(tmp_path).data
+    assert "POOR ACCURACY" in command("convert", source, "-o", file, *flags, status=1).errors
+    assert file.read_bytes() == b"the last good file"
 
 
 def test_the_terminal_and_all_reports_name_the_loss_and_the_layer(tmp_path):
-    m = Net()
-    twins = m.op(
-        "Conv", m.input("x", SHAPE), np.float32(m.normal(1, 3, 3, 3) + 0.01 * m.normal(8, 3, 3, 3)), out="<twins>"
-    )
-    source = saved(tmp_path, m.pack(m.op("Conv", twins, np.float32([1, -1] * 4).reshape(1, 8, 1, 1), out="y")))
+    file = quantized(tmp_path, twins(), recipe=ALL_PLAIN, verify=False)
     paths = {kind: tmp_path / f"report.{kind}" for kind in ("json", "html", "md", "xml")}
     flags = [word for path in paths.values() for word in ("--report", path)]
-    file = saved(tmp_path, b"the last good file", "m.armnn")
-    shown = command("convert", source, "-o", file, "--int8", "--data", *on(tmp_path).data, *flags, status=1).errors
-    assert file.read_bytes() == b"the last good file"
+    shown = command("verify", file.source, file.file, "--data", *on(tmp_path).data, *flags, status=1).errors
     accuracy = json.loads(paths["json"].read_text())["accuracy"]
     figure = f"{accuracy['outputs'][0]['snr_db']:.1f}"
     assert accuracy["costly_layers"][0]["tensor"] == "<twins>" and accuracy["costly_layers"][0]["share"] > 0.8
-    assert f"failed: POOR ACCURACY: output 'y' has SNR {figure} dB, where it needs 15 dB" in shown
+    assert f"failed: POOR ACCURACY: output 'y' has SNR {figure} dB (" in shown and "where it needs 15 dB" in shown
     assert "--min-snr" in shown and json.loads(paths["json"].read_text())["verdict"] == "failed"
     assert "POOR ACCURACY" in next(ElementTree.parse(paths["xml"]).iter("failure")).get("message")
     assert "costs most: node 0 '<twins>'" in shown and "calibration did not see" in shown

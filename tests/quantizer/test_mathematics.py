@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from armnnc import network as nn
+from armnnc.accuracy.gradients import backpropagate, output_noise
+from armnnc.accuracy.readings import Logits
 from armnnc.builder import Builder
 from armnnc.builder.reductions import l2_normalize, local_response, log_softmax, mean, reduce, softmax
 from armnnc.network import Layer, Tensor, TensorInfo, Value
 from armnnc.quantizer.clipping import best_range, round_trip, telling_range
-from armnnc.quantizer.gradients import backpropagate, output_noise, random_seeds
-from armnnc.quantizer.margins import Margins
 from armnnc.quantizer.minimum_cut import MinimumCut
+from armnnc.quantizer.recipe import Recipe
 from armnnc.quantizer.running import DraftRunner
 from armnnc.quantizer.statistics import Extremes, Histogram
 from armnnc.quantizer.weights import Weights, rounded_weights, spanning, weighted_sum
@@ -64,11 +65,16 @@ def traced(make):
     b = Builder()
     x = b.draft.network.add_input("x", TensorInfo(IMAGE))
     b.draft.network.add_output("y", y := make(b, x))
-    return DraftRunner(b.draft.network), x, y
+    return DraftRunner(b.draft.network, [y]), x, y
+
+
+def tensors_of(runner, array):
+    runner.run({"x": array}, (tensors := {}).setdefault)
+    return tensors
 
 
 def gradient_of(runner, x, seeds, array):
-    return sum(parts.get(x, 0) for _, parts in backpropagate(runner, runner.all_tensors({"x": array}), seeds))
+    return sum(parts.get(x, 0) for _, parts in backpropagate(runner, tensors_of(runner, array), seeds))
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -93,7 +99,8 @@ def test_the_noise_is_on_average_the_squared_error_at_the_output(error):
     """Also for an error that is the same all over a channel, and so adds up."""
     runner, x, y = traced(lambda b, x: mean(b, b.linear(x, 3), [1, 2]))
     rng, zeros = np.random.default_rng(0), np.zeros(IMAGE, np.float32)
-    noises = [output_noise(gradient_of(runner, x, random_seeds([y], [2], rng), zeros), error) for _ in range(8)]
+    seeds = np.float32(rng.choice([-1, 1], (8, *y.shape)) * 2**0.5)
+    noises = [output_noise(gradient_of(runner, x, {y: seed}, zeros), error) for seed in seeds]
     assert np.mean(noises) == pytest.approx(2 * np.square(runner.run({"x": np.float32(error)})[0]).sum(), rel=1e-3)
 
 
@@ -120,7 +127,7 @@ def test_the_minimum_cut_is_the_cheapest_of_all_sets(seed):
 @pytest.mark.parametrize("name", WEIGHTED)
 def test_factors_on_both_sides_fold_into_the_weights(name):
     runner, _, y = traced(WEIGHTED[name])
-    layer, tensors = y.producer, runner.all_tensors({"x": normal(*IMAGE)})
+    layer, tensors = y.producer, tensors_of(runner, normal(*IMAGE))
     incoming, outgoing = np.exp(normal(4)), np.exp(normal(y.shape[-1], seed=1))
     weights, _ = Weights.of(layer).between(layer, incoming, outgoing)
     operands = zip(layer.inputs, (tensors[layer.inputs[0]] * incoming, weights))
@@ -132,7 +139,7 @@ def test_rounded_weights_are_within_half_a_step_and_right_for_the_mean_input():
     x, weights = Value(TensorInfo((1, 200))), Value(TensorInfo((3, 200)))
     layer = Layer(nn.FullyConnectedDescriptor(transpose_weight_matrix=True), [x, weights], [TensorInfo((1, 3))])
     real, usual = Weights(normal(3, 200) * np.float32([[1], [100], [0.01]]), normal(3)), 5 + normal(1, 200, seed=1)
-    rounded = rounded_weights(layer, real, 0.1, 0.1, usual)
+    rounded = rounded_weights(layer, real, (0.1, 0.1), usual, Recipe())
     steps = np.reshape(rounded.weights.info.quantization.scales, (3, 1))
     assert np.abs(rounded.weights.data).max(1).tolist() == [127] * 3
     assert (np.abs(rounded.weights.data * steps - real.weights) <= 0.5001 * steps).all()
@@ -143,7 +150,7 @@ def test_the_errors_of_a_kernel_on_an_image_nearly_cancel():
     x, weights = Value(TensorInfo((1, 3, 3, 3))), Value(TensorInfo((64, 3, 3, 3)))
     layer = Layer(nn.Convolution2dDescriptor(**NHWC), [x, weights], [TensorInfo((1, 1, 1, 64))])
     real = Weights(normal(*weights.shape), normal(64))
-    rounded = rounded_weights(layer, real, 0.1, 0.1, None).weights
+    rounded = rounded_weights(layer, real, (0.1, 0.1), None, Recipe()).weights
     errors = rounded.data - real.weights / rounded.info.quantization.broadcast_scales(4)
     # By chance, the sum of 27 errors has a deviation of 1.5 steps.
     assert np.abs(errors).max() <= 0.5001 and errors.sum((1, 2, 3)).std() < 0.4
@@ -165,7 +172,7 @@ def test_the_best_range_has_nearly_the_least_error_of_any():
 
     least = min(error(spanning(low, high)) for low in np.linspace(-13, -5, 17) for high in np.linspace(5, 13, 17))
     value = Value(TensorInfo(data.shape))
-    assert error(best_range({value: histogram}, None, {value: 1})) < 1.05 * least
+    assert error(best_range({value: histogram}, None, {value: 1}, Recipe())) < 1.05 * least
 
 
 def test_each_tensor_of_a_shared_range_grows_by_itself():
@@ -173,7 +180,7 @@ def test_each_tensor_of_a_shared_range_grows_by_itself():
     histograms = {steady: Histogram(0, 10), erratic: Histogram(0, 1)}
     for histogram in histograms.values():
         histogram.add(np.linspace(0, histogram.high, 100, dtype=np.float32))
-    assert 255 * best_range(histograms, None, {steady: 1.1, erratic: 5}).scale == pytest.approx(11, rel=0.07)
+    assert 255 * best_range(histograms, None, {steady: 1.1, erratic: 5}, Recipe()).scale == pytest.approx(11, rel=0.07)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +189,7 @@ def test_each_tensor_of_a_shared_range_grows_by_itself():
 )
 def test_the_range_that_a_function_tells_apart(function, wanted):
     runner, x, _ = traced(function)
-    assert telling_range(x, -50, 50, runner.network.readers()) == pytest.approx(wanted, abs=0.25)
+    assert telling_range(x, -50, 50, runner.network.readers(), Recipe()) == pytest.approx(wanted, abs=0.25)
 
 
 def test_variability_tells_steady_channels_from_those_that_seldom_fire():
@@ -195,7 +202,9 @@ def test_variability_tells_steady_channels_from_those_that_seldom_fire():
 
 def test_the_error_that_margins_bear_changes_about_six_answers_in_a_hundred():
     scores = normal(4000, 2)
-    (margins := Margins(Value(TensorInfo(scores.shape)))).observe(scores)
-    noisy = scores + np.sqrt(margins.bearable() / 2) * normal(4000, 2, seed=1)
+    (usual := Logits("top1_agreement", 2)).add(scores, scores)
+    bearable = usual.bearable(0.06, 30)
+    noisy = scores + np.sqrt(bearable / 2) * normal(4000, 2, seed=1)
+    (trial := Logits("top1_agreement", 2)).add(noisy, scores)
     assert np.mean(noisy.argmax(1) != scores.argmax(1)) == pytest.approx(0.06, abs=0.01)
-    assert margins.squared_error(noisy, scores) == pytest.approx(margins.bearable(), rel=0.1)
+    assert trial.margin_error == pytest.approx(bearable, rel=0.1)

@@ -15,7 +15,7 @@ from tests.support.oracle import run_real
 from tools.tflite_maker import Maker, Spec, constant
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-RGB = np.random.default_rng(3).integers(256, size=(13, 1, 12, 12, 3), dtype=np.uint8)
+RGB = np.random.default_rng(3).integers(256, size=(25, 1, 12, 12, 3), dtype=np.uint8)
 
 
 @pytest.fixture(scope="module")

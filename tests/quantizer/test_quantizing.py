@@ -1,7 +1,6 @@
 """--int8: what goes into 8 bits, and how exactly."""
 
 import tracemalloc
-from unittest.mock import ANY, patch
 
 import numpy as np
 import onnxruntime
@@ -9,15 +8,14 @@ import pytest
 from PIL import Image
 
 import armnnc
+from armnnc.accuracy.record import held_out
 from armnnc.network import DataType
-from armnnc.quantizer import equalization
-from armnnc.quantizer.quantizing import Quantizer
-from armnnc.quantizer.record import held_out
 from armnnc.quantizer.sensitivity import Sensitivity
 from tests.quantizer.support import (
+    ALL_PLAIN,
     SHAPE,
+    UNSCALED,
     Net,
-    all_plain,
     classifier,
     in_8_bits,
     least_snr,
@@ -38,8 +36,7 @@ def from_the_source(converted, x):
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    with patch.object(Quantizer, "choose", all_plain):
-        return quantized(tmp_path_factory.mktemp("plain"), classifier())
+    return quantized(tmp_path_factory.mktemp("plain"), classifier(), recipe=ALL_PLAIN)
 
 
 def test_all_is_in_8_bits_between_float_bindings(plain):
@@ -58,11 +55,11 @@ def test_it_is_accurate_on_the_real_arm_nn(plain, backend):
 
 
 def test_a_channel_shuffle_in_8_bits_goes_into_weights(tmp_path):
-    with patch.object(Quantizer, "choose", all_plain):
-        m = Net()
-        x = m.relu(m.conv(m.input("x", SHAPE), 3, 32, 3))
-        kept, worked_on = (m.op("Slice", x, [start], [32], [1], [2]) for start in (0, 1))
-        file = quantized(tmp_path, m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 16, 16), axis=1), 32, 8)))
+    m = Net()
+    x = m.relu(m.conv(m.input("x", SHAPE), 3, 32, 3))
+    kept, worked_on = (m.op("Slice", x, [start], [32], [1], [2]) for start in (0, 1))
+    model = m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 16, 16), axis=1), 32, 8))
+    file = quantized(tmp_path, model, recipe=ALL_PLAIN)
     assert "StridedSlice" not in file.kinds and in_8_bits(file.network) == [True] * 4 and least_snr(file) > 30
 
 
@@ -82,26 +79,31 @@ def test_the_same_data_give_the_same_bytes(tmp_path):
     assert len({quantized(tmp_path, classifier(), verify=False).file.read_bytes() for _ in range(2)}) == 1
 
 
-def test_calibration_does_not_see_the_samples_that_judge_it(plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(Quantizer, "choose", all_plain)
+def test_calibration_does_not_see_the_samples_that_judge_it(plain, tmp_path):
     data = samples()
     data[held_out(len(data))] *= 50
-    loud = quantized(tmp_path, classifier(), data, min_snr=-10)
+    loud = quantized(tmp_path, classifier(), data, min_snr=-90, recipe=ALL_PLAIN)
     assert [layer.output.info for layer in loud.network.layers] == [layer.output.info for layer in plain.network.layers]
     assert (loud.report.accuracy.origin, loud.report.accuracy.samples) == ("held_out", 4)
     assert least_snr(loud) < 10 < least_snr(plain)
 
 
+@pytest.mark.parametrize(("data", "count"), [(samples(1), 1), (samples(19), 19), (samples(3).repeat(20, 0), 3)])
+def test_too_few_samples_are_a_usage_error(tmp_path, data, count):
+    with pytest.raises(armnnc.UsageError, match=f"at least 20 different samples.* has {count};"):
+        quantized(tmp_path, classifier(), data)
+
+
 @pytest.mark.parametrize("count", [1, 2])
-def test_too_few_samples_to_hold_any_out(tmp_path, count):
-    few = quantized(tmp_path, classifier(), samples(count))
-    assert (few.report.accuracy.origin, few.report.accuracy.samples) == ("calibration", count)
+def test_an_unverified_file_may_have_too_few_samples_to_hold_any_out(tmp_path, count):
+    few = quantized(tmp_path, classifier(), samples(count), verify=False)
     assert f"calibration saw only {count} sample" in few.notes("warning")
+    accuracy = armnnc.verify(few.source, few.file, verification=on(tmp_path, samples(count))).accuracy
+    assert (accuracy.origin, accuracy.samples) == ("calibration", count)
 
 
-def test_int8_bindings(tmp_path, monkeypatch):
-    monkeypatch.setattr(Quantizer, "choose", all_plain)
-    file = quantized(tmp_path, classifier(), int8_bindings=True)
+def test_int8_bindings(tmp_path):
+    file = quantized(tmp_path, classifier(), int8_bindings=True, recipe=ALL_PLAIN)
     (given,), (made,) = (
         [end.info.quantization for end in ends] for ends in (file.network.inputs, file.network.outputs)
     )
@@ -124,12 +126,13 @@ def uneven_channels(activation):
 
 
 @pytest.mark.parametrize("activation", ["Relu", "Relu6", "PRelu"])
-def test_equalisation_saves_narrow_channels(tmp_path, monkeypatch, activation):
+def test_equalisation_saves_narrow_channels(tmp_path, activation):
     equalized = quantized(tmp_path, uneven_channels(activation), min_snr=0)
     assert all(in_8_bits(equalized.network)) and "ElementwiseBinary" not in equalized.kinds
-    monkeypatch.setattr(equalization, "_MOST_OCTAVES", 0)
-    monkeypatch.setattr(Quantizer, "choose", all_plain)
-    assert least_snr(equalized) > least_snr(quantized(tmp_path, uneven_channels(activation), min_snr=0)) + 10
+    assert (
+        least_snr(equalized)
+        > least_snr(quantized(tmp_path, uneven_channels(activation), min_snr=0, recipe=UNSCALED)) + 10
+    )
 
 
 def test_cpu_acc_rounds_a_prelu_as_the_reference_pass_does(tmp_path):
@@ -194,10 +197,11 @@ def test_boxes_and_scores_are_joined_in_float(tmp_path):
     assert "swallows" not in file.notes("warning")
 
 
-@pytest.mark.parametrize("verify", [True, False])
-def test_an_int8_output_that_swallows_its_scores_is_warned_of(tmp_path, verify):
-    warnings = quantized(tmp_path, detector(), int8_bindings=True, verify=verify).notes("warning")
+def test_an_int8_output_that_swallows_its_scores_fails(tmp_path):
+    warnings = quantized(tmp_path, detector(), int8_bindings=True, verify=False).notes("warning")
     assert warnings.count("swallows") == 1 and "output 'found'" in warnings
+    with pytest.raises(armnnc.VerificationError, match=r"POOR ACCURACY: output 'found' .* in \[:, 4:7, :, :\]"):
+        quantized(tmp_path, detector(), int8_bindings=True)
 
 
 def test_a_transformer_with_integer_inputs_keeps_its_norm_and_softmax_in_float(tmp_path):
@@ -217,16 +221,16 @@ def test_a_transformer_with_integer_inputs_keeps_its_norm_and_softmax_in_float(t
 
 
 def with_a_fragile_layer(width):
-    """The last layer takes the difference of two nearly equal channels."""
+    """Two layers that gain much, and then the difference of two nearly equal channels."""
     m = Net()
-    x = m.relu(m.conv(m.relu(m.conv(m.input("x", SHAPE), 3, width, 3)), width, width, 3))
+    x = m.relu(m.conv(m.relu(m.conv(m.input("x", (1, width, 12, 12)), width, width, 3)), width, width, 3))
     twins = np.float32(m.normal(1, width, 1, 1) + 0.02 * m.normal(2, width, 1, 1))
     return m.pack(m.op("Conv", m.op("Conv", x, twins, out="twins"), np.float32([1, -1]).reshape(1, 2, 1, 1), out="y"))
 
 
 def test_the_most_sensitive_layers_stay_in_float_and_are_listed(tmp_path):
-    file = quantized(tmp_path, with_a_fragile_layer(32))
-    assert in_8_bits(file.network) == [ANY, True, False, False] and least_snr(file) > 28
+    file = quantized(tmp_path, with_a_fragile_layer(32), samples(shape=(1, 32, 12, 12)))
+    assert in_8_bits(file.network) == [True, True, False, False] and least_snr(file) > 28
     assert "'twins' (Conv) stays in float: 8 bits would cost the outputs more" in file.notes("float_fallback")
 
 
@@ -237,9 +241,8 @@ def test_min_snr_returns_no_more_layers_to_float_than_it_must(plain, tmp_path):
 
 
 @pytest.mark.parametrize(("pattern", "position"), [("wide", 3), ("mi*", 2), ("Gemm", 4)])
-def test_keep_float_names_nodes_by_hand(tmp_path, monkeypatch, pattern, position):
-    monkeypatch.setattr(Quantizer, "choose", all_plain)
-    file = quantized(tmp_path, classifier(), keep_float=pattern)
+def test_keep_float_names_nodes_by_hand(tmp_path, pattern, position):
+    file = quantized(tmp_path, classifier(), keep_float=pattern, recipe=ALL_PLAIN)
     assert in_8_bits(file.network) == [each != position for each in range(5)]
     assert "stays in float: --keep-float names it" in file.notes("float_fallback")
 
@@ -268,7 +271,7 @@ def test_a_model_with_nothing_to_quantise_says_so(tmp_path):
 
 def test_a_tflite_model_for_the_oldest_release(tmp_path):
     options = armnnc.VerifyOptions(data=[SAMPLES / "digits.npz"])
-    file = Converted(tmp_path, TFLITE.read_bytes(), int8=True, target="20.08", verification=options)
+    file = Converted(tmp_path, TFLITE.read_bytes(), int8=True, target="20.08", verification=options, recipe=ALL_PLAIN)
     image = np.load(SAMPLES / "digits.npz")["image"][3].reshape(1, 8, 8, 1)
     assert all(in_8_bits(file.network)) and run_real(file.file, [image], "20.08")[0].argmax() == 3
 
@@ -324,7 +327,9 @@ def test_a_quantised_source_is_refused(tmp_path, source):
 def test_the_range_of_a_padded_tensor_takes_in_the_pad_value(tmp_path, value):
     m = Net()
     x = m.op("Pad", m.relu(m.conv(m.input("x", SHAPE), 3, 16, 3)), [0, 0, 1, 1, 0, 0, 1, 1], value)
-    assert least_snr(quantized(tmp_path, m.pack(m.conv(x, 16, 16, 3)))) > 25
+    file = quantized(tmp_path, m.pack(m.conv(x, 16, 16, 3)), recipe=ALL_PLAIN, min_snr=0)
+    x = samples(1, seed=5)
+    assert snr(file(x)[0], from_the_source(file, x)[0]) > 25
 
 
 def test_a_pad_after_relu6_is_judged_on_its_own(tmp_path):

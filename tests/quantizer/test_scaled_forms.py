@@ -5,9 +5,7 @@ import onnxruntime
 import pytest
 
 import armnnc
-from armnnc.quantizer import equalization
-from armnnc.quantizer.quantizing import Quantizer
-from tests.quantizer.support import SHAPE, Net, all_plain, in_8_bits, least_snr, on, quantized, samples, snr, weighted
+from tests.quantizer.support import SHAPE, UNSCALED, Net, in_8_bits, least_snr, on, quantized, samples, snr, weighted
 from tests.quantizer.test_accuracy import change_constant
 from tests.support.oracle import runner
 
@@ -63,13 +61,11 @@ def form(request, tmp_path_factory):
     return request.param, quantized(tmp_path_factory.mktemp("form"), model, data), data
 
 
-def test_the_search_picks_it_and_it_saves_the_answer(form, tmp_path, monkeypatch):
+def test_the_search_picks_it_and_it_saves_the_answer(form, tmp_path):
     make, file, _ = form
     kinds = " ".join(kind for kind in file.kinds if kind != "Reshape")
     assert " ".join(FORMS[make]) in kinds and all(in_8_bits(file.network)) and file.report.verified
-    monkeypatch.setattr(equalization, "_MOST_OCTAVES", 0)
-    monkeypatch.setattr(Quantizer, "choose", all_plain)
-    assert least_snr(file) > least_snr(quantized(tmp_path, *make(), min_snr=-10)) + 10
+    assert least_snr(file) > least_snr(quantized(tmp_path, *make(), min_snr=-10, recipe=UNSCALED)) + 10
 
 
 @pytest.mark.parametrize("backend", ["CpuAcc", "GpuAcc"])

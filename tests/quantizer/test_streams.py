@@ -5,7 +5,7 @@ import pytest
 
 import armnnc
 from armnnc.network import DataType
-from tests.quantizer.support import in_8_bits, on, quantized, snr
+from tests.quantizer.support import in_8_bits, on, quantized, snr, snr_of_what_varies
 from tests.support.converting import Converted
 from tests.support.streaming import WORDS, decoder, logits_of_the_source, streamed_by_litert
 from tools.tflite_maker import Maker, Spec, constant
@@ -27,7 +27,11 @@ def test_a_decoders_account_is_that_of_a_file_with_its_own_caches(tmp_path):
     report = armnnc.verify(file.source, file.file, verification=on(tmp_path, {"ids": tokens}), min_snr=0)
     with armnnc.Session(file.file) as session:
         got = np.stack([session.run({"input_ids": [[token]]})["logits"].ravel() for token in tokens])
-    assert report.accuracy.outputs[0].snr_db == pytest.approx(snr(got, logits_of_the_source(tokens)), abs=0.01)
+    want = logits_of_the_source(tokens)
+    (logits,) = (each for each in report.tensors if each.name == "logits" and each.output)
+    assert logits.accumulated.snr_db == pytest.approx(snr(got, want), abs=0.01)
+    # The slight pattern that all rows share counts as signal too.
+    assert report.accuracy.outputs[0].snr_db == pytest.approx(snr_of_what_varies(got, want), abs=0.1)
 
 
 def test_padding_is_left_out_and_long_sequences_are_cut(tmp_path):

@@ -3,15 +3,20 @@
 import numpy as np
 
 import armnnc
+from armnnc.api.conversion import convert_file
+from armnnc.options.conversion import Options
 from tests.support.command import saved
 from tests.support.oracle import run_real
 from tests.support.sources import run_source
 
 
 class Converted:
-    def __init__(self, folder, content, **options):
+    def __init__(self, folder, content, recipe=None, **options):
         self.source, self.file = saved(folder, content), folder / "model.armnn"
-        self.report = armnnc.convert(self.source, self.file, **options)
+        if recipe:
+            self.report = convert_file(self.source, self.file, Options(**options), recipe=recipe)
+        else:
+            self.report = armnnc.convert(self.source, self.file, **options)
         self.network = armnnc.load(self.file)
         self.kinds = [layer.kind for layer in self.network.layers]
         self.shapes = [list(binding.info.shape) for binding in self.network.outputs]

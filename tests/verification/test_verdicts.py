@@ -24,7 +24,7 @@ def test_an_int8_file_fails_on_data_that_it_gets_wrong(int8, tmp_path):
     report = report_of(armnnc.verify, int8.source, int8.file, verification=loud)
     assert (report.verdict, report.exit_code, report.first_divergence) == ("failed", 1, None)
     assert report.reason.startswith("POOR ACCURACY") and "--data" in report.reason and "--min-snr" in report.reason
-    assert armnnc.verify(int8.source, int8.file, verification=loud, min_snr=0).verified
+    assert armnnc.verify(int8.source, int8.file, verification=loud, min_snr=-20).verified
 
 
 def test_an_int8_file_does_not_fail_on_noise_that_it_was_not_calibrated_for(int8):
@@ -35,10 +35,10 @@ def test_an_int8_file_does_not_fail_on_noise_that_it_was_not_calibrated_for(int8
 
 
 def test_the_file_remembers_its_floor(tmp_path):
-    model = quantized(tmp_path, classifier(), min_snr=1)
-    assert model.network.conversion["min_snr"] == 1
+    model = quantized(tmp_path, classifier(), min_snr=-20)
+    assert model.network.conversion["min_snr"] == -20
     report = armnnc.verify(model.source, model.file, verification=on(tmp_path, 3 * samples(12, seed=7)))
-    assert report.accuracy.min_snr == 1 < report.accuracy.outputs[0].snr_db < 15
+    assert report.accuracy.min_snr == -20 < report.accuracy.outputs[0].snr_db < 15
 
 
 def test_a_batch_fails_with_a_model_below_its_floor(tmp_path):
@@ -63,10 +63,10 @@ def test_an_output_after_a_choice_is_measured_before_it(real, tmp_path):
     assert best.top1_agreement is not None and [each.top1_agreement for each in others] == [None, None]
     assert all(each.measured_at and 20 < each.snr_db < 60 for each in report.accuracy.outputs)
     assert next(each for each in report.tensors if each.output == "picked").accumulated.snr_db < 15
-    loud = on(tmp_path, 4 * samples(6, seed=7))
-    assert (
-        "which decides it" in report_of(armnnc.verify, report.source.path, report.file.path, verification=loud).reason
+    loud = report_of(
+        armnnc.verify, report.source.path, report.file.path, verification=on(tmp_path, 4 * samples(6, seed=7))
     )
+    assert loud.verdict == "failed" and "which decides it" in str(loud.accuracy.outputs[1].worst)
 
 
 def test_an_int8_file_warns_of_an_output_that_no_sample_moves(int8, tmp_path):

@@ -46,10 +46,12 @@ def _show_outputs(out: Terminal, found: "Comparison") -> None:
             else "differs"
         )
         errors = map(number_text, (gap.max_abs_error, gap.max_rel_error, gap.steps))
-        top = "" if gap.top1_agreement is None else f"{gap.top1_agreement:.1%}"
-        rows.append((output.name, found.samples, result, *errors, number_text(gap.cosine, 6), top))
+        rows.append((output.name, found.samples, result, *errors, number_text(gap.cosine, 6)))
     if rows:
-        out.table(("output", "samples", "result", "abs. error", "rel. error", "steps", "cosine", "top-1"), rows)
+        out.table(("output", "samples", "result", "abs. error", "rel. error", "steps", "cosine"), rows)
+    for output in found.outputs:
+        if output.accuracy and not output.identical:
+            out.line(f"{output.name}: {output.accuracy}", "accuracy", "bold red" if output.accuracy.is_poor else "dim")
     for note in found.notes:
         out.line(note, "note", "dim")
     for reason in found.not_compared:

@@ -1,25 +1,24 @@
 """Runs the file as it is. Each tensor is measured, and the outputs are judged where small errors stay small."""
 
-from collections.abc import Collection
-
-from armnnc.network import Value
 from armnnc.reference.evaluator import Tensors
 from armnnc.verification.checks.tensors import TensorJudge
 from armnnc.verification.execution.executors import Computed, Executor
-from armnnc.verification.findings import Findings
+from armnnc.verification.findings import Findings, Measured
 from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.trial import Check, Trial
 
 
 class EndToEndCheck(Check):
-    """`inner` are values that must be measured too, though a real Arm NN needs a probe file to show them."""
+    """If the outputs `are_surveyed`, their figures are known already."""
 
-    def __init__(self, executor: Executor, inner: Collection[Value]) -> None:
-        self._executor, self._inner = executor, inner
+    def __init__(self, executor: Executor, *, are_surveyed: bool) -> None:
+        self._executor, self._are_surveyed = executor, are_surveyed
 
     def on(self, trial: Trial) -> Findings:
-        outputs: Tensors = {}
-        yield from TensorJudge(trial, Mode.END_TO_END).findings(self._tensors(trial, outputs))
+        trial.results = outputs = Tensors()
+        for pair, finding in TensorJudge(trial, Mode.END_TO_END).findings(self._tensors(trial, outputs)):
+            if not (self._are_surveyed and pair.is_output and isinstance(finding, Measured)):
+                yield pair, finding
         yield from self.on_outputs(trial, outputs)
 
     def _tensors(self, trial: Trial, outputs: Tensors) -> Computed:
@@ -29,8 +28,6 @@ class EndToEndCheck(Check):
             if value in bound:
                 outputs[value] = array
             yield value, array
-        if self._executor.is_real and (inner := set(self._inner) - bound):
-            yield from (each for each in self._executor.run_layers(trial.streamed_inputs, {}) if each[0] in inner)
 
     def on_outputs(self, trial: Trial, outputs: Tensors) -> Findings:
         """For a subclass that makes more of them."""

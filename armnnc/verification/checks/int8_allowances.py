@@ -14,7 +14,7 @@ from armnnc.network import Layer, Network, Trait, Value
 from armnnc.network.graph import blaming
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluator import Tensors
-from armnnc.verification.execution.unrounded import UnroundedEvaluator, saturated, unsaturated
+from armnnc.reference.unrounded import UnroundedEvaluator, saturated, unsaturated
 
 # A weight's rounding error is even over one step. This many standard deviations of their sum are never reached.
 _DEVIATIONS = 7

@@ -1,19 +1,24 @@
-"""Judges each layer of an int8 file on the float source's own tensors, against the error that its scales allow."""
+"""Judges each layer of an int8 file on the float source's own tensors, against the error that its scales allow.
+
+A layer runs with the file's weights and ranges on unrounded inputs. It may differ from the source, clipped to the same
+range, by half a step, its recorded bias correction, and what the rounding of its weights explains. The layers of a
+scaled form are judged together, at their result. A range that is too narrow is no fault, and shows in the accuracy.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.accuracy.intervals import energy
 from armnnc.network import Value
 from armnnc.network.record import Int8Record
 from armnnc.network.tensor import Array
-from armnnc.quantizer.running import energy
+from armnnc.reference.unrounded import as_real, as_stored, saturated
 from armnnc.verification.checks.int8_allowances import AllowanceEvaluator
 from armnnc.verification.checks.spread import TELLING_NOISE, quantized_spreads
 from armnnc.verification.checks.tensors import TensorJudge
 from armnnc.verification.execution.executors import Computed, Executor, ReferenceExecutor
-from armnnc.verification.execution.unrounded import as_real, as_stored, saturated
 from armnnc.verification.findings import Failed, Finding, Findings, Measured, Passed, Unjudged
 from armnnc.verification.judges.closeness import Tolerance
 from armnnc.verification.judges.figures import Gap, peak_of
@@ -21,8 +26,6 @@ from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.pairing.pairs import Pair, Pairing
 from armnnc.verification.trial import Check, Trial
 
-# On so many samples each layer is judged, but on every frame of a stream. All count for the outputs.
-_JUDGED_SAMPLES = 3
 _STEPS = 0.5
 # After more products with no paired tensor between, the allowance is no test any more, and this share of noise is.
 _MOST_PRODUCTS, _NOISE = 2, 0.3
@@ -41,13 +44,10 @@ class Int8LayerCheck(Check):
         self._pairing, self._executor = pairing, executor
         self._record = pairing.departures.record.int8 or Int8Record()
         self._evaluator = AllowanceEvaluator(pairing.network, self._record.corrections)
-        self._samples = 0
 
     def on(self, trial: Trial) -> Findings:
-        self._samples += 1
-        if self._samples <= _JUDGED_SAMPLES or self._pairing.state:
-            yield from self._unrounded_findings(trial)
-            yield from self._rounded_findings(trial)
+        yield from self._unrounded_findings(trial)
+        yield from self._rounded_findings(trial)
 
     def _unrounded_tensors(self, trial: Trial) -> Iterator[tuple[Value, Array, Array | None]]:
         """Each compared value, with what the file makes of the source's tensors before it, and its allowance."""

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armnnc.accuracy.intervals import decibels
 from armnnc.network import Value
 from armnnc.reference.interpreter import Interpreter
+from armnnc.reference.unrounded import UnroundedEvaluator
 from armnnc.verification.checks.spread import TELLING_NOISE, float16_spreads, quantized_spreads
 from armnnc.verification.checks.sums import slack_from_sums
 from armnnc.verification.execution.probe import ProbeNetwork
-from armnnc.verification.execution.unrounded import UnroundedEvaluator
 from armnnc.verification.findings import Failed, Findings, Passed, Unjudged
 from armnnc.verification.judges.closeness import Tolerance, judge
-from armnnc.verification.judges.figures import Gap, decibels
+from armnnc.verification.judges.figures import Gap
 from armnnc.verification.judges.tolerance import Mode, is_stepped, tolerance_for
 from armnnc.verification.pairing.pairs import Pair
 from armnnc.verification.trial import Trial

@@ -9,8 +9,8 @@ from armnnc.network import Layer, Network, Value
 from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
+from armnnc.reference.unrounded import UnroundedEvaluator, as_real, unsaturated
 from armnnc.verification.execution.probe import ProbeNetwork
-from armnnc.verification.execution.unrounded import UnroundedEvaluator, as_real, unsaturated
 from armnnc.verification.judges.tolerance import loss_in_sum
 from armnnc.verification.pairing.regions import summed_terms
 

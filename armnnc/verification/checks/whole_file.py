@@ -3,10 +3,10 @@
 Rounding can take a quantised network's outputs far from the source's, so that comparison alone shows little.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
+from armnnc.accuracy.intervals import decibels
 from armnnc.builder.draft import Note
-from armnnc.network import Value
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluator import Tensors
 from armnnc.verification.checks.end_to_end import EndToEndCheck
@@ -15,7 +15,7 @@ from armnnc.verification.checks.tensors import TensorJudge
 from armnnc.verification.execution.executors import Executor, ReferenceExecutor
 from armnnc.verification.findings import Failed, Findings
 from armnnc.verification.judges.closeness import Tolerance, judge
-from armnnc.verification.judges.figures import Gap, decibels
+from armnnc.verification.judges.figures import Gap
 from armnnc.verification.judges.tolerance import Mode
 from armnnc.verification.pairing.pairs import Pair
 from armnnc.verification.trial import Trial
@@ -89,8 +89,8 @@ class WholeFileCheck(EndToEndCheck):
 class Int8WholeFileCheck(EndToEndCheck):
     """Over the samples, the outputs must not be far noisier than in the reference pass."""
 
-    def __init__(self, executor: Executor, inner: Collection[Value]) -> None:
-        super().__init__(executor, inner)
+    def __init__(self, executor: Executor, *, are_surveyed: bool) -> None:
+        super().__init__(executor, are_surveyed=are_surveyed)
         # The energies of the signal, of the device's noise, and of the reference pass's.
         self._energies: dict[Pair, tuple[float, float, float]] = {}
 

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from armnnc.network import Quantization, TensorInfo
+from armnnc.accuracy.intervals import NO_SIGNAL_DB as NO_SIGNAL_DB
+from armnnc.accuracy.structure import is_one_row, row_length, scores_classes
+from armnnc.network import Network, Quantization, Value
 from armnnc.network.tensor import Array
 from armnnc.verification.results import Figures
 
-NO_SIGNAL_DB = -99.0
 _MASKED_BELOW = -1e3
 # Tensors are measured in pieces that stay in the processor's cache, so no copy of a whole one is made.
 _PIECE = 1 << 16
@@ -95,18 +96,9 @@ class Gap:
         return math.sqrt(self.error_energy / self.signal_energy) if self.signal_energy else math.inf
 
 
-def decibels(signal: float, noise: float) -> float | None:
-    """From two energies. None stands for no noise at all."""
-    if not noise:
-        return None
-    return max(10 * math.log10(signal / noise), NO_SIGNAL_DB) if signal else NO_SIGNAL_DB
-
-
-def classes_of(output: TensorInfo) -> int:
-    """The length of a row, for an output that looks like a classifier's scores; else 0."""
-    rows = [size for size in output.shape[1:] if size != 1] if output.num_dimensions > 1 else output.shape
-    is_scores = (output.data_type.is_float or output.is_scaled) and len(rows) == 1 and rows[0] > 1
-    return rows[0] if is_scores else 0
+def classes_of(network: Network, output: Value) -> int:
+    """The length of its row, for an output that may be a classifier's scores; else 0."""
+    return row_length(output) if is_one_row(output) and scores_classes(network, output) else 0
 
 
 def _ranks(got: Array, want: Array) -> Array:
@@ -122,7 +114,7 @@ class Tally:
 
     def __init__(self, classes: int = 0) -> None:
         self._classes = classes
-        self.samples = self._count = self._equal = self._nans = self._infinities = self._mismatches = 0
+        self.samples = self._count = self._nans = self._infinities = self._mismatches = 0
         self._largest = self._peak = self._error_sum = self._error = self._signal = self._correlation = 0.0
         self._rows = self._top1 = self._top5 = 0
         self._step: float | None = None
@@ -140,28 +132,11 @@ class Tally:
         self._nans += gap.nan_count
         self._infinities += gap.inf_count
         self._mismatches += gap.mismatches
-        if gap.want.dtype.kind == "i" and gap.want.itemsize >= 4:
-            self._equal += int(np.count_nonzero(gap.got == gap.want))
         if self._classes and gap.count == gap.want.size > 0:
             ranks = _ranks(gap.got.reshape(-1, self._classes), gap.want.reshape(-1, self._classes))
             self._rows += len(ranks)
             self._top1 += int((ranks < 1).sum())
             self._top5 += int((ranks < 5).sum())
-
-    @property
-    def snr_db(self) -> float | None:
-        """Unlike the figure of that name, it is None only if there is no error."""
-        has_overflowed = self._mismatches and (self._nans or self._infinities)
-        return NO_SIGNAL_DB if has_overflowed else decibels(self._signal, self._error)
-
-    @property
-    def top1_agreement(self) -> float | None:
-        return self._top1 / self._rows if self._rows else None
-
-    @property
-    def share_equal(self) -> float:
-        """For a tensor of indices."""
-        return self._equal / max(self._count, 1)
 
     def figures(self) -> Figures | None:
         if not self.samples:
@@ -178,7 +153,7 @@ class Tally:
             nan_count=self._nans,
             inf_count=self._infinities,
             non_finite_mismatches=self._mismatches,
-            top1_agreement=self.top1_agreement,
+            top1_agreement=self._top1 / self._rows if self._rows else None,
             top5_agreement=self._top5 / self._rows if self._rows else None,
             mean_error=self._error_sum / self._count if self._count else None,
             gain=shared / signal if signal else None,

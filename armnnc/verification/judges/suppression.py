@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armnnc.accuracy.objects import overlaps_of
 from armnnc.network.tensor import Array
 
 
@@ -19,13 +20,6 @@ class SuppressionRules(NamedTuple):
     sigma: float = 0.0
     # With a number, each class is suppressed by itself. With None, a box counts for its best class alone.
     most_per_class: int | None = None
-
-
-def overlaps_of(box: Array, others: Array) -> Array:
-    """Intersection over union."""
-    shared = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(1)
-    areas = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1)
-    return np.asarray(np.divide(shared, areas - shared, out=np.zeros_like(shared), where=areas > shared))
 
 
 class Suppression:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from armnnc import network as nn
 from armnnc.network import Binding, DataType, Layer, Network, Value
 from armnnc.network.names import NEW_ROWS, STATE_IN, STATE_OUT, View, read_name
-from armnnc.network.shapes import inverse_order, permuted
 from armnnc.network.tensor import Array, Shape
 from armnnc.parsers.bindings import unique_names
 from armnnc.parsers.scope import Lowerable, needed_nodes
@@ -55,9 +54,7 @@ class Pair:
         return self.view.elements_of(tensor) if self.moment is None else tensor.take(self.moment[1], self.moment[0])
 
     def in_source_layout(self, held: Array, shape: Shape) -> Array:
-        if order := self.view.order:
-            held = held.reshape(permuted(self.view.shape, order)).transpose(inverse_order(order))
-        return held.reshape(shape)
+        return self.view.undo(held).reshape(shape)
 
 
 def _keys(

@@ -83,10 +83,10 @@ class SourceProcess:
         self.send(method, *arguments)
         return self._answer("load", lambda result: result)
 
-    def begin_run(self, sample: dict[str, Array]) -> None:
+    def begin_run(self, sample: dict[str, Array], only: list[str] | None = None) -> None:
         """The parent may do other work before `finish_run`. Any other request in between ends the run."""
         self._is_running = True
-        self.send("run", sample)
+        self.send("run", sample, only)
 
     def finish_run(self) -> dict[str, Array]:
         self._is_running = False

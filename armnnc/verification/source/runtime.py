@@ -58,6 +58,8 @@ class SourceRuntime:
         self._outputs, self._loaded = list(pairing.outputs.values()), False
         self._begun: SourceTensors | None = None
         self._sample_bytes = 0
+        # If not all the wanted tensors are needed for now: which.
+        self.only: list[str] | None = None
 
     def _as_the_source_takes(self, sample: Sample) -> SourceTensors:
         pairing = self._pairing
@@ -110,11 +112,11 @@ class SourceRuntime:
 
     def _run(self, given: SourceTensors) -> SourceTensors:
         if self._begun is None:
-            self._process.begin_run(given)
+            self._process.begin_run(given, self.only)
         self._begun = None
         tensors = given | self._process.finish_run()
         self._sample_bytes = sum(array.nbytes for array in tensors.values())
-        hidden = [key for key in self._wanted if key not in tensors and key not in self._outputs]
+        hidden = [key for key in self.only or self._wanted if key not in tensors and key not in self._outputs]
         if hidden and self._pairing.graph.format == "tflite":
             # Some operators exist only in a delegate, which shows nothing but a model's outputs.
             self._outputs += hidden
@@ -130,8 +132,21 @@ class SourceRuntime:
         if not self._loaded or self._sample_bytes > KEPT_BYTES or (first := next(attempts, None)) is None:
             return attempts
         self._begun = self._as_the_source_takes(first)
-        self._process.begin_run(self._begun)
+        self._process.begin_run(self._begun, self.only)
         return chain([first], attempts)
+
+    def run_all(self, samples: Sequence[Sample]) -> list[SourceRun] | None:
+        """In one request, which takes longer than a small model does. None unless all are plainly usable."""
+        if not self._loaded:
+            return None
+        given = list(map(self._as_the_source_takes, samples))
+        try:
+            runs = [inputs | made for inputs, made in zip(given, self._process.ask("run_all", given, self.only))]
+        except CannotRunError:
+            self._loaded = not self._process.restart_if_dead()
+            return None
+        is_good = all(tensors.keys() >= {*(self.only or ())} and self.has_usable_outputs(tensors) for tensors in runs)
+        return [SourceRun(sample, tensors, 0, True) for sample, tensors in zip(samples, runs)] if is_good else None
 
     def first_usable(self, attempts: Iterable[Sample], is_good: Callable[[SourceTensors], bool]) -> SourceRun:
         """The first inputs on which the source's tensors are good, or else the first that it takes."""

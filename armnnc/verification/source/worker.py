@@ -48,7 +48,7 @@ class LiteRt:
         self._interpreter = interpreter if self._keep_state else None
         return interpreter
 
-    def run(self, sample: dict[str, Any]) -> dict[str, Any]:
+    def run(self, sample: dict[str, Any], only: list[str] | None) -> dict[str, Any]:
         try:
             interpreter = self._invoked(sample)
         except RuntimeError as error:
@@ -64,7 +64,7 @@ class LiteRt:
         found = {}
         for key, index in self._wanted.items():
             try:
-                if self._plain or index in outputs:
+                if (self._plain or index in outputs) and (only is None or key in only):
                     found[key] = interpreter.get_tensor(index)
             except ValueError:
                 continue  # LiteRT never allocated it
@@ -84,11 +84,12 @@ class OnnxRuntime:
         options.add_session_config_entry("session.disable_prepacking", "1")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._names = [output.name for output in self._session.get_outputs()]
 
-    def run(self, sample: dict[str, Any]) -> dict[str, Any]:
-        names = [output.name for output in self._session.get_outputs()]
+    def run(self, sample: dict[str, Any], only: list[str] | None) -> dict[str, Any]:
+        names = [name for name in self._names if only is None or name in only]
         return {
-            name: array for name, array in zip(names, self._session.run(None, sample)) if isinstance(array, np.ndarray)
+            name: array for name, array in zip(names, self._session.run(names, sample)) if isinstance(array, np.ndarray)
         }
 
 
@@ -116,10 +117,14 @@ class Worker:
                 return position
         return None
 
-    def run(self, sample: dict[str, Any]) -> list[str]:
+    def run(self, sample: dict[str, Any], only: list[str] | None) -> list[str]:
         assert self._source
-        self.unsent = self._source.run(sample)
+        self.unsent = self._source.run(sample, only)
         return list(self.unsent)
+
+    def run_all(self, samples: list[dict[str, Any]], only: list[str] | None) -> list[dict[str, Any]]:
+        assert self._source
+        return [self._source.run(sample, only) for sample in samples]
 
 
 def serve() -> None:

@@ -14,6 +14,10 @@ from armnnc.reference.evaluator import Evaluator
 from armnnc.reference.numbers import decode, encode
 
 
+def is_real(value: Value) -> bool:
+    return value.data_type.is_float or value.info.is_scaled
+
+
 def real_info(value: Value) -> TensorInfo:
     return TensorInfo(value.shape) if value.info.is_scaled or value.data_type is DataType.Float16 else value.info
 

@@ -1,10 +1,10 @@
-"""Backpropagation through a float draft.
+"""Backpropagation through a float draft, or through a narrow file that is run on real numbers.
 
 One backward pass tells, for every tensor at once, how far a small error in it moves the outputs. Following each error
 forwards would take a pass for each tensor.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnnc import network as nn
-from armnnc.builder.emitter import F32
+from armnnc.accuracy.intervals import energy
+from armnnc.accuracy.structure import converts
 from armnnc.network import ActivationFunction, BinaryOperation, DataType, Layer, Tensor, TensorInfo, Trait, Value
 from armnnc.network.descriptors.layout import is_channels_first
 from armnnc.network.shapes import inverse_order
 from armnnc.network.tensor import Array, Shape
-from armnnc.quantizer.running import DraftRunner, energy
 from armnnc.reference.evaluate import evaluate
+from armnnc.reference.evaluator import Evaluator
+from armnnc.reference.unrounded import is_real, saturated, unsaturated
 
 # The step of a finite difference, as a share of the operand.
 _STEP = np.float32(2**-8)
@@ -34,13 +36,11 @@ class Site(NamedTuple):
 
     def with_operand(self, slot: int, array: Array) -> Array:
         """The result, had that operand been different."""
-        arrays = [*self.operands[:slot], array, *self.operands[slot + 1 :]]
-        inputs = [Tensor(value.info, each) for value, each in zip(self.layer.inputs, arrays)]
-        return evaluate(self.layer.descriptor, inputs, [value.info for value in self.layer.outputs])[0]
+        return unsaturated(self.layer, [*self.operands[:slot], array, *self.operands[slot + 1 :]])[0]
 
 
 def backpropagate(
-    runner: DraftRunner, tensors: Mapping[Value, Array], seeds: Mapping[Value, Array]
+    runner: Evaluator, tensors: Mapping[Value, Array], seeds: Mapping[Value, Array]
 ) -> Iterator[tuple[Site, dict[Value, Array]]]:
     """From last to first, each layer that the seeds depend on, with what it adds to its inputs' gradients.
 
@@ -48,17 +48,36 @@ def backpropagate(
     """
     gradients = dict(seeds)
     for layer in reversed(runner.network.layers):
+        if isinstance(layer.descriptor, nn.SplitterDescriptor):
+            _join_views(layer, layer.descriptor, gradients)
         if (gradient := gradients.pop(layer.outputs[0], None)) is None:
             continue
         site = Site(layer, runner.operands(layer, tensors), tensors[layer.outputs[0]], gradient)
         parts: dict[Value, Array] = {}
         for slot, value in enumerate(layer.inputs):
-            if value.data_type is F32 and not value.is_constant:
-                part = input_gradient(site, slot)
+            if is_real(value) and not value.is_constant:
+                part = input_gradient(_unless_clipped(site), slot)
                 parts[value] = parts[value] + part if value in parts else part
         for value, part in parts.items():
             gradients[value] = gradients[value] + part if value in gradients else part
         yield site, parts
+
+
+def _join_views(layer: Layer, splitter: nn.SplitterDescriptor, gradients: dict[Value, Array]) -> None:
+    (x,) = layer.inputs
+    for value, begin in zip(layer.outputs, splitter.origins.view_origins):
+        if value in gradients:
+            around = [(start, whole - start - size) for start, size, whole in zip(begin, value.shape, x.shape)]
+            gradients[x] = np.pad(gradients.pop(value), around) + gradients.get(x, 0)
+
+
+def _unless_clipped(site: Site) -> Site:
+    """The range of a quantised tensor may do the work of a ReLU."""
+    output = site.layer.outputs[0]
+    if not (output.info.is_scaled and site.result.dtype.kind == "f") or Trait.PLACES in site.layer.traits:
+        return site
+    low, high = saturated(output, np.array([-np.inf, np.inf], np.float32))
+    return site._replace(gradient=site.gradient * ((low < site.result) & (site.result < high)))
 
 
 def input_gradient(site: Site, slot: int) -> Array:
@@ -109,7 +128,7 @@ def _placement(site: Site, slot: int) -> Array:
     layer, x = site.layer, site.operands[slot]
     inputs = []
     for position, (value, array) in enumerate(zip(layer.inputs, site.operands)):
-        if value.data_type is F32:
+        if is_real(value):
             numbers = np.arange(1, x.size + 1).reshape(x.shape) if position == slot else np.zeros(array.shape, int)
             inputs.append(Tensor(TensorInfo(value.shape, DataType.Signed64), numbers))
         else:
@@ -275,6 +294,8 @@ _CHANNELS_LAST_RULES: dict[type[nn.Descriptor], Rule] = {
 def _rule_for(layer: Layer, slot: int) -> Rule:
     descriptor: Any = layer.descriptor
     kind = type(descriptor)
+    if converts(layer):
+        return _reshape
     if Trait.DISCONTINUOUS in layer.traits or len(layer.outputs) > 1 or (slot and Trait.WEIGHTED in layer.traits):
         return _probed
     if kind in _RULES:
@@ -285,12 +306,6 @@ def _rule_for(layer: Layer, slot: int) -> Rule:
         return _elementwise
     joins = isinstance(descriptor, nn.ConcatDescriptor | nn.StackDescriptor | nn.PadDescriptor)
     return _placement if joins or Trait.MOVES_DATA in layer.traits else _probed
-
-
-def random_seeds(values: Sequence[Value], weights: Array, rng: np.random.Generator) -> dict[Value, Array]:
-    """Random signs. With these seeds, `output_noise` is on average the weighted sum of the values' squared errors."""
-    signs = np.array([-1, 1], np.float32)
-    return {value: rng.choice(signs, value.shape) * np.float32(weight**0.5) for value, weight in zip(values, weights)}
 
 
 def output_noise(gradient: Array, error: Array) -> float:

@@ -1,14 +1,14 @@
 """What an int8 file remembers of its making, so that verification can hold it against the float source."""
 
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 
 from armnnc.network.names import View
 from armnnc.network.record import Int8Record
-from armnnc.network.shapes import inverse_order
 from armnnc.network.tensor import Array
-from armnnc.samples.arrays import Samples
+from armnnc.samples.arrays import Sample, Samples
 
 STEPS_PER_OCTAVE = 8
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_TO_SPLIT = 6, 64, 3
@@ -20,10 +20,13 @@ def held_out(count: int) -> list[int]:
     return [(2 * index + 1) * count // (2 * held) for index in range(held)]
 
 
+def checksum(samples: Iterable[Sample]) -> int:
+    return zlib.crc32(b"".join(array.astype(np.float32).tobytes() for sample in samples for array in sample.values()))
+
+
 def fingerprint(samples: Samples) -> list[int]:
     """Tells the calibration data from other data."""
-    ends = (array for index in (0, len(samples) - 1) for array in samples[index].values())
-    return [len(samples), zlib.crc32(b"".join(array.astype(np.float32).tobytes() for array in ends))]
+    return [len(samples), checksum([samples[0], samples[-1]])]
 
 
 def factors_of(exponents: Array) -> Array:
@@ -35,6 +38,6 @@ def as_equalized(record: Int8Record, key: str, source: Array) -> Array:
     if key not in record.equalized:
         return source
     shape, order, exponents = record.equalized[key]
-    viewed = View(tuple(shape), tuple(order)).apply(source)
-    scaled = (viewed.reshape(-1, len(exponents)) * factors_of(np.array(exponents))).reshape(viewed.shape)
-    return (scaled.transpose(inverse_order(tuple(order))) if order else scaled).reshape(source.shape)
+    view = View(tuple(shape), tuple(order))
+    scaled = view.apply(source).reshape(-1, len(exponents)) * factors_of(np.array(exponents))
+    return view.undo(scaled).reshape(source.shape)
