@@ -13,7 +13,7 @@ import armnnc
 from tests.support.command import ONNX, SAMPLES, command, saved
 from tests.support.oracle import ROOT, runner
 from tests.support.sources import run_source
-from tests.support.streaming import HIDDEN, WORDS, int8_lstm, streamed_by_litert, whole_prompt_logits
+from tests.support.streaming import HIDDEN, WORDS, int8_lstm, streamed_by_litert
 from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
@@ -64,7 +64,7 @@ def save_tokenizer(folder, *special):
 def continued(form, tokens, count, heard=None):
     tokens = list(tokens)
     for _ in range(count):
-        tokens.append(int(whole_prompt_logits(form, tokens, heard)[0, -1].argmax()))
+        tokens.append(int(form.logits(tokens, heard)[0, -1].argmax()))
     return tokens
 
 
@@ -95,5 +95,5 @@ def test_sound_is_transcribed(tmp_path):
     )
     tokens = list(range(WORDS - 4, WORDS))
     while len(tokens) <= 10 and tokens[-1] != WORDS - 5:
-        tokens.append(int(whole_prompt_logits(form, tokens, heard[26])[0, -1, : WORDS - 4].argmax()))
+        tokens.append(int(form.logits(tokens, heard[26])[0, -1, : WORDS - 4].argmax()))
     assert len(tokens) > 6 and text == f"{text_of(token for token in tokens[4:] if token != WORDS - 5)}\n"

@@ -1,9 +1,12 @@
 """Writes decoders as exporters do: with caches that grow, repeated heads, and shapes worked out in the graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper
 
 from armnnc.network.tensor import Array
@@ -61,6 +64,17 @@ class Decoder:
             for side in sides
             for kind in ("key", "value")
         ]
+
+    def logits(self, tokens: Sequence[int], heard: Array | None = None) -> Array:
+        """What the source makes of all the tokens in one run, from empty caches."""
+        inputs: dict[str, Any] = {
+            name: np.zeros((1, self.key_heads, 0, self.features), "f4") for name in self.caches("past")
+        }
+        inputs |= {"input_ids": [tokens], "attention_mask": [[1] * len(tokens)], "position_ids": [range(len(tokens))]}
+        inputs |= {"heard": heard, "use_cache_branch": [False]}
+        session = onnxruntime.InferenceSession(self.pack())
+        taken = {each.name: np.array(inputs[each.name]) for each in session.get_inputs()}
+        return np.asarray(session.run(["logits"], taken)[0])
 
     def _branch(self, m: OnnxMaker, *, has_past: bool) -> onnx.GraphProto:
         first = len(m.graph.node)

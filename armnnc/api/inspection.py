@@ -20,6 +20,7 @@ from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.source import Graph, Node
 from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
+from armnnc.streams.graphs import graph_for
 from armnnc.target.memory import resident_bytes
 
 _UNKNOWN_TOTALS = {"peak_activation_bytes": None, "number_formats": None}
@@ -33,14 +34,15 @@ def _plain(value: Any) -> Any:
     return value.name if isinstance(value, Enum) else value
 
 
-def _inspect_network(file: InputFile) -> dict[str, Any]:
-    network = network_in(file)
+def _inspect_network(file: InputFile, sizes: SizeOptions) -> dict[str, Any]:
+    whole = network_in(file)
+    _, network = graph_for(whole, sizes.sizes)
     totals = asdict(summarize(network))
     return {
         "format": "armnn",
         "inputs": list(map(asdict, describe_bindings(network, "inputs"))),
         "outputs": list(map(asdict, describe_bindings(network, "outputs"))),
-        "terms": other_terms(network),
+        "terms": other_terms(whole),
         "layers": [
             {
                 "name": layer.name,
@@ -145,7 +147,7 @@ def _inspect_source(file: InputFile, sizes: SizeOptions) -> dict[str, Any]:
 
 def inspect_file(path: PathLike, sizes: SizeOptions) -> dict[str, Any]:
     with opened_model(path) as file:
-        found = _inspect_network(file) if format_of(file) == "armnn" else _inspect_source(file, sizes)
+        found = _inspect_network(file, sizes) if format_of(file) == "armnn" else _inspect_source(file, sizes)
     counts = [layer["multiply_accumulates"] for layer in found["layers"]]
     return {
         "format_version": FORMAT_VERSION,

@@ -9,6 +9,7 @@ from armnnc.api.loading import network_in
 from armnnc.errors import UsageError
 from armnnc.files import PathLike, opened
 from armnnc.network import Network
+from armnnc.options.model import SizeOptions
 from armnnc.options.verification import SampleOptions
 from armnnc.parsers.formats import opened_model, read_source
 from armnnc.parsers.source import Node
@@ -17,6 +18,7 @@ from armnnc.reports.report import FileRecord
 from armnnc.runner import RunnerOptions, check_command
 from armnnc.runner.measuring import Profiler, Workload
 from armnnc.samples.choice import samples_for
+from armnnc.streams.graphs import graph_for
 
 _NOTES = {
     "milliseconds": [],
@@ -73,17 +75,18 @@ def profile_file(
     *,
     runs: int | None = None,
     source: PathLike | None = None,
-    signature: str | None = None,
+    sizes: SizeOptions,
 ) -> Profile:
     """Every inference gets the first of the samples."""
     if runs is not None and runs < 1:
         raise UsageError("there must be at least one run")
     check_command(runner, options.backends)
-    nodes = _source_nodes(source, signature) if source else {}
+    nodes = _source_nodes(source, sizes.signature) if source else {}
     with opened(path) as file, Profiler(runner, options) as profiler:
-        network = network_in(file)
+        graph, network = graph_for(network_in(file), sizes.sizes)
         sample = samples_for(network, inputs)[0]
-        found = profiler.measure(file.content, network, [sample[binding.name] for binding in network.inputs], runs)
+        arrays = [sample[binding.name] for binding in network.inputs]
+        found = profiler.measure(file.content, network, arrays, runs, graph)
         record = FileRecord.of(os.fspath(path), "armnn", file.content, digest=True)
     layers, notes = _layer_costs(found.workloads, network, nodes), list(_NOTES[found.unit])
     if options.backends == ("CpuRef",):
@@ -116,6 +119,7 @@ def profile(
     runs: int | None = None,
     data: Sequence[PathLike] = (),
     source: PathLike | None = None,
+    dims: Mapping[str, int] | None = None,
     fp16: bool = False,
     fast_math: bool = False,
     timeout: float = 600.0,
@@ -123,4 +127,5 @@ def profile(
     """Load time, latency, memory and each layer's cost. `backend` may list several, in order of preference."""
     backends = tuple(backend.split(",") if isinstance(backend, str) else backend)
     options = RunnerOptions(backends=backends, fp16=fp16, fast_math=fast_math, timeout=timeout)
-    return profile_file(file, runner, options, SampleOptions(data=data), runs=runs, source=source)
+    sizes = SizeOptions(dims=dims or {})
+    return profile_file(file, runner, options, SampleOptions(data=data), runs=runs, source=source, sizes=sizes)

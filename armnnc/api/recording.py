@@ -125,9 +125,12 @@ def record_bindings(report: Report, network: Network) -> None:
 def warn_of_faults(report: Report, network: Network, target: Target, *, is_stored: bool) -> None:
     """A network that `is_stored` may come from another tool or release."""
     way_out = "; convert the source again with this release of armnnc" if is_stored else ""
-    for layer, fault in target.miscomputed(network):
-        text = f"the {layer.kind} of {_location(layer)} may be computed wrongly: {fault.sentence}{way_out}"
-        report.notes.append(Remark("warning", text))
+    texts = (
+        f"the {layer.kind} of {_location(layer)} may be computed wrongly: {fault.sentence}{way_out}"
+        for graph in (network, *network.variants)
+        for layer, fault in target.miscomputed(graph)
+    )
+    report.notes += [Remark("warning", text) for text in dict.fromkeys(texts)]
     report.notes += [Remark("warning", text) for text in uncopyable_bindings(network, target.backends)]
 
 

@@ -275,7 +275,7 @@ class _Decoder:
         axes = {name: each for name, each in axes.items() if trials.is_open(name, each[0])}
         shapes = {name: with_size(trials.shapes[name], *each) for name, each in axes.items()}
         if cached < 1 or not axes or (short := trials.lowered_at(shapes)) is None:
-            return True
+            return not (protocol.layout == "apart" and self.grows_freely)  # open caches need no such evidence
         stream = Stream(self._network.with_contract(contract))
         drawn = draw(0)
         # Any small integer may be a position under another name.

@@ -4,7 +4,7 @@ The later steps' branch serves the first token too, on empty caches. What only t
 keys and values, goes into a graph of its own: the primer.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from armnnc.contract.lowering import lowered
 from armnnc.contract.trials import Trials
 from armnnc.network.contract import Primed, StoredArray
 from armnnc.network.graph import ancestors
+from armnnc.network.tensor import Shape
 from armnnc.options.conversion import Options
 from armnnc.parsers.bindings import symbols_of
 from armnnc.parsers.bound_tensors import BoundTensors
@@ -82,8 +83,9 @@ def merged_decoder(graph: Lowerable, options: Options, at: Mapping[str, int]) ->
     tokens = next((each for each in network.inputs if each.info.data_type.is_wide_integer), network.inputs[0]).value
     primed = {output: name for output, name in pairs.items() if sources.get(output) and tokens not in sources[output]}
     shapes = dict(options.shapes)
+    varying = {symbol: sizes[-1] for symbol, sizes in options.sizes.items() if len(sizes) > 1 and symbol not in at}
     for name, _, value in (each for each in network.outputs if each.name in primed):
-        shapes.setdefault(primed[name], _with_symbols(value.shape, graph.port(primed[name]).shape or (), driver))
+        shapes.setdefault(primed[name], _with_symbols(value.shape, graph.port(primed[name]).shape or (), varying))
     caches = {output: name for output, name in pairs.items() if output not in primed}
     outputs = [name for name in tensors.outputs if name not in primed]
     step = replace(
@@ -107,7 +109,10 @@ def _without_a_past(graph: Lowerable, options: Options, tensors: BoundTensors, c
     return replace(options, shapes=shapes, dims={**options.dims, **dict.fromkeys(own, 0)})
 
 
-def _with_symbols(shape: tuple[int, ...], declared: tuple[Dimension, ...], driver: Driver) -> list[Dimension]:
-    """An open size is that of the symbol with several sizes which it equals."""
-    varying = {sizes[-1]: symbol for symbol, sizes in driver.options.sizes.items() if len(sizes) > 1}
-    return [varying.get(size, size) if isinstance(stated, str) else size for size, stated in zip(shape, declared)]
+def _with_symbols(shape: Shape, declared: Sequence[Dimension], varying: Mapping[str, int]) -> list[Dimension]:
+    """An open size is that of a symbol with several sizes: its own, or else another of the encoder's that it equals."""
+    others = {size: symbol for symbol, size in varying.items() if symbol not in declared}
+    return [
+        stated if stated in varying else others.get(size, size) if isinstance(stated, str) else size
+        for size, stated in zip(shape, declared)
+    ]

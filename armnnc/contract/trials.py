@@ -54,9 +54,10 @@ class Trials:
     def lowered_at(self, changed: Mapping[str, Shape]) -> Network | None:
         """If the model takes these shapes at all."""
         shapes: dict[str | int, Shape] = {**self.shapes, **changed}  # type: ignore[dict-item]
-        options = replace(self.options, shapes=shapes, dims={}, kv_cache=False, state={})
+        options = replace(self.options, shapes=shapes, dims=self.driver.dims, kv_cache=False, state={})
+        opening = Opening(drops_unused=self.driver.opening.drops_unused)
         try:
-            network = Driver(self.driver.source, options).run().network
+            network = Driver(self.driver.source, options, opening=opening).run().network
         except (UnsupportedModelError, NetworkError, UsageError):
             return None
         return network.ending_at(network.outputs)

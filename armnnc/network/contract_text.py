@@ -54,6 +54,12 @@ def lengths_text(taken: Sequence[Lengths]) -> str:
     return " or ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
+def graph_text(contract: Contract) -> str:
+    """The name of one of a file's graphs."""
+    sizes = ", ".join(f"{symbol}={room}" for symbol, room in contract.rooms.items() if symbol != contract.filled)
+    return ("the primer" if contract.is_primer else "the graph") + f" for {sizes}" * bool(sizes)
+
+
 def _axes_text(axes: Sequence[OpenAxis]) -> str:
     symbols = dict.fromkeys(each.symbol or "the inputs' lengths" for each in axes)
     return f"its length follows {' and '.join(symbols)}" if axes else ""

@@ -10,6 +10,7 @@ from armnnc.network import ActivationFunction, BinaryOperation, Value
 from armnnc.network.tensor import Array
 
 _MAX_CONSTANT_SIZE = 1 << 20
+_SCALES = (1e-3, 1e3)
 
 
 class Affine(NamedTuple):
@@ -56,4 +57,12 @@ def affine_form(value: Value) -> Affine | None:
             return Affine(x, numbers, zero)
         case BinaryOperation.Div if not constant_first and numbers.all():
             return Affine(x, 1 / numbers, zero)
+    return None
+
+
+def moderate_scale(value: Value) -> tuple[Value, float] | None:
+    """If the value is another times one moderate, positive number."""
+    step = affine_form(value)
+    if step and step.scale.size == 1 and not step.shift.any() and _SCALES[0] < step.scale.item() < _SCALES[1]:
+        return step.x, step.scale.item()
     return None

@@ -24,6 +24,7 @@ from armnnc.passes.rewriter import ReplaceLayers
 from armnnc.passes.running import Pass, has, run_passes
 from armnnc.passes.simplify.affine import MergeAffine, has_affine_work
 from armnnc.passes.simplify.attention import MoveAttentionScale, has_scaled_scores
+from armnnc.passes.simplify.cached_attention import ReadCachesInPlace, cached_factors
 from armnnc.passes.simplify.dynamic_quantization import DropDynamicQuantization, has_dynamic_quantization
 from armnnc.passes.simplify.fusion import FuseIntoWeights
 from armnnc.passes.simplify.gates import MergeGates, neighbouring_gates
@@ -105,6 +106,8 @@ def simplifying(settings: Settings) -> list[Pass]:
         Pass("residual_stream", partial(residual_streams, source_bytes=settings.source_bytes), CentreStreams),
         # After the passes that fold into weights, which a slice would stand in the way of.
         Pass("rows", unread_rows, ComputeReadRows),
+        # After the passes that look for attention as the source has it, and before the quantiser gives it scales.
+        Pass("cached_attention", cached_factors, ReadCachesInPlace),
         # Last, when the transposes between a frame and the first convolution have cancelled.
         Pass("fold_pixels", frames, partial(FoldPixels, for_int8=settings.int8)),
     ]

@@ -164,11 +164,11 @@ class Runner:
     def _nonsense(self, what: str) -> RunnerError:
         return RunnerError(f"{self.name} wrote no usable {what}; is it armnn-run?")
 
-    def _replace_file(self, content: Part, network: Network) -> list[bytearray]:
+    def _replace_file(self, content: Part, network: Network, graph: int = 0) -> list[bytearray]:
         if self._graphs:
             self._ask("close")
             self._graphs = {}
-        return self._load(content, 0, network)
+        return self._load(content, graph, network)
 
     def _load(self, content: Part, graph: int, network: Network) -> list[bytearray]:
         self.start()

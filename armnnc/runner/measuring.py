@@ -109,14 +109,16 @@ class Profiler(Runner):
 
     _verb = "profile"
 
-    def measure(self, content: Part, network: Network, inputs: Sequence[Array], runs: int | None = None) -> Measurement:
-        """`runs` follow one to warm up. A count repeats, so one run is then the default."""
-        load, idle_memory = self._numbers(self._replace_file(content, network), 2)
+    def measure(
+        self, content: Part, network: Network, inputs: Sequence[Array], runs: int | None = None, graph: int = 0
+    ) -> Measurement:
+        """`network` is the file's graph of that number. `runs` follow one to warm up; a count needs only one."""
+        load, idle_memory = self._numbers(self._replace_file(content, network, graph), 2)
         unit = self._unit()
         runs = runs or (TIMED_RUNS if unit == "milliseconds" else 1)
-        self.run(inputs)
-        timed = [self._numbers(self._ask("time", [b"0"]), 3) for _ in range(runs)]
-        workloads = self._workloads(min(runs, _MOST_TRACED_RUNS), unit)
+        self._run(graph, dict(enumerate(inputs)), 0)
+        timed = [self._numbers(self._ask("time", [b"%d" % graph]), 3) for _ in range(runs)]
+        workloads = self._workloads(graph, min(runs, _MOST_TRACED_RUNS), unit)
         if unit == "launches":
             return Measurement(unit, None, [sum(each.cost for each in workloads)] * runs, None, None, workloads)
         durations: list[float] = [load, *(duration for duration, _, _ in timed)]
@@ -139,8 +141,8 @@ class Profiler(Runner):
             raise self._nonsense("measurements")
         return list(map(int, words))
 
-    def _workloads(self, runs: int, unit: str) -> list[Workload]:
-        trace = b"".join(self._ask("trace", [b"0 %d" % runs])).decode(errors="surrogateescape")
+    def _workloads(self, graph: int, runs: int, unit: str) -> list[Workload]:
+        trace = b"".join(self._ask("trace", [b"%d %d" % (graph, runs)])).decode(errors="surrogateescape")
         if '"inference_measurements' not in trace:
             raise self._nonsense("profile")
         try:

@@ -85,6 +85,25 @@ class Graphs:
         return best
 
 
+def graph_for(file: Network, sizes: Mapping[str, Sequence[int]]) -> tuple[int, Network]:
+    """The graph that a Session would run at these lengths, with its number. Without any, the one that any host gets."""
+    if not sizes:
+        return 0, file
+    graphs = Graphs(file)
+    known = [symbol for symbol in graphs.largest.contract.lengths if symbol != graphs.largest.contract.filled]
+    for symbol, given in sizes.items():
+        if symbol not in known or len(given) > 1:
+            raise UsageError(
+                f"--dim takes one length for a symbol that varies in the file: {', '.join(known) or 'none'}"
+            )
+    lengths = {symbol: length for symbol, (length,) in sizes.items()}
+    if graphs.tokens in lengths:
+        number = graphs.for_tokens(lengths, lengths[graphs.tokens], 0).number
+    else:
+        number = graphs.smallest(lengths).number
+    return number, [file, *file.variants][number]
+
+
 def _primed(primer: Stream, steps: Sequence[Graph]) -> list[Carried]:
     step = next(each.stream for each in steps if is_primer_of(primer.contract, each.stream.contract))
     outputs = {each.name: each for each in primer.outputs}

@@ -7,6 +7,7 @@ from pathlib import Path
 from armnnc.errors import NetworkError, UsageError
 from armnnc.files import map_file
 from armnnc.network import DataType, Network
+from armnnc.network.contract_text import graph_text
 from armnnc.network.graph import without_hidden_outputs
 from armnnc.options.conversion import Options
 from armnnc.parsers.scope import Lowerable
@@ -40,7 +41,7 @@ def verify(
         sampling = replace(alone, data=(), labels=None) if other.contract.is_primer else alone
         chosen = replace(options, verification=sampling, cut_inputs=(), cut_outputs=())
         if (own := verifier.verify(graph, other, path, process, chosen, progress)).verdict != "verified":
-            return verdict.of_another_graph(own, _name_of(other))
+            return verdict.of_another_graph(own, graph_text(other.contract))
     try:
         jobs = _whole_jobs(graph, file, path, process, options)
     except (CannotRunError, RunnerError) as error:
@@ -54,12 +55,6 @@ def _is_like(variant: Network, file: Network) -> bool:
     return [(each.name, each.info) for each in variant.inputs] == [(each.name, each.info) for each in file.inputs] and (
         variant.contract.lengths == file.contract.lengths
     )
-
-
-def _name_of(graph: Network) -> str:
-    filled = graph.contract.filled
-    sizes = ", ".join(f"{symbol}={room}" for symbol, room in graph.contract.rooms.items() if symbol != filled)
-    return ("the primer" if graph.contract.is_primer else "the graph") + f" for {sizes}" * bool(sizes)
 
 
 def _whole_jobs(graph: Lowerable, file: Network, path: Path, process: SourceProcess, options: Options) -> JobResult:

@@ -10,7 +10,7 @@ from tests.support.command import command
 from tests.support.converting import Converted
 from tests.support.oracle import runner
 from tests.support.stored import DATA, with_record
-from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source, whole_prompt_logits
+from tests.support.streaming import WORDS, decoder, grouped_attention, logits_of_the_source
 from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
@@ -125,7 +125,7 @@ def test_a_prompt_is_read_in_groups(name, tmp_path, monkeypatch):
         parts = [session.run({"input_ids": part})["logits"] for part in np.split(tokens, [9, 13, 14])]
         with pytest.raises(CacheFullError):
             session.run({"input_ids": [1]})
-    np.testing.assert_allclose(np.concatenate(parts, 1), whole_prompt_logits(form, tokens), atol=1e-4)
+    np.testing.assert_allclose(np.concatenate(parts, 1), form.logits(tokens), atol=1e-4)
     assert [(0, 1, 2, 6)[graph] for graph in runs] == [6, 2, 1, 6, 1, 6]
 
 
@@ -144,7 +144,7 @@ def test_a_merged_decoder_makes_the_encoders_caches_in_its_first_run(backend, fr
         assert [each.name for each in (*session.inputs, *session.outputs)] == ["input_ids", "heard", "logits"]
         for length in (9, 3) if frames != 9 else (9, 9):
             heard = np.random.default_rng(session.position).normal(size=(1, length, form.width)).astype("f4")
-            wanted = whole_prompt_logits(form, TOKENS, heard)[0]
+            wanted = form.logits(TOKENS, heard)[0]
             session.reset()
             session.hold({"heard": heard})
             assert_logits(session.run({"input_ids": TOKENS[:5]}), wanted[:5])
@@ -167,3 +167,10 @@ def test_a_host_that_expects_whole_caches_finds_none(tmp_path):
 def test_a_cut_keeps_the_caches(tmp_path):
     model = Converted(tmp_path, Decoder().pack(), dims={"past": 3, "tokens": 1}, kv_cache=True, cut_outputs=["logits"])
     assert len(model.network.contract.fed_back) == 4
+
+
+def test_a_merged_decoder_may_count_its_cache_and_have_as_many_frames_as_tokens(tmp_path):
+    form, heard = Decoder(positions=False, encoder=True, layers=1), np.ones((1, 4, 16), "f4")
+    model = Converted(tmp_path, form.pack(), dims={"past": 11, "tokens": [1, 4], "frames": 4}, kv_cache=True)
+    with Session(model.file, runner=runner()) as session:
+        assert_logits(session.run({"input_ids": TOKENS, "heard": heard}), form.logits(TOKENS, heard)[0])

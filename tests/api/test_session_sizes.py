@@ -172,3 +172,19 @@ def test_a_held_input_is_sent_once_and_checked(tmp_path, monkeypatch):
         runs = [{"x": [0]}, {"x": [0, 0, 0]}, {"x": [0], "id": 0}, {"x": [0]}]
         assert [session.run(each)["y"].max() for each in runs] == [2, 2, 1, 2]
     assert sent == [["x", "id"], ["x"], ["x", "id"], ["x", "id"]]
+
+
+def test_the_other_commands_know_the_sizes(tmp_path):
+    source, files = centred_convolution(), [tmp_path / f"{name}.armnn" for name in "abc"]
+    for file, sizes in zip(files, ([4, 64], [8, 64])):
+        armnnc.convert(source, file, dims={"T": sizes}, verify=False)
+    assert [armnnc.inspect(files[0], dims=dims)["inputs"][0]["shape"][2] for dims in ({}, {"T": 3})] == [64, 4]
+    short, long = (armnnc.profile(files[0], runner("CpuAcc"), backend="CpuAcc", dims={"T": n}) for n in (4, 5))
+    assert short.median < long.median
+    assert b"varies in the file: T" in command("profile", files[0], "--dim", "t=4", status=2).stderr
+    changes = [(each.change, each.subject) for each in armnnc.diff(*files[:2]).bindings]
+    assert changes == [("removed", "the graph for T=4"), ("added", "the graph for T=8")]
+    network = armnnc.load(files[0])
+    network.variants[0].outputs.reverse()
+    armnnc.save(network, files[2])
+    assert armnnc.diff(files[0], files[2]).bindings[0].subject.endswith("of the graph for T=4")

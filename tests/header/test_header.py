@@ -24,7 +24,6 @@ from tests.support.streaming import (
     logits_of_the_source,
     running_total,
     streamed_by_litert,
-    whole_prompt_logits,
 )
 from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
@@ -126,7 +125,7 @@ def takes_any_length(program):
 
     heard, tokens = rng.normal(size=(1, 5, TALKER.width)).astype("f4"), rng.integers(WORDS, size=12)
     lines = program("prompt", heard, *(part for each in np.split(tokens, [7, 8]) for part in (len(each), each)), 1)
-    np.testing.assert_allclose(numbers(lines["logits"]), whole_prompt_logits(TALKER, tokens, heard).ravel(), atol=1e-4)
+    np.testing.assert_allclose(numbers(lines["logits"]), TALKER.logits(tokens, heard).ravel(), atol=1e-4)
     assert "sees 12 tokens" in lines["full"][0]
 
 

@@ -10,7 +10,7 @@ from tests.support.command import command, saved
 from tests.support.converting import Converted
 from tests.support.oracle import ROOT, runner
 from tests.support.sources import run_source
-from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source, whole_prompt_logits
+from tests.support.streaming import CACHES, WIDTH, decoder, generated_by_the_source
 from tools.decoder_maker import Decoder
 from tools.onnx_maker import OnnxMaker
 
@@ -40,7 +40,7 @@ def test_the_loops_in_the_docs_give_the_same_tokens(tmp_path, monkeypatch):
     assert len(loops) == 2
     for loop in loops:
         exec(loop, names := {"armnnc": armnnc, "np": np, "prompt": list(range(35))})
-        assert names["tokens"][35:] == whole_prompt_logits(form, names["tokens"])[0, 34:54].argmax(1).tolist()
+        assert names["tokens"][35:] == form.logits(names["tokens"])[0, 34:54].argmax(1).tolist()
 
 
 def test_the_closing_table_folds_the_caches_and_the_report_pairs_them(tmp_path):

@@ -111,15 +111,6 @@ def grouped_attention(room):
     return m.pack(*made)
 
 
-def whole_prompt_logits(form, tokens, heard=None):
-    """What a Decoder's source makes of all the tokens in one run, from empty caches."""
-    inputs = {name: np.zeros((1, form.key_heads, 0, form.features), "f4") for name in form.caches("past")}
-    inputs |= {"input_ids": [tokens], "attention_mask": [[1] * len(tokens)], "position_ids": [range(len(tokens))]}
-    inputs |= {"heard": heard, "use_cache_branch": [False]}
-    session = onnxruntime.InferenceSession(form.pack())
-    return session.run(["logits"], {each.name: np.array(inputs[each.name]) for each in session.get_inputs()})[0]
-
-
 def centred_convolution(length="T"):
     """It has no mask, its mean runs over the whole length, and its stride halves that."""
     m, rng = OnnxMaker(), np.random.default_rng(0)

@@ -28,7 +28,10 @@ from tools.campaign.worker import TARGETS, Plan, Result, run_seeds
 FULL_SIZE = {"CpuRef": 10_000, "20.08": 2_000, "CpuAcc": 4_000, "GpuAcc": 1_000}
 # The round of large and power-of-two sizes, which follows the other.
 LARGE_SIZE = {"CpuAcc": 600, "GpuAcc": 150}
+# The round of decoders and of lengths that vary, through a Session.
+JOBS_SIZE = {"CpuRef": 300, "CpuAcc": 100, "GpuAcc": 20}
 _SEEDS_PER_PROCESS = {"CpuRef": 200, "20.08": 200, "CpuAcc": 200, "GpuAcc": 25}
+_ROUNDS = ("small", "large", "jobs")
 
 
 def _in_own_process(name: str, seeds: range, plan: Plan) -> list[Result]:
@@ -60,7 +63,8 @@ def _summarise(name: str, results: list[Result], seconds: float, plan: Plan) -> 
     flagged = Counter(flag for result in results if result.outcome.kind == "right" for flag in result.flags)
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     with_flags = f"{flagged['--fp16']} right with --fp16, {flagged['--int8']} with --int8"
-    print(f"\n{name}: {len(results)}{' large' * plan.large} graphs in {seconds:.0f} s: {counts} ({with_flags})")
+    noun = "jobs" if plan.whole_jobs else "graphs"
+    print(f"\n{name}: {len(results)}{' large' * plan.large} {noun} in {seconds:.0f} s: {counts} ({with_flags})")
     remarks = Counter(result.outcome for result in results if result.outcome.detail and not result.outcome.failed)
     for outcome, count in remarks.most_common():
         print(f"  {count:5} {outcome.kind}: {outcome.detail}")
@@ -95,7 +99,7 @@ def main() -> int:
     add("--fp16", type=float, default=Plan.fp16, metavar="SHARE", help="of graphs converted with --fp16")
     add("--int8", type=float, default=Plan.int8, metavar="SHARE", help="of graphs converted with --int8")
     add("--verify", type=float, default=Plan.verify, metavar="SHARE", help="of right files that armnnc verifies too")
-    add("--sizes", choices=("small", "large", "both"), default="both", help="which rounds to run")
+    add("--rounds", nargs="+", choices=_ROUNDS, default=_ROUNDS, help="which to run (default: all)")
     add("--refusal", metavar="TEXT", help="treat refusals with this text as failures, to get minimal models of them")
     add("--no-shrink", action="store_true")
     add("--jobs", type=int, default=os.cpu_count())
@@ -109,11 +113,14 @@ def main() -> int:
     failures = 0
     for name in given.on:
         debian_runner(*TARGETS[name], say=print)
-        if given.sizes != "large":
+        if "small" in given.rounds:
             failures += _round(name, given.count or FULL_SIZE[name], plan, given)
-        if given.sizes != "small" and name in LARGE_SIZE:
+        if "large" in given.rounds and name in LARGE_SIZE:
             large = replace(plan, large=True, output=plan.output / "large")
             failures += _round(name, given.count or LARGE_SIZE[name], large, given)
+        if "jobs" in given.rounds and name in JOBS_SIZE and not given.only:
+            jobs = replace(plan, whole_jobs=True, output=plan.output / "jobs")
+            failures += _round(name, given.count or JOBS_SIZE[name], jobs, given)
     return int(failures > 0)
 
 

@@ -3,7 +3,7 @@
 import random
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -88,6 +88,22 @@ def _without_particulars(reason: str) -> str:
     return re.sub(r"'[^']*'|\[[^\]]*\]|(?<![\w.])-?\d+(?![\w.])", "_", reason)[:200]
 
 
+def outcome_of(attempt: Callable[[], Outcome], forbidden_refusal: str | None) -> Outcome:
+    try:
+        return attempt()
+    except armnnc.UnsupportedModelError as refusal:
+        reason = refusal.blockers[0].reason
+        if forbidden_refusal and forbidden_refusal in reason:
+            return Outcome("wrongly refused", reason)
+        return Outcome("refused", _without_particulars(reason))
+    except RejectedError as error:
+        return Outcome("declined" if error.declined else "not loaded", str(error))
+    except RunnerError as error:
+        return Outcome("crash", str(error))
+    except Exception:
+        return Outcome("internal error", traceback.format_exc(limit=-4))
+
+
 class Trial:
     def __init__(self, target: Target, runner: Runner, folder: Path) -> None:
         self._target, self._runner, self._folder = target, runner, folder
@@ -95,19 +111,7 @@ class Trial:
     def __call__(self, graph: Graph, choices: Choices) -> Outcome:
         source, file = self._folder / f"model.{graph.format.suffix}", self._folder / "model.armnn"
         source.write_bytes(graph.pack())
-        try:
-            return self._outcome(graph, choices, source, file)
-        except armnnc.UnsupportedModelError as refusal:
-            reason = refusal.blockers[0].reason
-            if choices.forbidden_refusal and choices.forbidden_refusal in reason:
-                return Outcome("wrongly refused", reason)
-            return Outcome("refused", _without_particulars(reason))
-        except RejectedError as error:
-            return Outcome("declined" if error.declined else "not loaded", str(error))
-        except RunnerError as error:
-            return Outcome("crash", str(error))
-        except Exception:
-            return Outcome("internal error", traceback.format_exc(limit=-4))
+        return outcome_of(lambda: self._outcome(graph, choices, source, file), choices.forbidden_refusal)
 
     def restart(self) -> None:
         self._runner.close()

@@ -19,8 +19,9 @@ from armnnc.runner.devices import QUICK_KERNEL_BUILDS
 from tools.campaign.drawing import Style
 from tools.campaign.generator import draw_graph, matching
 from tools.campaign.graph import Graph
+from tools.campaign.jobs import draw_job
 from tools.campaign.shrinking import shrink
-from tools.campaign.trial import Choices, Outcome, Target, Trial
+from tools.campaign.trial import Choices, Outcome, Target, Trial, outcome_of
 
 TARGETS = {
     "CpuRef": Target("CpuRef"),
@@ -44,6 +45,7 @@ class Plan:
     refusal: str | None = None
     int8: float = 0.05
     large: bool = False
+    whole_jobs: bool = False
 
 
 class Result(NamedTuple):
@@ -76,10 +78,23 @@ def _style(name: str, dice: random.Random, plan: Plan) -> Style:
     return Style(share < fp16_share and not int8, few_sizes, reals_only, int8, plan.large, large_integers)
 
 
+def _run_job(name: str, seed: int, plan: Plan) -> Result:
+    job = draw_job(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        outcome = outcome_of(lambda: job.outcome(TARGETS[name], Path(folder) / "model.armnn"), plan.refusal)
+    if outcome.failed:
+        (kept := plan.output / f"{name}-{seed}").mkdir(parents=True, exist_ok=True)
+        (kept / "model.onnx").write_bytes(job.source)
+        (kept / "failure.txt").write_text(f"{outcome.kind}: {outcome.detail}\n\n{job.traits}\n\n{job.options}\n")
+    return Result(seed, outcome, operators=job.traits)
+
+
 def run_seeds(name: str, seeds: Sequence[int], plan: Plan) -> list[Result]:
     """One Arm NN process serves them all, since starting one costs more than most graphs do."""
     logging.getLogger("armnnc.passes").setLevel(logging.DEBUG)  # validates the graph after each pass
     os.environ.update(QUICK_KERNEL_BUILDS)
+    if plan.whole_jobs:
+        return [_run_job(name, seed, plan) for seed in seeds]
     target, forms, results = TARGETS[name], matching(plan.only, plan.without), []
     options = RunnerOptions(backends=(target.backend,), timeout=300)
     with Runner(debian_runner(*target), options) as runner, tempfile.TemporaryDirectory() as folder:

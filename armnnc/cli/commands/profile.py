@@ -8,8 +8,8 @@ from armnnc.cli.delivery import Delivery
 from armnnc.cli.outcomes import require_piped
 from armnnc.cli.terminal import Terminal, messages, results
 from armnnc.files import write_file
-from armnnc.options.model import SignatureOptions
-from armnnc.options.text import parse_names
+from armnnc.options.model import SignatureOptions, SizeOptions
+from armnnc.options.text import parse_dims, parse_names
 from armnnc.options.verification import RunnerModes, SampleOptions
 
 if TYPE_CHECKING:
@@ -54,6 +54,10 @@ def profile(
     source: Annotated[
         str | None, Option("--source", metavar="MODEL", help="The source model, to name each layer's node.")
     ] = None,
+    dims: Annotated[
+        list[str] | None,
+        Option("--dim", metavar="SYMBOL=SIZE", help="In a file with several sizes, measure the one for this length."),
+    ] = None,
     *,
     signature: SignatureOptions,
     modes: RunnerModes,
@@ -70,9 +74,10 @@ def profile(
     delivery.check(*models, data=samples.data)
     require_piped(*models, *samples.data)
     options = RunnerOptions.of(parse_names(backend), modes)
+    sizes = SizeOptions(signature=signature.signature, dims=parse_dims(dims or []))
     with messages().progress(not delivery.quiet) as progress:
         progress("measuring", 0, 0)
-        found = profile_file(file, runner, options, samples, runs=runs, source=source, signature=signature.signature)
+        found = profile_file(file, runner, options, samples, runs=runs, source=source, sizes=sizes)
     for path, suffix in formats.items():
         write_file(path, found.render(suffix).encode())
     if delivery.as_json:

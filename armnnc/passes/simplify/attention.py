@@ -8,27 +8,18 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import BinaryOperation, Layer, Value
-from armnnc.passes.affine_form import affine_form
+from armnnc.passes.affine_form import moderate_scale
 from armnnc.passes.matching import operand_pairs, weighs_last_axis
 from armnnc.passes.rewriter import Rewriter
 
 _MAX_DEPTH = 8
-_SCALES = (1e-3, 1e3)
 _REARRANGING = nn.ReshapeDescriptor | nn.TransposeDescriptor
-
-
-def _scaled(value: Value) -> tuple[Value, float] | None:
-    """If the value is another times one moderate, positive number."""
-    step = affine_form(value)
-    if step and step.scale.size == 1 and not step.shift.any() and _SCALES[0] < step.scale.item() < _SCALES[1]:
-        return step.x, step.scale.item()
-    return None
 
 
 def has_scaled_scores(draft: Draft) -> bool:
     layers = draft.network.layers
     has_softmax = any(isinstance(layer.descriptor, nn.SoftmaxDescriptor) for layer in layers)
-    return has_softmax and any(_scaled(layer.outputs[0]) for layer in layers)
+    return has_softmax and any(moderate_scale(layer.outputs[0]) for layer in layers)
 
 
 class MoveAttentionScale(Rewriter):
@@ -57,7 +48,7 @@ class MoveAttentionScale(Rewriter):
         as_it_is = self.operand(None, value), 1.0
         if not depth or not (layer := self._maker(value)):
             return as_it_is
-        if found := _scaled(value):
+        if found := moderate_scale(value):
             inner, scale = self._unscaled(found[0], depth - 1)
             return inner, scale * found[1]
         if isinstance(layer.descriptor, _REARRANGING | nn.BatchMatMulDescriptor):
@@ -80,7 +71,7 @@ class MoveAttentionScale(Rewriter):
 
     def _with_scaled_queries(self, scores: Value) -> Value | None:
         """The scores, with their scale in the weights and bias that make the queries."""
-        if not (self._maker(scores) and (found := _scaled(scores)) and (product := self._maker(found[0]))):
+        if not (self._maker(scores) and (found := moderate_scale(scores)) and (product := self._maker(found[0]))):
             return None
         if not isinstance(product.descriptor, nn.BatchMatMulDescriptor):
             return None
