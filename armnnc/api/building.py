@@ -2,9 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatchcase
-from functools import partial
 from typing import TYPE_CHECKING
 
 from armnnc.accuracy.structure import swallowing_outputs
@@ -12,12 +9,11 @@ from armnnc.api.costs import savings
 from armnnc.api.survey import weight_files
 from armnnc.builder.draft import Draft
 from armnnc.contract.establish import establish
-from armnnc.contract.narrow_inputs import require_known_inputs, with_float16_room, with_picture_scale
-from armnnc.errors import UnsupportedModelError, UsageError, internal_errors
+from armnnc.contract.narrow_inputs import require_known_inputs, with_picture_scale
+from armnnc.errors import UnsupportedModelError, UsageError
 from armnnc.limits import MAX_LAYERS
-from armnnc.network import Network, Value
-from armnnc.network.extents import Extent
-from armnnc.network.graph import Origin, without_hidden_outputs
+from armnnc.network import Network
+from armnnc.network.graph import without_hidden_outputs
 from armnnc.options.conversion import Options
 from armnnc.parsers.scope import Lowerable
 from armnnc.passes import Settings, finish, simplify
@@ -27,8 +23,6 @@ from armnnc.passes.workarounds.applying import ApplyWorkarounds, needed_workarou
 from armnnc.progress import Progress
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reports.report import Remark, Report
-from armnnc.streams.feed import Feed
-from armnnc.streams.peaks import measure_peaks
 
 if TYPE_CHECKING:
     from armnnc.quantizer.recipe import Recipe
@@ -39,51 +33,6 @@ def _check_combination(options: Options) -> None:
         raise UsageError("--min-snr needs --int8 or --fp16")
     if options.keep_float and not (options.int8 or options.fp16):
         raise UsageError("--keep-float needs --int8 or --fp16")
-
-
-def _kept_in_float(graph: Lowerable, options: Options) -> frozenset[Origin]:
-    """The nodes whose name, operator or output matches. A name may hold brackets, so it always matches itself."""
-    kept: set[Origin] = set()
-    for pattern in options.keep_float:
-        names = ((node, (node.name, node.operator, *node.writes)) for node in graph.nodes)
-        nodes = [node for node, each in names if pattern in each or any(fnmatchcase(name, pattern) for name in each)]
-        if not nodes:
-            raise UsageError(
-                f"--keep-float {pattern!r} matches no node's name, operator or output; see `armnnc inspect --layers`"
-            )
-        kept.update(node.origin for node in nodes)
-    return frozenset(kept)
-
-
-def _quantized(
-    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress, recipe: "Recipe"
-) -> Draft:
-    from armnnc.quantizer.quantizing import Int8Options, apply, decide, refuse_if_quantized
-
-    refuse_if_quantized(draft)
-    feed = Feed.of(draft.network, options.verification)
-    finishing = partial(finish, settings=settings)
-    wishes = Int8Options(finishing, progress, options.int8_bindings, options.min_snr, kept, options.verify, recipe)
-    with internal_errors("in the quantiser"):
-        return apply(decide(draft, feed, wishes), draft, wishes)
-
-
-def _in_float16(
-    draft: Draft, settings: Settings, options: Options, kept: frozenset[Origin], progress: Progress, recipe: "Recipe"
-) -> Draft:
-    from armnnc.quantizer.half_precision import narrow
-    from armnnc.quantizer.splitting import for_peaks
-
-    def peaks(network: Network) -> dict[Value, Extent]:
-        return measure_peaks(network, for_peaks(network, Feed.of(network, options.verification), recipe))
-
-    def finish_keeping(each: Draft, nodes: frozenset[Origin]) -> Draft:
-        return finish(each, replace(settings, float16_peaks=peaks, keep_float32=nodes))
-
-    feed = Feed.of(draft.network, options.verification)
-    origin = "data" if options.verification.data else "generated"
-    with internal_errors("in the choice of float16 layers"):
-        return narrow(draft, feed, finish_keeping, kept, options.min_snr, progress, recipe, origin)
 
 
 def _as_hosts_get_it(plain: Draft, hosted: Sequence[Draft]) -> Network:
@@ -124,10 +73,22 @@ def build(
     )
     graphs = establish(graph, options)
     simplified = [simplify(each, settings) for each in graphs.drafts]
-    drafts = [_finished(graph, each, settings, options, progress, to_write, recipe) for each in simplified]
+    is_narrow = options.int8 or options.fp16
+    for each in simplified if to_write else ():
+        if is_narrow and not each.network.contract.is_primer:
+            require_known_inputs(each.network, options)
+        each.network.record = with_picture_scale(each.network, options)
+    if is_narrow:
+        from armnnc.api.narrowing import Narrowing
+
+        drafts = list(map(Narrowing(graph, simplified, settings, options, progress, recipe).finished, simplified))
+        report.savings = savings(drafts[0].network, finish(simplified[0], settings).network)
+    else:
+        drafts = [finish(each, settings) for each in simplified]
+    for each in drafts:
+        each.network.record = each.network.record.but(min_snr=options.min_snr)
+        _require_loadable(each.network)
     plain = drafts[0]
-    if options.int8 or options.fp16:
-        report.savings = savings(plain.network, finish(simplified[0], settings).network)
     note_widened_weights(plain, settings.source_bytes)
     for warning in swallowing_outputs(plain.network):
         plain.note("warning", warning)
@@ -135,37 +96,13 @@ def build(
     notes = [*plain.notes, *(note for each in drafts for note in each.notes if note.kind != "note")]
     report.notes += [Remark(*note) for note in dict.fromkeys(notes)]
     network = _as_hosts_get_it(plain, [drafts[position] for position in graphs.hosted])
-    for each in (network, *network.variants):
-        Interpreter(each)  # refuses what CpuRef would reject, with or without verification
+    for hosted in (network, *network.variants):
+        Interpreter(hosted)  # refuses what CpuRef would reject, with or without verification
     return network
 
 
-def _finished(
-    graph: Lowerable,
-    draft: Draft,
-    settings: Settings,
-    options: Options,
-    progress: Progress,
-    to_write: bool,
-    recipe: "Recipe | None",
-) -> Draft:
-    graph = graph.with_branches(draft.network.record.conditions)
-    if (options.int8 or options.fp16) and to_write:
-        require_known_inputs(draft.network, options)
-    if to_write:
-        draft.network.record = with_picture_scale(draft.network, options)
-    if options.int8 or options.fp16:
-        from armnnc.quantizer.recipe import Recipe
-
-        narrowed = _quantized if options.int8 else _in_float16
-        draft = narrowed(draft, settings, options, _kept_in_float(graph, options), progress, recipe or Recipe())
-    else:
-        draft = finish(draft, settings)
-    if options.fp16 and options.verification.data:
-        draft.network.contract = with_float16_room(draft.network, Feed.of(draft.network, options.verification))
-    draft.network.record = draft.network.record.but(min_snr=options.min_snr)
-    if len(draft.network.layers) > MAX_LAYERS:
+def _require_loadable(network: Network) -> None:
+    if len(network.layers) > MAX_LAYERS:
         raise UnsupportedModelError(
-            f"the model needs {len(draft.network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"
+            f"the model needs {len(network.layers):,} layers; Arm NN loads about {MAX_LAYERS:,}"
         )
-    return draft

@@ -10,7 +10,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.draft import Draft, Note
 from armnnc.network import Binding, Layer, Quantization, Trait, Value
-from armnnc.network.graph import Origin
+from armnnc.network.graph import Origin, before_moves
 from armnnc.network.record import Equalized, Int8Record
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
@@ -54,6 +54,11 @@ def _suits(storage: Storage, value: Value) -> bool:
     return len(shape) <= value.rank and all(size in (1, own) for size, own in zip(shape[::-1], value.shape[::-1]))
 
 
+def _source_node(value: Value) -> Origin | None:
+    maker = before_moves(value).producer
+    return maker.origin if maker else None
+
+
 def _fits(form: Form, layer: Layer) -> bool:
     """At another size, a node may have become other layers."""
     if form.layer is layer:
@@ -62,6 +67,8 @@ def _fits(form: Form, layer: Layer) -> bool:
     if len(form.takes) != len(layer.inputs) or any(
         (old.is_constant, old.data_type) != (new.is_constant, new.data_type) for old, new in operands
     ):
+        return False
+    if any(_source_node(old) != _source_node(new) for old, new in operands if not old.is_constant):
         return False
     if Trait.WEIGHTED in layer.traits and not all(np.array_equal(a.data, b.data) for a, b in operands if a.is_constant):
         return False

@@ -37,9 +37,9 @@ def verify(
     others = [without_hidden_outputs(each) for each in file.variants if not _is_like(each, file)]
     for other in others:
         other.variants = file.variants
-        # A primer's data is among the sequences of tokens.
-        sampling = replace(alone, data=(), labels=None) if other.contract.is_primer else alone
-        chosen = replace(options, verification=sampling, cut_inputs=(), cut_outputs=())
+        chosen = replace(options, verification=alone, cut_inputs=(), cut_outputs=())
+        if other.contract.is_primer:  # it is in float, and its data is among the sequences of tokens
+            chosen = Options(target=options.target, verification=replace(alone, data=(), labels=None))
         if (own := verifier.verify(graph, other, path, process, chosen, progress)).verdict != "verified":
             return verdict.of_another_graph(own, graph_text(other.contract))
     try:

@@ -11,7 +11,7 @@ import numpy as np
 from armnnc.accuracy.record import fingerprint, held_out
 from armnnc.errors import NetworkError
 from armnnc.network import Binding, TensorInfo, Value
-from armnnc.network.contract import CHANNEL_COUNTS, is_image
+from armnnc.network.contract import CHANNEL_COUNTS, State, is_image
 from armnnc.network.tensor import Array
 from armnnc.network.work import effort
 from armnnc.options.verification import VerifyOptions
@@ -64,10 +64,13 @@ class Sampling:
 
     def __init__(self, pairing: Pairing, process: SourceProcess, options: VerifyOptions, standards: Standards) -> None:
         self._pairing, self._process, self._standards = pairing, process, standards
+        # State that the source leaves to its host: the data is then the stream alone.
+        streamed = pairing.network.contract.roles(State).keys() & pairing.inputs.keys()
         inputs = [
             _as_the_source_takes(pairing, binding)
             for binding in pairing.network.inputs
             if binding.name in pairing.inputs or binding.name in pairing.departures.lengths
+            if not (options.data and binding.name in streamed)
         ]
         generated = max(options.samples, MOST_FRAMES) if pairing.state else options.samples
         tokens = token_sequences(pairing.network, options)
@@ -80,10 +83,11 @@ class Sampling:
             self.origin = "held_out" if unseen else "calibration"
         self.count = len(self._indices) if options.data else options.samples
         self.count = max(self.count, FEWEST_FRAMES) if pairing.state else self.count
-        self._decoding = Feed(tokens, Stream(pairing.network).carried, (), tokens) if tokens else None
-        if self._decoding is not None:
-            self._decoding = self._decoding.for_accuracy(self._indices)
-            self.count = len(self._decoding)
+        self._carrying = None
+        if tokens or (streamed and options.data):
+            feed = Feed(self._samples, Stream(pairing.network).carried, (), tokens)
+            self._carrying = feed.for_accuracy(self._indices)
+            self.count = len(self._carrying)
         self._label_file, self._ranges, self._inputs = options.labels, options.ranges, inputs
         self.varies = bool(inputs) and len(self._indices) > 1
         self._loaded: tuple[tuple[Node, ...], SourceRuntime] | None = None
@@ -106,7 +110,7 @@ class Sampling:
 
     def shown(self, position: int) -> tuple[str, Array | None]:
         """The name of a sample, and its picture as [height, width, colours] if it has one."""
-        if self._decoding is not None:
+        if self._carrying is not None:
             return f"run {position}", None
         index = self._indices[position % len(self._indices)]
         name = f"sample {index}"
@@ -124,7 +128,7 @@ class Sampling:
 
     def some(self, count: int) -> list[int]:
         """The positions of so many samples from all over, or of a stream's first."""
-        if self._pairing.state or self._decoding is not None:
+        if self._pairing.state or self._carrying is not None:
             return list(range(min(max(count, FEWEST_FRAMES * bool(self._pairing.state)), self.count)))
         return sorted({index * (self.count - 1) // (count - 1) for index in range(count)})
 
@@ -146,8 +150,8 @@ class Sampling:
         # On large inputs, a model may predict a length that no memory holds.
         with_wide = with_wide and not pairing.departures.record.predicted_lengths
         wide = self._samples.wide_attempts() if with_wide else iter(())
-        if self._decoding is not None:
-            runs = self._decoder_runs(self._decoding, state, in_float, max(positions))
+        if self._carrying is not None:
+            runs = self._carrying_runs(self._carrying, state, in_float, max(positions))
         elif pairing.state:
             runs = self._frames(state, in_float, max(positions), wide, with_edges=with_wide)
         else:
@@ -174,8 +178,8 @@ class Sampling:
                 state.advance(trial)
             trial.release()
 
-    def _decoder_runs(self, feed: Feed, state: CarriedState, in_float: Sequence[Node], last: int) -> Runs:
-        """Source and file read the same tokens, and each fills caches of its own."""
+    def _carrying_runs(self, feed: Feed, state: CarriedState, in_float: Sequence[Node], last: int) -> Runs:
+        """Source and file read the same tokens or frames, and each carries caches or state of its own."""
         source = self._stateless_source(tuple(in_float))
         for position, ((sample,), is_first) in enumerate(islice(feed.runs(), last + 1)):
             if is_first:

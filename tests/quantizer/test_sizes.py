@@ -6,8 +6,10 @@ import pytest
 
 import armnnc
 from armnnc.network import DataType
-from armnnc.quantizer import quantizing
-from tests.quantizer.support import Net, in_8_bits, quantized, samples, snr
+from tests.quantizer.support import Net, samples, snr
+from tests.support.converting import Converted
+from tests.support.oracle import runner
+from tools.decoder_maker import Decoder
 
 
 def encoder():
@@ -25,18 +27,31 @@ def stored_weights(network):
     return [each.data.tobytes() for each in network.constants() if each.data_type is DataType.QSymmS8]
 
 
-@pytest.mark.parametrize("tokens", [1, 7])
-def test_another_size_gets_the_same_weights(tmp_path, monkeypatch, tokens):
-    plans, decide = [], quantizing.decide
+def test_all_sizes_share_one_calibration_on_rows_of_any_length(tmp_path):
+    (tmp_path / "data").mkdir()
+    for index in range(60):
+        np.save(tmp_path / "data" / f"{index}.npy", samples(1, (1, 3 + index % 30, 64), seed=index))
+    data = armnnc.VerifyOptions(data=[tmp_path / "data"])
+    model = Converted(tmp_path, encoder(), dims={"tokens": [1, 7, 32]}, int8=True, verification=data)
+    weights = set(stored_weights(model.network))
+    assert len(weights) >= 3 and all(set(stored_weights(each)) == weights for each in model.network.variants)
+    with armnnc.Session(model.file, backend="CpuAcc", runner=runner("CpuAcc")) as session:
+        for tokens in (1, 5, 20):
+            inputs = {"x": samples(1, (1, tokens, 64), seed=99)}
+            assert snr(session.run(inputs)["y"], onnxruntime.InferenceSession(model.source).run(None, inputs)[0]) > 20
 
-    def once(*arguments):
-        plans.append(plans[0] if plans else decide(*arguments))
-        return plans[0]
 
-    monkeypatch.setattr(quantizing, "decide", once)
-    first = quantized(tmp_path, encoder(), samples(40, (1, 32, 64)), dims={"tokens": 32})
-    weights, data = stored_weights(first.network), samples(40, (1, tokens, 64), seed=2)
-    other = quantized(tmp_path, encoder(), data, dims={"tokens": tokens})
-    assert sum(in_8_bits(other.network)) >= 3 and stored_weights(other.network) == weights
-    (want,) = onnxruntime.InferenceSession(other.source).run(None, {"x": data[:1]})
-    assert snr(armnnc.run(other.file, {"x": data[:1]})["y"], want) > 20
+@pytest.mark.parametrize("has_encoder", [False, True])
+def test_a_decoder_is_calibrated_on_sequences_of_tokens(has_encoder, tmp_path):
+    form, rng = Decoder(features=16, layers=1, encoder=has_encoder), np.random.default_rng(0)
+    arrays = {"input_ids": rng.integers(form.words, size=(24, 12))}
+    arrays |= {"heard": samples(24, (1, 5, form.width))} if has_encoder else {}
+    np.savez(tmp_path / "data.npz", **arrays)
+    sizes = {"past": 11, "tokens": [1, 4]} | ({"frames": 5} if has_encoder else {})
+    data = armnnc.VerifyOptions(data=[tmp_path / "data.npz"])
+    model = Converted(tmp_path, form.pack(), dims=sizes, kv_cache=True, int8=True, verification=data)
+    weights = set(stored_weights(model.network))
+    assert weights and set(stored_weights(model.network.variants[-1])) == weights
+    first = {name: array[:1] for name, array in arrays.items()}
+    with armnnc.Session(model.file, backend="CpuAcc", runner=runner("CpuAcc")) as session:
+        assert snr(session.run(first)["logits"], form.logits(first["input_ids"][0], first.get("heard"))) > 20
