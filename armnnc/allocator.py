@@ -1,4 +1,7 @@
-"""Tunes glibc's allocator in armnnc's own processes. A program that calls the Python API keeps its settings."""
+"""Tunes glibc's allocator in armnnc's own processes. A program that calls the Python API keeps its settings.
+
+Freed memory is kept for the next sample, which about halves the system time of verifying a large model.
+"""
 
 import ctypes
 import platform

@@ -88,11 +88,19 @@ def test_the_tables_in_the_docs_are_current():
     assert [page.name for page, text in current_pages().items() if text != page.read_text()] == [], "run `make docs`"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 def test_links_in_the_docs_lead_somewhere():
-    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text())]
+    links = [
+        (page.parent / path if path else page, anchor)
+        for page in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))
+        for path, anchor in re.findall(r"\]\(([^)#: ]*)#?([^): ]*)\)", page.read_text())
+    ]
     assert len(links) > 7
-    assert [link for link in links if not link.exists()] == []
+    assert [each for each in links if not each[0].exists() or (each[1] and each[1] not in anchors(each[0]))] == []
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch):
@@ -106,7 +114,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 
 def test_the_docs_name_every_keyword():
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/python.md").read_text() + (ROOT / "docs/flags.md").read_text()
     named = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
     functions = (armnnc.convert, armnnc.profile, armnnc.Session, armnnc.VerifyOptions)
     keywords = {name for function in functions for name in inspect.signature(function).parameters}

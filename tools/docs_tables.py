@@ -1,47 +1,44 @@
 """Rewrites the tables that the docs take from the code: python -m tools.docs_tables"""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
+from armnnc.options.conversion import Options
+from armnnc.options.flags import Group, flags_of
+from armnnc.options.running import RunOptions
+from armnnc.options.verification import VerifyOptions
 from armnnc.parsers.formats import operator_tables
-from armnnc.target import BACKENDS
-from armnnc.target.faults import FAULTS
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
 def _operators(limits: dict[str, str]) -> str:
-    unlimited = ", ".join(name for name, text in limits.items() if not text)
-    rows = "".join(f"| {name} | {text} |\n" for name, text in limits.items() if text)
-    return f"Without limits of their own: {unlimited}.\n\n| operator | limits |\n|---|---|\n{rows}"
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for name, text in limits.items():
+        alike[text].append(name)
+    unlimited = ", ".join(alike.pop(""))
+    rows = "".join(f"| {', '.join(names)} | {text} |\n" for text, names in alike.items())
+    return f"Without limits of their own: {unlimited}.\n\n| operators | limits |\n|---|---|\n{rows}"
 
 
-def _kinds(layers: tuple) -> str:
-    return ", ".join(layer.kind for layer in layers) or "all"
-
-
-def _faults() -> str:
-    rows = "".join(
-        f"| {_kinds(fault.layers)} | {', '.join(fault.backends)} | {fault.sentence} | {fault.workaround.value} |\n"
-        for fault in FAULTS
-    )
-    return f"| layers | on | fault | armnnc |\n|---|---|---|---|\n{rows}"
-
-
-def _rules() -> str:
-    backends: dict[tuple[str, str], list[str]] = {}
-    for backend in ("CpuAcc", "GpuAcc"):
-        for rule in BACKENDS[backend].rules:
-            backends.setdefault((_kinds(rule.layers), rule.sentence), []).append(backend)
-    rows = "".join(f"| {kinds} | {sentence} | {', '.join(names)} |\n" for (kinds, sentence), names in backends.items())
-    return f"| layers | rule | on |\n|---|---|---|\n{rows}"
+def _flags(group: type[Group], without: Collection[str] = ()) -> str:
+    rows = "| flag | keyword | meaning |\n|---|---|---|\n"
+    for field, flag in flags_of(group):
+        if field.name not in without:
+            usage = " ".join(filter(None, [flag.names[0], flag.metavar])).replace("|", "\\|")
+            has_default = field.default and isinstance(field.default, int | float | str) and field.default is not True
+            rows += f"| `{usage}` | `{field.name}` | {flag.help}{f' Default: {field.default}.' * bool(has_default)} |\n"
+    return rows
 
 
 def current_pages() -> dict[Path, str]:
     tables = {name: _operators(limits) for name, limits in operator_tables().items()}
     tables |= {
-        "rules": _rules(),
-        "hazards": _faults(),
+        "converting": _flags(Options),
+        "verifying": _flags(VerifyOptions),
+        "running": _flags(RunOptions, without=[field.name for field, _ in flags_of(VerifyOptions)]),
     }
     section = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.S)
     return {

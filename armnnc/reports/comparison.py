@@ -1,4 +1,4 @@
-"""How two .armnn files differ. The fields are the JSON of `armnnc diff`, documented in docs/commands.md."""
+"""How two .armnn files differ. The fields are the JSON of `armnnc diff`, documented in docs/reports.md."""
 
 import dataclasses
 from dataclasses import dataclass, field

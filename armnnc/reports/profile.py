@@ -1,4 +1,4 @@
-"""What `armnnc profile` finds. The fields are its JSON format, documented in docs/runner.md."""
+"""What `armnnc profile` finds. The fields are its JSON format, documented in docs/reports.md."""
 
 import dataclasses
 from collections import defaultdict

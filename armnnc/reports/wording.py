@@ -17,7 +17,7 @@ _SUBJECT = re.compile(r"node \d+ (?P<long>'.*?') \((?P<operator>[\w.]+)\)|(?:in|
 _LONGEST_NAME = 40
 _OTHERS_NAMED = 3
 
-# docs/inspecting.md has the measurements.
+# docs/reports.md has the measurements.
 RUNTIME_MEMORY = (
     "Arm NN holds several copies of the weights; `armnnc inspect` estimates the resident memory on CpuAcc, "
     "and `armnnc profile` measures it"

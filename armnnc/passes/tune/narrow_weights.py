@@ -2,6 +2,7 @@
 
 The numbers themselves are examined, so it does not matter how the source spelled them or what was folded into them.
 Arm NN widens only constants with one scale, so a scale for each channel follows its layer as a Mul.
+That makes the file smaller, but not the memory that it takes. `load` gives such a pair as one float32 constant.
 """
 
 from collections.abc import Sequence
