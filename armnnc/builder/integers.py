@@ -16,7 +16,7 @@ from armnnc.network.shapes import around_axis
 
 INT32_MAX = 2**31 - 1
 # The largest float32 that is an int32.
-_LARGEST_FLOAT = 2.0**31 - 128
+LARGEST_FLOAT = 2.0**31 - 128
 # Less than 1 by more than a GPU's division and two roundings can add.
 _JUST_UNDER_ONE = 1 - 2.0**-20
 # Up to here, half a unit outweighs the rounding of a float quotient.
@@ -29,7 +29,7 @@ Combine = Callable[[Value, Value], Value]
 
 def split(b: Builder, x: Value) -> tuple[Value, Value]:
     """The nearest float, and the small integer that is left."""
-    nearest = b.minimum(b.cast(x, F32), _LARGEST_FLOAT)
+    nearest = b.minimum(b.cast(x, F32), LARGEST_FLOAT)
     return nearest, b.sub(x, b.cast(nearest, x.data_type))
 
 

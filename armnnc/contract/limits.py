@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from armnnc.builder import Builder
 from armnnc.builder.draft import Demand, Draft
 from armnnc.builder.emitter import F32, I32
+from armnnc.builder.integers import LARGEST_FLOAT
 from armnnc.contract.uses import applies_weights, inputs_behind
 from armnnc.network import (
     ArgMinMaxDescriptor,
@@ -28,8 +29,6 @@ from armnnc.samples.generated import stated_ranges
 _KEEPS_EVERY_ELEMENT = (ReshapeDescriptor, TransposeDescriptor, TileDescriptor, CastDescriptor)
 # Far above the ids of tensors and of state.
 _FIRST_GUARD_ID = 2**30 + 2**29
-# The float32 next to the end of int32.
-_LARGEST_GUARDED = 2.0**31 - 128
 
 
 def with_stated(network: Network, ranges: Mapping[str, Range]) -> Contract:
@@ -112,5 +111,5 @@ def add_guards(draft: Draft) -> None:
 
 def _as_integers(b: Builder, value: Value) -> Value:
     if value.data_type.is_float:
-        value = b.clamp(b.cast(value, F32), -_LARGEST_GUARDED, _LARGEST_GUARDED)
+        value = b.clamp(b.cast(value, F32), -LARGEST_FLOAT, LARGEST_FLOAT)
     return b.cast(value, I32)

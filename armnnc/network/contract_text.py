@@ -93,6 +93,9 @@ def _role_text(contract: Contract, name: str) -> str:
             return f"mask, {role.seen:g} where seen and {role.hidden:g} where hidden"
         case Picture() if role.order:
             return f"frames of {role.order.upper()} bytes"
+        case Picture():
+            mean, std = (",".join(f"{number:g}" for number in each) for each in (role.mean, role.std))
+            return f"picture, as (level - {mean}) / {std}"
         case Length() if role.symbol:
             return f"the length of {role.symbol}"
         case Primed():

@@ -42,18 +42,13 @@ class Evaluator(ABC):
     def outputs(self, *given: Mapping[Value, Array]) -> list[Array]:
         return [self.tensor(binding.value, *given) for binding in self.network.outputs]
 
-    def walk(
-        self, held: Tensors, substitutes: Substitutes | None = None, unchanged: Mapping[Value, Array] | None = None
-    ) -> Iterator[tuple[Value, Array]]:
+    def walk(self, held: Tensors, substitutes: Substitutes | None = None) -> Iterator[tuple[Value, Array]]:
         """Starts from the inputs in `held`, puts each result there, and yields it. The caller may then replace it.
 
-        A tensor is held only until its last use. With `unchanged`, the tensors of an earlier run, only those layers
-        are computed that follow from `held`.
+        A tensor is held only until its last use.
         """
         for layer in self.network.layers:
-            if unchanged is not None and held.keys().isdisjoint(layer.inputs):
-                continue
-            results = self.compute(layer, substitutes(layer) if substitutes else {}, held, unchanged or {})
+            results = self.compute(layer, substitutes(layer) if substitutes else {}, held)
             for value, array in zip(layer.outputs, results):
                 held[value] = array
                 yield value, array
@@ -76,13 +71,6 @@ class Evaluator(ABC):
         for value, array in self.walk(held, substitutes):
             held[value] = observe(value, array) if observe else array
         return self.outputs(held)
-
-    def outputs_if(self, changed: Mapping[Value, Array], tensors: Mapping[Value, Array]) -> list[Array]:
-        """The outputs of the run that gave `tensors`, had some of them been different."""
-        held = dict(changed)
-        for _ in self.walk(held, unchanged=tensors):
-            pass
-        return self.outputs(held, tensors)
 
     def release(self, layer: Layer, held: Tensors) -> None:
         """Lets go of what no later layer reads."""

@@ -19,9 +19,10 @@ from tests.support.command import SAMPLES, TFLITE, command
 from tests.support.converting import Converted
 from tests.support.fake_runners import script
 from tests.support.oracle import runner
+from tests.support.sources import run_source
 from tests.support.ssh import board
 from tests.support.stored import with_record
-from tests.support.streaming import HIDDEN, int8_lstm, running_total, streamed_by_litert
+from tests.support.streaming import HIDDEN, centred_convolution, int8_lstm, running_total, streamed_by_litert
 from tools.onnx_maker import OnnxMaker
 from tools.tflite_maker import Maker, Spec
 
@@ -177,6 +178,13 @@ def test_over_ssh(total, tmp_path):
     with board(tmp_path) as ssh, Session(total, runner=f"{ssh} {shlex.quote(runner())}") as session:
         (totals,) = session.run({0: np.ones((2, 3))}).values()
     assert totals.tolist() == [[2, 3, 4], [3, 4, 5]]
+
+
+def test_sizes_over_ssh(tmp_path):
+    armnnc.convert(centred_convolution(), file := tmp_path / "m.armnn", dims={"T": [4, 9]}, verify=False)
+    with board(tmp_path) as ssh, Session(file, runner=f"{ssh} {shlex.quote(runner())}") as session:
+        for x in (np.float32(np.arange(2 * length).reshape(1, 2, -1)) for length in (3, 8)):
+            np.testing.assert_allclose(session.run({"x": x})["y"], run_source(centred_convolution(), [x])[0], atol=1e-4)
 
 
 def test_the_runner_ends_with_its_session_and_a_lost_one_is_not_replaced_silently(total, tmp_path):
