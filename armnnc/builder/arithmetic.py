@@ -100,10 +100,17 @@ class Arithmetic(Movement):
     logical_not = _unary(UnaryOperation.LogicalNot)
 
     def logical_and(self, x: Value, y: Value) -> Value:
-        return self.emit(nn.LogicalBinaryDescriptor(nn.LogicalBinaryOperation.LogicalAnd), *self.aligned(x, y))
+        return self._logical(nn.LogicalBinaryOperation.LogicalAnd, x, y, neutral=True)
 
     def logical_or(self, x: Value, y: Value) -> Value:
-        return self.emit(nn.LogicalBinaryDescriptor(nn.LogicalBinaryOperation.LogicalOr), *self.aligned(x, y))
+        return self._logical(nn.LogicalBinaryOperation.LogicalOr, x, y, neutral=False)
+
+    def _logical(self, operation: nn.LogicalBinaryOperation, x: Value, y: Value, *, neutral: bool) -> Value:
+        x, y = self.aligned(x, y)
+        for known, other in ((x, y), (y, x)):
+            if known.is_constant and known.data_type is BOOL and known.size == 1 and sizes_of(other) == known.shape:
+                return other if known.data.item() == neutral else known
+        return self.emit(nn.LogicalBinaryDescriptor(operation), x, y)
 
     def total(self, terms: "list[Value]") -> Value:
         return reduce(self.add, terms)

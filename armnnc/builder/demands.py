@@ -8,6 +8,7 @@ import numpy as np
 from armnnc.builder import Builder
 from armnnc.builder.draft import Demand
 from armnnc.builder.gathering import with_safe_padding
+from armnnc.builder.lengths import demand
 from armnnc.builder.padded import Padding, padding_of, plain
 from armnnc.network import Value
 from armnnc.network.contract import Limits
@@ -27,7 +28,7 @@ def within_table(b: Builder, indices: Value, size: int | Sequence[int], *, from_
 
 
 def within_room(b: Builder, length: Value, room: int) -> None:
-    b.draft.demands.append(Demand(length, Limits(-(2**31), room, "room", b.origin.location)))
+    demand(b, length, -np.inf, room, "room")
 
 
 @contextmanager
@@ -35,4 +36,7 @@ def only_if(b: Builder, holds: Value) -> Iterator[None]:
     """What is demanded in this block counts only where the scalar condition holds."""
     first = len(b.draft.demands)
     yield
-    b.draft.demands[first:] = [Demand(b.select(holds, value, 0), limits) for value, limits in b.draft.demands[first:]]
+    b.draft.demands[first:] = [
+        Demand(b.select(holds, value, np.clip(0, limits.low, limits.high)), limits)
+        for value, limits in b.draft.demands[first:]
+    ]

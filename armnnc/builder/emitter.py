@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.builder.assumptions import Assumptions
 from armnnc.builder.draft import Draft
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_LAYERS, MAX_TENSOR_BYTES, MAX_TOTAL_FOLDED_BYTES, check_folded_size
@@ -30,6 +31,7 @@ _KEEPS_STORED_FORM = (nn.ReshapeDescriptor, nn.TransposeDescriptor, nn.SliceDesc
 class Emitter:
     def __init__(self, draft: Draft | None = None) -> None:
         self.draft = draft or Draft()
+        self.assumptions = Assumptions()
         self._origin, self._in_float16 = NO_ORIGIN, False
         self._may_be_discarded = False
         self._known: dict[Hashable, tuple[Value, ...]] = {}
@@ -55,10 +57,12 @@ class Emitter:
     def speculating(self) -> Iterator[None]:
         """The source may skip what is made in this block. The file runs it anyway, so it must bear any operands."""
         outer, self._may_be_discarded = self._may_be_discarded, True
+        narrowed = self.assumptions.narrowed
         try:
             yield
         finally:
             self._may_be_discarded = outer
+            self.assumptions.narrow(narrowed)
 
     @contextmanager
     def lowering(self, origin: Origin) -> Iterator[None]:

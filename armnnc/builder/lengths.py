@@ -2,27 +2,36 @@
 
 A length is a sum of counts, so `n + (300 - n)` is 300. Each count also lists what it is for every value of the one
 symbol that it follows from, so `ceil(n / 2)` equals `(n + 1) // 2` and its bounds are exact.
+
+An integer that the model reads from a tensor may be nearly anything. Its symbol is then wide: it lists only its two
+ends, which tell all about sums and multiples. No axis has a wide size; `clipped` and `assume_within` narrow one.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
+from math import ceil, floor, inf
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
+from armnnc.builder.draft import Demand
 from armnnc.builder.emitter import F32, I32
 from armnnc.errors import ArmnncError, UnsupportedModelError
 from armnnc.network import Value
+from armnnc.network.contract import Limits, Reason
+from armnnc.network.integer_ranges import INT32
+from armnnc.network.shapes import require
 from armnnc.network.tensor import Array, Shape
 
 if TYPE_CHECKING:
     from armnnc.builder.arithmetic import Arithmetic
 
-# The host gives the length of an input, the model predicts one within --max-rows, or a selection finds it.
-Kind = Literal["given", "predicted", "found"]
+# The host gives the length of an input, the model predicts one within --max-rows, a selection finds it, or it is
+# read from a tensor.
+Kind = Literal["given", "predicted", "found", "read"]
+_MOST_LISTED = 2**16
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,10 @@ class Symbol:
     numbers: range
     kind: Kind = field(default="found", compare=False)
     name: str = field(default="", compare=False)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.numbers.step > _MOST_LISTED
 
 
 @dataclass(frozen=True)
@@ -113,8 +126,24 @@ class FewerLengthsError(ArmnncError):
         self.numbers = numbers
 
 
+class OpenLengthError(UnsupportedModelError):
+    """It could be converted if a length were known."""
+
+
+class UnequalLengthsError(OpenLengthError):
+    """Two sizes are not known to be equal. If they are those of a node's operands, the node can assume it."""
+
+    def __init__(self, what: str, first: Size, second: Size) -> None:
+        super().__init__(_refusal(what))
+        self.sizes = first, second
+
+
+def _refusal(what: str) -> str:
+    return f"it {what} whose length depends on the data, which armnnc does not convert"
+
+
 def refuse(what: str) -> NoReturn:
-    raise UnsupportedModelError(f"it {what} whose length depends on the data, which Arm NN's static shapes cannot hold")
+    raise OpenLengthError(_refusal(what))
 
 
 def _simplest(length: Length) -> Size:
@@ -150,6 +179,14 @@ def kinds_of(*sizes: Size) -> set[Kind]:
     return {symbol.kind for symbol in symbols_in(*sizes)}
 
 
+def is_read(size: Size | None) -> bool:
+    return isinstance(size, Length) and "read" in kinds_of(size)
+
+
+def is_wide(size: Size | None) -> bool:
+    return isinstance(size, Length) and any(symbol.is_wide for symbol in size.changes)
+
+
 def table_of(size: Size) -> Array:
     """Of a size that follows from one symbol at most."""
     if not isinstance(size, Length):
@@ -170,6 +207,12 @@ def counted(value: Value, most: int, least: int = 0, sources: tuple[Size, ...] =
     return length_of(Symbol(value, range(least, most + 1), kind), sources)
 
 
+def read(value: Value, least: int, most: int) -> Size:
+    """As `counted`, for a number that the model reads from a tensor."""
+    step = most - least if most - least > _MOST_LISTED else 1
+    return length_of(Symbol(value, range(least, max(most, least) + 1, step), "read"))
+
+
 def tabulated(table: Array, operands: Sequence[Size], compute: Callable[[], Value]) -> Size:
     """What has that table over the operands' one symbol. No layer computes a number, or what an operand is already."""
     if (table == table[0]).all():
@@ -183,11 +226,16 @@ def tabulated(table: Array, operands: Sequence[Size], compute: Callable[[], Valu
 
 def _rising(function: Callable[..., Any], operands: Sequence[Size], compute: Callable[[], Value]) -> Size:
     """Of a function that never falls as an operand rises."""
-    if len(symbols_in(*operands)) <= 1:
+    if len(symbols_in(*operands)) <= 1 and not any(map(is_wide, operands)):
         return tabulated(function(*map(table_of, operands)), operands, compute)
     least = int(function(*map(lowest, operands)))
     most = int(function(*map(highest, operands)))
-    return counted(compute(), most, least, kind="predicted" if "predicted" in kinds_of(*operands) else "found")
+    kinds = kinds_of(*operands)
+    if any(map(is_wide, operands)):
+        return read(compute(), least, most)
+    return counted(
+        compute(), most, least, kind=next((each for each in ("predicted", "read") if each in kinds), "found")
+    )
 
 
 def floored(b: "Arithmetic", size: Size, by: int) -> Size:
@@ -205,21 +253,47 @@ def ceiled(b: "Arithmetic", size: Size, by: int) -> Size:
 
 def smaller(b: "Arithmetic", first: Size, second: Size) -> Size:
     difference = first - second
-    if highest(difference) <= 0:
-        return first
-    if lowest(difference) >= 0:
-        return second
+    if highest(difference) <= 0 or lowest(difference) >= 0:
+        return first if highest(difference) <= 0 else second
     most = min(highest(first), highest(second))
-
-    def compute() -> Value:
-        # In float, because some releases turn an integer Maximum and Minimum into a layer that takes no integers.
-        return b.cast(b.minimum(*(b.cast(computed(b, size, most), F32) for size in (first, second))), I32)
-
-    return _rising(np.minimum, [first, second], compute)
+    return _rising(np.minimum, [first, second], lambda: _in_float(b, b.minimum, first, second, most))
 
 
 def larger(b: "Arithmetic", first: Size, second: Size) -> Size:
-    return smaller(b, first * -1, second * -1) * -1
+    difference = first - second
+    if highest(difference) <= 0 or lowest(difference) >= 0:
+        return first if lowest(difference) >= 0 else second
+    return _rising(np.maximum, [first, second], lambda: _in_float(b, b.maximum, first, second, inf))
+
+
+def _in_float(b: "Arithmetic", extreme: Callable[..., Value], first: Size, second: Size, rows: float) -> Value:
+    """Some releases turn an integer Maximum and Minimum into a layer that takes no integers."""
+    return b.cast(extreme(*(b.cast(computed(b, size, rows), F32) for size in (first, second))), I32)
+
+
+def clipped(b: "Arithmetic", size: Size, low: int, high: int) -> Size:
+    """Within these limits, and so never wide."""
+    if isinstance(size, Length) and is_wide(size):
+        size = _listed(b, size, max(abs(low), abs(high)))
+    return larger(b, smaller(b, size, high), low)
+
+
+def _listed(b: "Arithmetic", size: Length, reach: int) -> Size:
+    """The same while it is within `reach` of 0, and beyond that otherwise."""
+    (count, factor), *others = size.terms.items()
+    if others or abs(size.constant) > _MOST_LISTED:
+        # The sum is taken in int32.
+        most = int(INT32.high - abs(size.constant)) // sum(map(abs, size.terms.values()))
+        for each in size.terms:
+            assume_within(b, Length([(each, 1)]), -most, most)
+        part, factor, constant = size, 1, 0
+    else:
+        part, constant = Length([(count, 1)]), size.constant
+    # A power of 2, so that the slices at one offset mostly share a symbol.
+    end = 2 ** (reach + abs(constant)).bit_length()
+    least, most = (min(max(bound, -end), end) for bound in part.bounds)
+    value = b.cast(b.clamp(b.cast(computed(b, part), F32), least, most), I32)
+    return counted(value, most, least, kind="read") * factor + constant
 
 
 def need(size: Size, rows: float = inf) -> None:
@@ -237,7 +311,45 @@ def computed(b: "Arithmetic", size: Size, rows: float = inf) -> Value:
     need(size, rows)
     if not isinstance(size, Length):
         return b.constant(size, I32)
-    return b.add(b.total([b.mul(count.value, factor) for count, factor in size.terms.items()]), size.constant)
+    value = b.add(b.total([b.mul(count.value, factor) for count, factor in size.terms.items()]), size.constant)
+    if not is_read(size):
+        b.assumptions.computed[value] = size
+    return value
+
+
+def demand(b: "Arithmetic", value: Value, low: float, high: float, reason: Reason) -> None:
+    limits = Limits(max(low, INT32.low), min(high, INT32.high), reason, b.origin.location)
+    b.draft.demands.append(Demand(value, limits))
+
+
+def as_narrowed(b: "Arithmetic", size: Size) -> Size:
+    """With what has been assumed since it was read."""
+    if not (isinstance(size, Length) and is_wide(size)):
+        return size
+    narrowed = b.assumptions.narrowed
+    terms = (narrowed.get(count.value, Length([(count, 1)])) * factor for count, factor in size.terms.items())
+    return sum(terms, size.constant)
+
+
+def assume_within(b: "Arithmetic", size: Size, low: float, high: float) -> Size:
+    """Hosts stop at a size beyond these limits. Returns it with what that tells of its bounds."""
+    size = as_narrowed(b, size)
+    require(lowest(size) <= high and highest(size) >= low, "an offset or a length never lies within its tensor")
+    low, high = max(low, lowest(size)), min(high, highest(size))
+    if not isinstance(size, Length) or (low, high) == size.bounds:
+        return size
+    (count, factor), *others = size.terms.items()
+    if others:
+        demand(b, computed(b, size), low, high, "fit")
+        return read(computed(b, size), int(low), int(high)) if is_wide(size) else size
+    # A demand on the number as it was read can become a limit of an input.
+    first, last = sorted((end - size.constant) / factor for end in (low, high))
+    least, most = ceil(first), floor(last)
+    require(least <= most, "an offset or a length never lies within its tensor")
+    demand(b, count.value, least, most, "fit")
+    if is_wide(size):
+        b.assumptions.narrow(b.assumptions.narrowed | {count.value: read(count.value, least, most)})
+    return as_narrowed(b, size)
 
 
 def _keep_lengths(b: "Arithmetic", size: Size, holds: Callable[[Array], Array]) -> None:
@@ -252,20 +364,44 @@ def _keep_lengths(b: "Arithmetic", size: Size, holds: Callable[[Array], Array]) 
         raise FewerLengthsError(symbol, symbol.numbers[::-1][: span + 1 : step][::-1])
 
 
-def assume_equal(b: "Arithmetic", first: Size, second: Size, what: str) -> None:
+def require_equal(b: "Arithmetic", first: Size, second: Size, what: str) -> None:
     if first != second:
         _keep_lengths(b, first - second, lambda table: table == 0)
-        refuse(what)
+        raise UnequalLengthsError(what, first, second)
+
+
+def can_assume_equal(first: Size, second: Size) -> bool:
+    """The lengths of inputs are the host's to choose, so no guard is needed for them."""
+    difference = first - second
+    return bool(kinds_of(difference) - {"given"}) and lowest(difference) <= 0 <= highest(difference)
+
+
+def assume_equal(b: "Arithmetic", first: Size, second: Size, what: str) -> Size:
+    """For sizes that the source fails without. Hosts stop where they differ. Returns the one that more is known of."""
+    first, second = as_narrowed(b, first), as_narrowed(b, second)
+    if not can_assume_equal(first, second):
+        require_equal(b, first, second, what)
+        return first
+    if not b.may_be_discarded:
+        b.assumptions.equalities.append((first, second))
+    kept, other = sorted((first, second), key=lambda size: (is_wide(size), highest(size), len(symbols_in(size))))
+    if isinstance(kept, int) and is_read(other):
+        assume_within(b, other, kept, kept)
+    else:
+        demand(b, computed(b, other - kept), 0, 0, "equal")
+    return kept
 
 
 def assume_at_least(b: "Arithmetic", size: Size, least: int) -> None:
-    """A length that the data decides may still be shorter, and then the source has no answer to match."""
-    if lowest(size) < least:
+    """A length that a selection finds may still be shorter, and then the source has no answer to match."""
+    if is_read(size):
+        assume_within(b, size, least, inf)
+    elif lowest(size) < least:
         _keep_lengths(b, size, lambda table: table >= least)
 
 
 def divided(b: "Arithmetic", size: Size, by: Size, what: str) -> Size:
     """The quotient, which must be whole."""
     quotient = highest(size) // max(highest(by), 1) if isinstance(by, Length) else floored(b, size, max(by, 1))
-    assume_equal(b, size, quotient * by, what)
+    require_equal(b, size, quotient * by, what)
     return quotient

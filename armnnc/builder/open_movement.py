@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import prod
 from typing import Any
 
@@ -16,21 +16,29 @@ from armnnc.builder.lengths import (
     Length,
     Size,
     any_open,
+    as_narrowed,
     assume_at_least,
     assume_equal,
+    assume_within,
     ceiled,
+    clipped,
     computed,
     divided,
     highest,
+    is_read,
+    is_wide,
     larger,
     lowest,
     need,
     refuse,
+    require_equal,
     room_for,
     smaller,
+    symbols_in,
 )
 from armnnc.builder.movement import OpenPads, PadMode
 from armnnc.builder.padded import (
+    MISMATCH,
     Padded,
     Padding,
     Sizes,
@@ -45,7 +53,10 @@ from armnnc.builder.padded import (
     sizes_of,
     with_sizes,
 )
+from armnnc.builder.rooms import with_room
 from armnnc.network import DataType, Descriptor, TensorInfo, Trait, Value
+from armnnc.network.intervals import bounds
+from armnnc.network.ranges import is_learned
 from armnnc.network.shapes import normalize_axis, require, with_size
 
 _MOVED = ~Padding.ANY
@@ -77,13 +88,21 @@ class Builder(Arithmetic):
             refuse("needs a fixed size for an axis")
         return super().append(descriptor, inputs, infos)
 
+    def aligned(self, *operands: Operand) -> list[Value]:
+        values = super().aligned(*operands)
+        if any(isinstance(value, Padded) for value in values):
+            broadcast_sizes(self, *map(sizes_of, values))  # before their rooms are held against each other
+        return values
+
     def select(self, condition: Value, x: Operand, y: Operand) -> Value:
         inputs = [condition, *self.aligned(x, y)]
         if not any(isinstance(value, Padded) for value in inputs):
             return super().select(*inputs)
+        broadcast_sizes(self, *map(sizes_of, inputs))
         return elementwise(self, super().select(*(plain(self, value) for value in inputs)), inputs)
 
     def full(self, shape: Sequence[Size], fill: Any, data_type: DataType = F32) -> Value:
+        shape = [with_room(self, size) for size in shape]
         data = super().full(room_for(shape), fill, data_type)
         return with_sizes(self, data, shape, padding_of(data)) if any_open(shape) else data
 
@@ -93,15 +112,15 @@ class Builder(Arithmetic):
             return super().reshape(x, sizes)
         sizes = list(sizes)
         if -1 in sizes:
-            sizes[sizes.index(-1)] = self._left_over(sizes_of(x), [size for size in sizes if size != -1])
+            sizes[sizes.index(-1)] = self.left_over(sizes_of(x), [size for size in sizes if size != -1])
         before, after = _round_open_axes(sizes_of(x)), _round_open_axes(sizes)
         if len(before) != len(after) or before[0] != after[0]:
             refuse("interleaves the rows of an axis")
         for pair in zip(before, after):
-            assume_equal(self, *pair, "interleaves the rows of an axis")
+            require_equal(self, *pair, "interleaves the rows of an axis")
         return with_sizes(self, super().reshape(plain(self, x), room_for(sizes)), sizes, padding_of(x))
 
-    def _left_over(self, before: Sequence[Size], given: Sequence[Size]) -> Size:
+    def left_over(self, before: Sequence[Size], given: Sequence[Size]) -> Size:
         """The size that -1 stands for beside the given ones. Equal sizes cancel first, as lengths have no product."""
         common = Counter(before) & Counter(given)
         whole, part = (prod((Counter(sizes) - common).elements()) for sizes in (before, given))
@@ -130,8 +149,54 @@ class Builder(Arithmetic):
         are_open = {axis: any_open([sizes[axis], part.start, part.stop]) for axis, part in parts.items()}
         x = super().slices(x, {axis: part for axis, part in parts.items() if not are_open[axis]})
         for axis in (axis for axis in parts if are_open[axis]):
-            x = self._sliced(x, axis, parts[axis])
+            part = parts[axis]
+            x = (self._at_offset if is_read(part.start) or is_read(part.stop) else self._sliced)(x, axis, part)
         return x
+
+    def _at_offset(self, x: Value, axis: int, part: slice) -> Value:
+        """A slice of a known length at an input without bounds is taken to fit. Others are cut as in the source."""
+        size, room, step = sizes_of(x)[axis], x.shape[axis], part.step or 1
+        start, stop = (end if end is None else as_narrowed(self, end) for end in (part.start, part.stop))
+        is_window = start is not None and stop is not None and is_wide(start) and not is_wide(stop - start)
+        symbols = symbols_in(start or 0, stop or 0)
+        is_chosen = is_learned(symbol.value for symbol in symbols)
+        if step < 0 or not ((is_window and not is_chosen) or self.assumptions.slices_fit):
+            self.assumptions.cuts_slices = True
+            if is_chosen and not (self.may_be_discarded or any(symbol.is_wide for symbol in symbols)):
+                self.assumptions.model_cuts_slices = True
+            start, stop = (
+                clipped(self, end, -room - 1, room) if end and is_wide(end) else end for end in (start, stop)
+            )
+            return self._sliced(x, axis, slice(start, stop, step))
+        start, stop = start or 0, size if stop is None else stop
+        from_the_end = [_counts_from_the_end(end) for end in (start, start if is_window else stop)]
+        first, last = (self._inside(end, size, backwards) for end, backwards in zip((start, stop), from_the_end))
+        return self.window(x, axis, first, last - first, step)
+
+    def _inside(self, index: Size, size: Size, from_the_end: bool) -> Size:
+        if not is_read(index):
+            return larger(self, size + index, 0) if from_the_end else smaller(self, index, size)
+        if from_the_end:
+            assume_at_least(self, index * -1, 1)
+        return index + size if from_the_end else index
+
+    def window(self, x: Value, axis: int, start: Size, span: Size, step: int = 1) -> Value:
+        """Of `span` rows from `start` on, each `step`th. Hosts stop unless they all lie inside the axis."""
+        size, room = sizes_of(x)[axis], x.shape[axis]
+        spare = size - start - span
+        first = assume_within(self, start, 0, room - max(lowest(span), 0))
+        span = assume_within(self, span, 0, room - max(lowest(first), 0))
+        assume_at_least(self, spare, 0)
+        length = ceiled(self, clipped(self, span, 0, room) if is_wide(span) else span, step)
+        # A host without checks still gets the source's rows for an offset that counts from the end.
+        place = computed(self, start)
+        may_be_negative = isinstance(start, Length) and bounds(place, given=self.assumptions.stated).low < 0
+        return self._rows_from(x, axis, start, smaller(self, length, room), step, wraps=may_be_negative)
+
+    def _from_the_start(self, index: Size, size: Size) -> Size:
+        """For an index that counts from the end where it is negative."""
+        is_negative = larger(self, smaller(self, index * -1, 1), 0)
+        return index + smaller(self, size, is_negative * highest(size)) if lowest(index) < 0 else index
 
     def _sliced(self, x: Value, axis: int, part: slice) -> Value:
         size, step = sizes_of(x)[axis], part.step or 1
@@ -139,12 +204,8 @@ class Builder(Arithmetic):
 
         def placed(index: Size) -> Size:
             low, high = (0, size) if step > 0 else (-1, size - 1)
-            if highest(index) < 0:
-                return larger(self, size + index, low)
-            if lowest(index) < 0:
-                is_negative = larger(self, smaller(self, index * -1, 1), 0)
-                index = larger(self, index + smaller(self, size, is_negative * highest(size)), low)
-            return smaller(self, index, high)
+            place = larger(self, self._from_the_start(index, size), low) if lowest(index) < 0 else index
+            return place if highest(index) < 0 else smaller(self, place, high)
 
         start = first if part.start is None else placed(part.start)
         stop = last if part.stop is None else placed(part.stop)
@@ -153,10 +214,16 @@ class Builder(Arithmetic):
             return x
         # A start that is cut to the size gives nothing, so the rows may as well come from where it was asked for.
         start = part.start if step > 0 and isinstance(part.start, int) and part.start >= 0 else start
+        return self._rows_from(x, axis, start, length, step)
+
+    def _rows_from(self, x: Value, axis: int, start: Size, length: Size, step: int, *, wraps: bool = False) -> Value:
         data = plain(self, x)
         if isinstance(start, Length):
             steps = self.linear(places_up_to(self, highest(length)), step)
-            data = self.read_at(data, axis, self.add(steps, self.cast(computed(self, start), F32)))
+            first = self.cast(computed(self, start), F32)
+            if wraps:
+                first = self.add(first, self.linear(self.clamp(first, -1, 0), -x.shape[axis]))
+            data = self.read_at(data, axis, self.add(steps, first))
         else:
             data = self.slice(data, axis, start, None, step)
         length = smaller(self, length, data.shape[axis])
@@ -173,10 +240,10 @@ class Builder(Arithmetic):
         if len(parts) == 1 or not any(isinstance(part, Padded) for part in parts):
             return super().concat(parts, axis)
         axis = normalize_axis(axis, parts[0].rank)
-        data = super().concat([plain(self, part) for part in parts], axis)
         for pair in pairwise(with_size(sizes_of(part), axis, 1) for part in parts):
-            for sizes in zip(*pair):
-                assume_equal(self, *sizes, "joins an axis of another length to one")
+            for sizes in filter(any_open, zip(*pair)):
+                require_equal(self, *sizes, "joins an axis of another length to one")
+        data = super().concat([plain(self, part) for part in parts], axis)
         total = sum(sizes_of(part)[axis] for part in parts)
         kept = padding_of(*parts)
         if any_open(sizes_of(part)[axis] for part in parts[:-1]):
@@ -205,6 +272,7 @@ class Builder(Arithmetic):
             return super().tile(x, multiples)
         if any(multiples[axis] != 1 for axis in open_axes(x)):
             refuse("repeats an axis")
+        multiples = [with_room(self, times) if is_wide(times) else larger(self, times, 0) for times in multiples]
         sizes = [size * times for size, times in zip(sizes_of(x), multiples)]
         kept = padding_of(x) & (~Padding.ZERO if any_open(multiples) else _MOVED)
         return with_sizes(self, super().tile(plain(self, x), room_for(multiples)), sizes, kept)
@@ -212,14 +280,25 @@ class Builder(Arithmetic):
     def broadcast_to(self, x: Value, sizes: Sequence[Size]) -> Value:
         if not (isinstance(x, Padded) or any_open(sizes)):
             return super().broadcast_to(x, sizes)
-        sizes = broadcast_sizes(self, sizes_of(x), sizes)
         x = self.with_rank(x, len(sizes))
+        sizes = list(sizes)
+        for axis in (axis for axis in range(-len(sizes), 0) if is_read(sizes[axis])):
+            own = sizes_of(x)[axis]
+            if own == 1:
+                sizes[axis] = with_room(self, sizes[axis])
+            elif own != sizes[axis]:
+                assume_equal(self, own, sizes[axis], MISMATCH)
+                sizes[axis] = own
+        sizes = broadcast_sizes(self, sizes_of(x), sizes)
         return self.tile(x, [wanted if size == 1 else 1 for size, wanted in zip(sizes_of(x), sizes)])
 
     def pad(self, x: Value, pads: OpenPads, mode: PadMode = "constant", value: float = 0.0) -> Value:
         if not (isinstance(x, Padded) or any(map(any_open, pads))):
             return super().pad(x, pads, mode, value)
         require(len(pads) == x.rank, f"{len(pads)} pairs of pads do not fit shape {list(x.shape)}")
+        for amount in filter(is_wide, chain(*pads)):
+            assume_at_least(self, amount, 0)
+        pads = [(self._amount(before), self._amount(after)) for before, after in pads]
         sizes = sizes_of(x)
         are_open = [any_open([size, *pair]) for size, pair in zip(sizes, pads)]
         static = [(0, 0) if is_open else pair for is_open, pair in zip(are_open, pads)]
@@ -236,6 +315,10 @@ class Builder(Arithmetic):
                     else self._extended(x, axis, *added, mode)
                 )
         return x
+
+    def _amount(self, amount: Size) -> Size:
+        amount = as_narrowed(self, amount)
+        return with_room(self, amount) if is_wide(amount) else amount
 
     def _cropped(self, x: Value, axis: int, before: Size, after: Size) -> Value:
         if min(lowest(before), lowest(after)) >= 0:
@@ -284,6 +367,8 @@ class Builder(Arithmetic):
             return super().split(x, axis, parts)
         sizes = [divided(self, size, parts, "divides an axis")] * parts if isinstance(parts, int) else parts
         assume_equal(self, sum(sizes), size, "divides an axis")
+        if any(map(is_read, sizes)):
+            return [self.window(x, axis % x.rank, sum(sizes[:at]), part) for at, part in enumerate(sizes)]
         for part in sizes:
             assume_at_least(self, part, 0)
         return [self.slice(x, axis, sum(sizes[:at]), sum(sizes[: at + 1])) for at in range(len(sizes))]
@@ -293,7 +378,10 @@ class Builder(Arithmetic):
         sizes = sizes_of(x)
         if not any_open([sizes[axis], index]):
             return super().pick(x, axis, index)
-        index = index + sizes[axis] if highest(index) < 0 else index
+        if is_read(index):
+            ends = -x.shape[axis], x.shape[axis] - 1
+            index = clipped(self, assume_within(self, index, *ends), *ends)
+        index = self._from_the_start(index, sizes[axis])
         assume_at_least(self, index, 0)
         assume_at_least(self, sizes[axis] - index, 1)
         if isinstance(index, Length):
@@ -304,6 +392,13 @@ class Builder(Arithmetic):
         return self.reshape(
             with_sizes(self, row, with_size(sizes, axis, 1), padding_of(x)), sizes[:axis] + sizes[axis + 1 :]
         )
+
+
+def _counts_from_the_end(index: Size) -> bool:
+    """Of one that may have either sign, as in `x[-n:]`: the numbers that are read are mostly positive."""
+    if isinstance(index, Length) and lowest(index) < 0 <= highest(index):
+        return index.constant <= 0 and max(index.terms.values()) < 0
+    return highest(index) < 0
 
 
 def _round_open_axes(sizes: Sequence[Size]) -> list[Size]:

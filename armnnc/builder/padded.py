@@ -10,7 +10,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder.emitter import BOOL, F32
-from armnnc.builder.lengths import Length, Size, any_open, assume_equal, computed, highest, refuse, room_for
+from armnnc.builder.lengths import Length, Size, any_open, computed, highest, is_wide, refuse, require_equal, room_for
 from armnnc.network import BinaryOperation, DataType, TensorInfo, Trait, Value
 from armnnc.network.integer_ranges import EXACT_IN_FLOAT
 from armnnc.network.ranges import may_be_infinite
@@ -57,6 +57,8 @@ class Sizes(Value):
 
 def with_sizes(b: "Arithmetic", data: Value, sizes: Sequence[Size], padding: Padding = Padding.ANY) -> Value:
     """The leading part of `data` with those sizes: a plain value, if none is open."""
+    if any(map(is_wide, sizes)):
+        refuse("makes an axis")
     data = b.take_ranges(data, [range(size) for size in room_for(sizes)])
     return Padded(data, sizes, padding) if any_open(sizes) and data.size else data
 
@@ -116,7 +118,7 @@ def broadcast_sizes(b: "Arithmetic", *shapes: Sequence[Size]) -> list[Size]:
         first, *others = [size for size in sizes if size != 1] or [1]
         for other in others:
             require(any_open(sizes) or first == other, f"sizes of {first} and {other} do not broadcast")
-            assume_equal(b, first, other, MISMATCH)
+            require_equal(b, first, other, MISMATCH)
         result.append(first)
     return result[::-1]
 

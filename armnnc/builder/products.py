@@ -4,7 +4,7 @@ from math import prod
 
 from armnnc import network as nn
 from armnnc.builder import Builder
-from armnnc.builder.lengths import assume_equal
+from armnnc.builder.lengths import require_equal
 from armnnc.builder.padded import (
     MISMATCH,
     Padding,
@@ -74,7 +74,7 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
 def _without_padding(b: Builder, x: Value, y: Value) -> Value:
     left, right = list(sizes_of(x)), list(sizes_of(y))
     inner = x.rank - 1, max(y.rank - 2, 0)
-    assume_equal(b, left.pop(inner[0]), right.pop(inner[1]), MISMATCH)
+    require_equal(b, left.pop(inner[0]), right.pop(inner[1]), MISMATCH)
     sizes = [*broadcast_sizes(b, left[:-1], right[:-1]), *left[-1:], *right[-1:]]
     # Zeros on one side clear finite padding on the other, so one that has them, or else the smaller, is filled.
     first, _ = sorted(

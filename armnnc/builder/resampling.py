@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc import network as nn
 from armnnc.builder import Builder
-from armnnc.builder.lengths import Size, assume_equal, highest
+from armnnc.builder.lengths import Size, highest, require_equal
 from armnnc.builder.padded import finiteness_of, open_axes, plain, sizes_of, with_sizes
 from armnnc.limits import check_unrolled_steps
 from armnnc.network import DataLayout, ResizeMethod, Value
@@ -71,7 +71,7 @@ def resample_to(b: Builder, x: Value, taps: dict[int, Taps], targets: Mapping[in
 
 
 def assume_one_scale(b: Builder, size: Size, target: Size) -> None:
-    assume_equal(b, size * highest(target), target * highest(size), "resizes, by no one factor, an axis")
+    require_equal(b, size * highest(target), target * highest(size), "resizes, by no one factor, an axis")
 
 
 def _resize(b: Builder, x: Value, taps: dict[int, Taps]) -> Value | None:

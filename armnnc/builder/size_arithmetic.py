@@ -14,6 +14,7 @@ from armnnc.builder.lengths import (
     any_open,
     floored,
     highest,
+    is_wide,
     larger,
     lowest,
     smaller,
@@ -29,7 +30,7 @@ from armnnc.reference.evaluate import evaluate
 if TYPE_CHECKING:
     from armnnc.builder.arithmetic import Arithmetic
 
-_MAX_ENTRIES = 64
+MAX_ENTRIES = 64
 _COMBINATIONS = {
     ReduceOperation.Max: BinaryOperation.Maximum,
     ReduceOperation.Min: BinaryOperation.Minimum,
@@ -44,10 +45,16 @@ def entries_of(value: Value) -> Array:
 
 def folded(b: "Arithmetic", descriptor: Descriptor, inputs: Sequence[Value], info: TensorInfo) -> Value | None:
     """None if the layer has to run."""
-    if not all(isinstance(each, Sizes) or (each.is_constant and each.size <= _MAX_ENTRIES) for each in inputs):
+    if not all(isinstance(each, Sizes) or (each.is_constant and each.size <= MAX_ENTRIES) for each in inputs):
         return None
-    if info.data_type.is_quantized or info.num_elements > _MAX_ENTRIES:
+    if info.data_type.is_quantized or info.num_elements > MAX_ENTRIES:
         return None
+    entries = entries_after(b, descriptor, inputs, info)
+    return as_sizes(b, entries, info.data_type) if all(entry is not None for entry in entries.flat) else None
+
+
+def entries_after(b: "Arithmetic", descriptor: Descriptor, inputs: Sequence[Value], info: TensorInfo) -> Array:
+    """Of the layer's output. None stands for one that is no size."""
     types = [each.data_type for each in inputs]
     entries: Any = None
     if descriptor.traits & (Trait.UNARY | Trait.BINARY):
@@ -56,14 +63,12 @@ def folded(b: "Arithmetic", descriptor: Descriptor, inputs: Sequence[Value], inf
     elif isinstance(descriptor, nn.ReduceDescriptor) and info.num_elements == 1:
         combination = nn.ElementwiseBinaryDescriptor(_COMBINATIONS[descriptor.operation])
         combine = partial(_entry, b, combination, types * 2, info.data_type)
-        entries = reduce(lambda x, y: None if x is None else combine(x, y), entries_of(inputs[0]).flat)
+        entries = reduce(combine, entries_of(inputs[0]).flat)
     elif isinstance(descriptor, nn.ConcatDescriptor):
         entries = _moved(descriptor, inputs, [], info)
     elif Trait.MOVES_DATA in descriptor.traits and all(each.is_constant for each in inputs[1:]):
         entries = _moved(descriptor, inputs[:1], inputs[1:], info)
-    entries = np.array(entries, object)
-    is_known = all(entry is not None for entry in entries.flat)
-    return as_sizes(b, entries.reshape(info.shape), info.data_type) if is_known else None
+    return np.full(info.shape, None) if entries is None else np.array(entries, object).reshape(info.shape)
 
 
 def _moved(descriptor: Descriptor, data: Sequence[Value], settings: Sequence[Value], info: TensorInfo) -> Array:
@@ -84,11 +89,13 @@ def is_whole(entry: Any) -> bool:
 
 
 def _entry(b: "Arithmetic", layer: Descriptor, types: list[DataType], result_type: DataType, *operands: Any) -> Any:
+    if any(each is None for each in operands) or result_type.is_quantized:
+        return None
     if any_open(operands) and all(map(is_whole, operands)):
         whole = [each if isinstance(each, Length) else int(each) for each in operands]
         if (result := _of_whole_numbers(b, layer, result_type, *whole)) is not None:
             return result
-    if len(symbols_in(*operands)) > 1:
+    if len(symbols_in(*operands)) > 1 or any(map(is_wide, operands)):
         return None
     table = _evaluated(layer, types, result_type, [table_of(each) for each in operands])
     if not any_open(operands):
@@ -119,11 +126,10 @@ def _of_whole_numbers(b: "Arithmetic", layer: Descriptor, result_type: DataType,
         signs = np.arange(np.sign(low), np.sign(high) + 1)
         answers = _evaluated(layer, [I64, I64], result_type, [signs, np.zeros(1)])
         return int(answers[0]) if (answers == answers[0]).all() else None
+    if isinstance(layer, nn.LogicalBinaryDescriptor):
+        return (smaller if layer.choice is nn.LogicalBinaryOperation.LogicalAnd else larger)(b, x, y)
     if not isinstance(layer, nn.ElementwiseBinaryDescriptor):
         return x * -1 if layer.choice is nn.UnaryOperation.Neg else None
-    truncates = layer.choice is BinaryOperation.Div and not result_type.is_float
-    if layer.choice is BinaryOperation.FloorDiv or (truncates and lowest(x) >= 0):
-        return floored(b, x, y) if isinstance(y, int) and y > 0 else None
     match layer.choice:
         case BinaryOperation.Add:
             return x + y
@@ -131,6 +137,13 @@ def _of_whole_numbers(b: "Arithmetic", layer: Descriptor, result_type: DataType,
             return x - y
         case BinaryOperation.Mul if isinstance(x, int) or isinstance(y, int):
             return x * y
+    # The rest goes through float32, which holds no wide number exactly.
+    if is_wide(x) or is_wide(y):
+        return None
+    truncates = layer.choice is BinaryOperation.Div and not result_type.is_float
+    if layer.choice is BinaryOperation.FloorDiv or (truncates and lowest(x) >= 0):
+        return floored(b, x, y) if isinstance(y, int) and y > 0 else None
+    match layer.choice:
         case BinaryOperation.Minimum:
             return smaller(b, x, y)
         case BinaryOperation.Maximum:

@@ -6,7 +6,7 @@ import numpy as np
 
 from armnnc.builder import Builder, gathering, integers, reductions
 from armnnc.builder.emitter import F32, I32
-from armnnc.builder.lengths import Length, Size, assume_at_least, highest, smaller
+from armnnc.builder.lengths import Length, Size, as_narrowed, assume_at_least, clipped, highest
 from armnnc.builder.padded import filled, open_axes, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.limits import MAX_COMPARED_PAIRS, MAX_TOP_K
@@ -29,8 +29,9 @@ def top_k(b: Builder, x: Value, k: Size, axis: int, *, largest: bool = True) -> 
     """Sorted values and their Signed32 indices; equal values come in the order of their indices."""
     axis = normalize_axis(axis, x.rank)
     if open_axes(x) or isinstance(k, Length):
+        assume_at_least(b, k, 0)
         assume_at_least(b, sizes_of(x)[axis] - k, 0)
-        k = smaller(b, k, x.shape[axis])
+        k = clipped(b, as_narrowed(b, k), 0, x.shape[axis])
         data = filled(b, x, -np.inf if largest else np.inf, [axis])
         values, indices = top_k(b, data, highest(k), axis, largest=largest)
         sizes = with_size(sizes_of(x), axis, k)

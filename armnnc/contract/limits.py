@@ -27,6 +27,8 @@ from armnnc.options.verification import Range
 from armnnc.samples.generated import stated_ranges
 
 _KEEPS_EVERY_ELEMENT = (ReshapeDescriptor, TransposeDescriptor, TileDescriptor, CastDescriptor)
+# These hold whatever their numbers come from, and even if their node leaves no layer.
+_OF_SHAPES = ("room", "fit", "equal", "rounds")
 # Far above the ids of tensors and of state.
 _FIRST_GUARD_ID = 2**30 + 2**29
 
@@ -55,17 +57,18 @@ def _live_demands(draft: Draft) -> list[Demand]:
         return []
     live = ancestors(binding.value for binding in draft.network.outputs)
     read = {value.producer.origin.location for value in live if value.producer}
-    return [each for each in draft.demands if each.limits.reason == "room" or each.limits.place in read]
+    return [each for each in draft.demands if each.limits.reason in _OF_SHAPES or each.limits.place in read]
 
 
 def with_tables(draft: Draft) -> Contract:
-    """Of several tables that an input indexes, the shortest counts."""
-    contract, tightest = draft.network.contract, dict[str, Limits]()
+    """Of several tables that an input indexes or slices, the shortest counts."""
+    contract, tightest = draft.network.contract, dict[tuple[str, str], Limits]()
     for value, limits in _live_demands(draft):
-        if limits.reason == "table" and (name := input_behind(draft.network, value)) is not None:
-            other = tightest.get(name, limits)
-            tightest[name] = min(other, limits, key=lambda each: each.high).but(low=max(other.low, limits.low))
-    for name, limits in tightest.items():
+        if limits.reason in ("table", "fit") and (name := input_behind(draft.network, value)) is not None:
+            other = tightest.get((name, limits.reason), limits)
+            shortest = min(other, limits, key=lambda each: each.high)
+            tightest[name, limits.reason] = shortest.but(low=max(other.low, limits.low))
+    for (name, _), limits in tightest.items():
         contract = contract.with_limits(name, limits)
     return contract
 
@@ -74,7 +77,9 @@ def follows_from_inputs(value: Value) -> bool:
     """By arithmetic alone. What weights or a choice have made is the model's own doing, and no fault of an input."""
 
     def passes(layer: Layer) -> bool:
-        chooses = Trait.COMPARES in layer.traits or isinstance(layer.descriptor, ArgMinMaxDescriptor)
+        # An offset that a Maximum keeps from one end of its table can still leave by the other.
+        compares = Trait.COMPARES in layer.traits and not layer.outputs[0].data_type.is_wide_integer
+        chooses = compares or isinstance(layer.descriptor, ArgMinMaxDescriptor)
         return not (chooses or applies_weights(layer))
 
     return bool(inputs_behind(value, passes))
@@ -87,7 +92,7 @@ def add_guards(draft: Draft) -> None:
     open_demands = [
         each
         for each in _live_demands(draft)
-        if each.limits.reason == "room"
+        if each.limits.reason in _OF_SHAPES
         or (input_behind(network, each.value) is None and follows_from_inputs(each.value))
     ]
     # With no table assumed to bound an index, since that is what is in question.

@@ -127,6 +127,9 @@ AnyRole = Data | Picture | Mask | Positions | Length | State | Cache | Primed | 
 R = TypeVar("R", bound=Role)
 
 
+Reason = Literal["stated", "table", "index", "exact", "float16", "length", "room", "fit", "equal", "rounds"]
+
+
 class Limits(Stored, frozen=True):
     """The real values that the file is right for, and why no others.
 
@@ -137,11 +140,14 @@ class Limits(Stored, frozen=True):
     float16  beyond them, a float16 tensor would overflow
     length   it is the length of a symbol, which the host supplies
     room     it is an open length, for which the file has only so much room
+    fit      it is an offset or a length, beyond which the model's shapes do not fit together
+    equal    it is the difference of two lengths
+    rounds   it is the number of a loop's rounds, of which the file has only so many
     """
 
     low: float
     high: float
-    reason: Literal["stated", "table", "index", "exact", "float16", "length", "room"]
+    reason: Reason
     # The node or output that needs them.
     place: str = ""
 

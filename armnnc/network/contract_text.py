@@ -24,6 +24,7 @@ _REASONS = {
     "exact": "for which its arithmetic is exact",
     "float16": "for which float16 has room",
     "length": "the room of the graph",
+    "fit": "for which the model's shapes fit",
 }
 _WAYS_OUT = {
     "stated": "Convert it again with a wider --range",
@@ -32,6 +33,7 @@ _WAYS_OUT = {
     "exact": "Convert it again with a --range for the numbers that you have",
     "float16": "Check the input's scale, or convert again with --data or a --range that goes so far",
     "length": "Leave it to the session",
+    "fit": "If the source takes it, convert again with a --range for the offset, and --max-rows if outputs then vary",
 }
 
 
@@ -81,6 +83,13 @@ def breach_text(subject: str, limits: Limits) -> str:
             f"a length has reached {{}}, and the file has room for {limits.high:.0f} at {limits.place}. Convert it "
             "with a larger --max-rows, or ask to truncate, which gives the shortened result"
         )
+    if limits.reason == "rounds":
+        return (
+            f"{limits.place} goes on to round {{}}, and the file has {limits.high:.0f}. Convert it with a larger "
+            "--max-rows"
+        )
+    if limits.reason == "equal":
+        return f"two lengths differ by {{}}, and {limits.place} needs them equal. Check the offsets and lengths given"
     subject = subject or f"a tensor that {limits.place} computes from the inputs"
     allowed = _range_text(limits.low, limits.high)
     return f"{{}} in {subject} is outside {allowed}, {_REASONS[limits.reason]}. {_WAYS_OUT[limits.reason]}"
@@ -150,6 +159,10 @@ def other_terms(network: Network) -> list[str]:
     for limits in contract.guards.values():
         if limits.reason == "room":
             terms.append(f"{limits.place} has room for {limits.high:.0f} entries")
+        elif limits.reason == "rounds":
+            terms.append(f"{limits.place} has room for {limits.high:.0f} rounds")
+        elif limits.reason == "equal":
+            terms.append(f"{limits.place} needs operands of equal lengths")
         else:
             terms.append(f"{limits.place} needs numbers from {_range_text(limits.low, limits.high)}")
     return list(dict.fromkeys(terms))

@@ -1,6 +1,6 @@
 """Interval arithmetic: the least and the greatest number that a layer can give, given those of its operands."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from math import exp, inf, isnan, sqrt
 from typing import NamedTuple
 
@@ -258,9 +258,9 @@ def interval_of(value: Value, of: Lookup) -> Interval:
     return found if not value.data_type.is_quantized else found.clipped(of_type(value.data_type))
 
 
-def bounds(value: Value, depth: int = _MAX_DEPTH) -> Interval:
-    """What the last few layers before a value guarantee, whatever the inputs."""
-    seen: dict[Value, Interval] = {}
+def bounds(value: Value, depth: int = _MAX_DEPTH, given: Mapping[Value, Interval] | None = None) -> Interval:
+    """What the last few layers before a value guarantee, whatever the inputs but those that are `given`."""
+    seen = dict(given or {})
 
     def within(each: Value, left: int) -> Interval:
         if each not in seen:

@@ -4,12 +4,13 @@
 from a value, and take matrix products and convolutions to be finite.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from armnnc.network import (
     ActivationFunction,
+    ArgMinMaxDescriptor,
     BatchMatMulDescriptor,
     BinaryOperation,
     Layer,
@@ -17,6 +18,7 @@ from armnnc.network import (
     UnaryOperation,
     Value,
 )
+from armnnc.network.graph import ancestors
 from armnnc.network.intervals import bounds
 
 # Beside this, float16 rounds a score to half a unit.
@@ -85,6 +87,14 @@ def is_masked(x: Value) -> bool:
 def follows_attention(x: Value) -> bool:
     """Whether it comes from a product of two computed tensors, as scores do."""
     return any(isinstance(value.made_by, BatchMatMulDescriptor) for value in _ancestry(x))
+
+
+def is_learned(values: Iterable[Value]) -> bool:
+    """Whether a matrix product or a search leads to them, so that they are the model's doing and no setting."""
+    layers = (value.made_by for value in ancestors(values))
+    return any(
+        layer and (Trait.MULTIPLIES in layer.traits or isinstance(layer, ArgMinMaxDescriptor)) for layer in layers
+    )
 
 
 def may_be_nan(x: Value) -> bool:

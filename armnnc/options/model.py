@@ -82,7 +82,7 @@ class Shaping(Cuts, SizeOptions):
         text.parse_settings,
     )
     max_rows: int | None = _shaping(
-        None, "--max-rows N", "The room for a length that depends on the data; such an output gains NAME:count."
+        None, "--max-rows N", "The room for a length or a loop that the data decides; such an output gains NAME:count."
     )
     max_candidates: int | None = _shaping(
         None, "--max-candidates N", "Let non-maximum suppression look at only the N best boxes: faster, but not exact."

@@ -1,19 +1,24 @@
 """Takes a source graph to a draft: cuts it, fixes its shapes, lowers its nodes, and lists all that blocks it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.assumptions import Assumptions
 from armnnc.builder.draft import Draft
-from armnnc.builder.lengths import FewerLengthsError
+from armnnc.builder.lengths import FewerLengthsError, OpenLengthError
+from armnnc.builder.rooms import learned_rooms
 from armnnc.errors import Blocker, NetworkError, UnsupportedModelError, UsageError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_TENSOR_BYTES
 from armnnc.network import TensorInfo, Value
 from armnnc.network.contract import StoredArray
 from armnnc.network.graph import ancestors
+from armnnc.network.intervals import Interval
 from armnnc.network.tensor import Shape
+from armnnc.options.conversion import Options
 from armnnc.options.model import ParseOptions
 from armnnc.parsers import advice, fixed_inputs
 from armnnc.parsers.bindings import (
@@ -30,10 +35,10 @@ from armnnc.parsers.outputs import add_outputs
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.scope import Conversion, Lowerable, Scope, tensors_read
 from armnnc.parsers.selection import Place, Selection
-from armnnc.parsers.sequences import UnboundedLengthError
 from armnnc.parsers.source import Dimension, Node, Port
 from armnnc.parsers.state import State
 from armnnc.parsers.traits import OpTrait
+from armnnc.samples.generated import stated_ranges
 from armnnc.target import Target
 
 
@@ -91,24 +96,50 @@ class Driver:
         return {key: bool(value.data.all()) for key, value in values.items() if value.is_constant}
 
     def _attempt(self, rows_needed: dict[Place, float] | None) -> Draft:
+        """Assumes more of the numbers that the model reads only where it would otherwise be refused."""
+        max_rows = self.options.max_rows
+        assumed = Assumptions(max_rows, guesses_rooms=max_rows is None)
+        try:
+            return self._with_learned_rooms(rows_needed, assumed)
+        except UnsupportedModelError:
+            tried = self.scope.b.assumptions
+            # An output that the model itself may cut short must get its room from --max-rows.
+            may_fit = tried.cuts_slices and (self.blocked or not tried.model_cuts_slices)
+            if max_rows and any(room.is_cut for room in tried.rooms):
+                with suppress(UnsupportedModelError):
+                    return self._with_learned_rooms(rows_needed, replace(assumed, guesses_rooms=True))
+            if not may_fit:
+                raise
+        draft = self._with_learned_rooms(rows_needed, replace(assumed, slices_fit=True))
+        draft.note("note", "the file's shapes are static only while each slice at an offset lies inside its tensor")
+        return draft
+
+    def _with_learned_rooms(self, rows_needed: dict[Place, float] | None, assumed: Assumptions) -> Draft:
         while True:
             try:
-                return self._lower_all(rows_needed)
+                draft = self._lower_all(rows_needed, assumed)
+                if not (learned := learned_rooms(assumed)):
+                    return draft
             except FewerLengthsError as fewer:
                 self.opening = replace(self.opening, lengths={**self.opening.lengths, fewer.name: fewer.numbers})
+                learned = {}
+            except UnsupportedModelError:
+                if not (learned := learned_rooms(assumed)):
+                    raise
+            assumed = replace(assumed, known_rooms={**assumed.known_rooms, **learned})
 
-    def _lower_all(self, rows_needed: dict[Place, float] | None) -> Draft:
+    def _lower_all(self, rows_needed: dict[Place, float] | None, assumed: Assumptions) -> Draft:
         options, b = self.options, Builder(Draft(Target(self.options.target, preferred=self.options.backend)))
+        b.assumptions = assumed
         self.state = State(options.exposes_state)
         selection = Selection(b, options.max_candidates, rows_needed)
         read = tensors_read(self._tensors.nodes, self._tensors.outputs.values())
-        self.scope = Scope(Conversion(b, self.state, selection, options.backend, options.max_rows), self.graph, read)
+        self.scope = Scope(Conversion(b, self.state, selection, options.backend), self.graph, read)
         if not self._tensors.outputs:
             raise UnsupportedModelError("the model has no outputs")
         self._open = OpenInputs(b, self.opening)
         self._blockers: list[Blocker] = []
         self.blocked: list[Node] = []
-        self._lacks_room = False
         # Tensors downstream of a refused node, whose own errors would only follow from it.
         self._tainted: set[str] = set()
         for remark in self.graph.remarks():
@@ -116,16 +147,31 @@ class Driver:
         if options.signature_names and not any(self.graph.signature()):
             b.draft.note("warning", "the model has no signature, so the bindings keep the names of its tensors")
         self._add_inputs()
+        assumed.stated = self._stated_ranges()
         for node in self._tensors.nodes:
             self._lower(node)
-        if self._blockers:
-            raise UnsupportedModelError(self._blockers, self._advice())
-        add_outputs(self.scope, self._tensors.outputs, options, self.opening)
+        self._refuse_what_is_blocked()
+        try:
+            add_outputs(self.scope, self._tensors.outputs, options, self.opening)
+        except OpenLengthError as error:
+            advised = [error.advice, advice.set_advice(self.scope, self._tensors.outputs.values())]
+            raise UnsupportedModelError(error.blockers, "\n".join(filter(None, advised))) from None
         self.state.finish(b)
         self._open.bind()
         self._tensors.record(b.draft.network, self._bound)
         b.draft.network.record = b.draft.network.record.but(conditions=self._conditions)
         return b.draft
+
+    def _stated_ranges(self) -> dict[Value, Interval]:
+        """A range without a name need not bind every float input, so it counts only for an input of integers."""
+        network, found = self.scope.b.draft.network, {}
+        inputs = {name: value for name, _, value in network.inputs}
+        for given, limits in self.options.verification.ranges.items() if isinstance(self.options, Options) else ():
+            with suppress(UsageError):  # it may name an input that conversion adds later
+                for name in stated_ranges(network, {given: limits}):
+                    if given or inputs[name].data_type.is_wide_integer:
+                        found[inputs[name]] = Interval(*limits)
+        return found
 
     def _cut_port(self, key: str) -> Port:
         """A cut tensor as the nodes before it make it or, if those cannot be lowered, as the source declares it."""
@@ -236,7 +282,7 @@ class Driver:
                 self.graph.check(node)
         except (UnsupportedModelError, NetworkError) as error:
             if not (tainted and isinstance(error, NotConstantError | NetworkError)):
-                self._blockers.append(Blocker(node.location, self._explained(error)))
+                self._blockers.append(Blocker(node.location, advice.explained(scope, error)))
                 self.blocked.append(node)
             tainted = {*node.writes}
         if tainted:
@@ -248,25 +294,18 @@ class Driver:
             elif self._blockers and not self.options.shapes and (stand_in := self.graph.placeholder(b, key)):
                 scope.values[key] = stand_in
 
-    def _explained(self, error: Exception) -> str:
-        if not isinstance(error, NotConstantError):
-            return str(error)
-        self.scope.conversion.undecided.append(error.value)
-        self._lacks_room |= isinstance(error, UnboundedLengthError)
-        names = [
-            repr(binding.name) for binding in advice.inputs_behind([error.value], self.scope.b.draft.network.inputs)
-        ]
-        return f"{error}, but depends on input {', '.join(names)}" if names else str(error)
-
-    def _advice(self) -> str:
+    def _refuse_what_is_blocked(self) -> None:
         scope, tensors = self.scope, self._tensors
-        fixing = advice.set_advice(scope.conversion.undecided, scope.b.draft.network.inputs)
-        cutting = advice.cut_advice(
-            tensors.nodes,
-            self.blocked,
-            self._tainted,
-            scope.values,
-            tensors.outputs.values(),
-            inputs_are_sound=self._tainted.isdisjoint(tensors.inputs.values()),
-        )
-        return " ".join(filter(None, (fixing, advice.ROOM if self._lacks_room else cutting)))
+        outputs = list(tensors.outputs.values())
+        unbounded = [Blocker(room.place[0], advice.without_room(scope, room)) for room in scope.b.assumptions.guessed]
+        if not (self._blockers or unbounded):
+            return
+        inputs_are_sound = self._tainted.isdisjoint(tensors.inputs.values())
+        advised = [
+            advice.room_advice(scope, outputs, len(self._blockers)),
+            advice.set_advice(scope, (key for node in self.blocked for key in node.reads)),
+            advice.cut_advice(
+                tensors.nodes, self.blocked, self._tainted, scope.values, outputs, inputs_are_sound=inputs_are_sound
+            ),
+        ]
+        raise UnsupportedModelError([*dict.fromkeys(unbounded), *self._blockers], "\n".join(filter(None, advised)))

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from armnnc.builder import Builder, demands
-from armnnc.builder.lengths import Length, computed, highest, kinds_of, larger, smaller, symbols_in
+from armnnc.builder.lengths import Length, OpenLengthError, computed, highest, kinds_of, larger, smaller, symbols_in
 from armnnc.builder.padded import filled, open_axes, plain, sizes_of
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.limits import MAX_SELECTED_FROM
@@ -30,7 +30,7 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions, op
     note_doubles(b.draft, "output", [name for name, key in keys.items() if graph.port(key).is_double])
     _refuse_open_lengths(values, options.max_rows, picks=scope.conversion.selection.has_trials)
     feedback = Feedback(scope, options, keys, values, new_rows=opening.new_rows)
-    padded = [name for name, value in values.items() if _found_axes(value)]
+    padded = [name for name, value in values.items() if found_axes(value)]
     count_names = dict(zip(padded, unique_names([*keys, *(f"{name}:count" for name in padded)])[len(keys) :]))
     ids, counts = unique_ids(graph, [*keys.values(), *(keys[name] for name in padded)]), []
     for (name, key), binding_id in zip(keys.items(), ids):
@@ -50,7 +50,7 @@ def add_outputs(scope: Scope, keys: Mapping[str, str], options: ParseOptions, op
         network.add_output(binding.name, value, binding.id)
     for name, count, binding_id in zip(count_names.values(), counts, ids[len(keys) :]):
         network.add_output(name, count, binding_id)
-    padded_outputs = {name: (*_found_axes(values[name]), count_names[name]) for name in padded}
+    padded_outputs = {name: (*found_axes(values[name]), count_names[name]) for name in padded}
     network.contract = network.contract.but(padded=padded_outputs)
     shown = {name: value for name, value in values.items() if name not in feedback.pairs}
     trim_outputs(b, shown)
@@ -74,7 +74,7 @@ def _note_costly_outputs(b: Builder, values: Mapping[str, Value]) -> None:
         b.draft.note("note", f"{text}; unless you read them, add: {flags}")
 
 
-def _found_axes(value: Value) -> dict[int, Length]:
+def found_axes(value: Value) -> dict[int, Length]:
     """Those whose length the data decides."""
     return {axis: size for axis, size in open_axes(value).items() if axis not in given_axes(value)}
 
@@ -90,12 +90,12 @@ def _without_empty_ones(scope: Scope, keys: Mapping[str, str]) -> dict[str, str]
 
 
 def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None, *, picks: bool) -> None:
-    lengths = {name: list(_found_axes(value).values()) for name, value in values.items() if _found_axes(value)}
+    lengths = {name: list(found_axes(value).values()) for name, value in values.items() if found_axes(value)}
     if names := [name for name, sizes in lengths.items() if len(sizes) > 1]:
-        raise UnsupportedModelError([Blocker(f"output {names[0]!r}", "more than one of its sizes depends on the data")])
+        raise OpenLengthError([Blocker(f"output {names[0]!r}", "more than one of its sizes depends on the data")])
     if lengths and max_rows is None:
         most = max(highest(sizes[0]) for sizes in lengths.values())
-        raise UnsupportedModelError(
+        raise OpenLengthError(
             [
                 Blocker(
                     f"output{'s' * (len(lengths) > 1)} {', '.join(map(repr, lengths))}",
@@ -110,7 +110,7 @@ def _refuse_open_lengths(values: Mapping[str, Value], max_rows: int | None, *, p
 
 
 def _padded(b: Builder, name: str, value: Value, rows: int) -> tuple[Value, Value]:
-    ((axis, length),) = _found_axes(value).items()
+    ((axis, length),) = found_axes(value).items()
     # The flag has bounded a predicted length already, and all that the model makes of it is kept.
     rows = max(rows, highest(length)) if "predicted" in kinds_of(length) else rows
     count = computed(b, larger(b, smaller(b, length, rows), 0), rows)

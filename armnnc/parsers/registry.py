@@ -1,14 +1,15 @@
 """Lowerings by operator. A lowering's signature is its specification.
 
 After the builder come the operator's inputs, in order. `Value` takes any tensor. `Ints`, `Array`, `int` and
-`float` take one that is known at conversion time; `Lengths` and `Size` also take open lengths.
+`float` take one that is known at conversion time; `Lengths` and `Size` also take integers that only a run tells.
 Keyword-only parameters are the attributes; one that the signature does not name, or that does not fit its annotation,
 is a refusal. The keyword `node` asks for the format's context of the node.
 """
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from math import inf
 from types import NoneType, UnionType
@@ -16,10 +17,9 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
-from armnnc.builder import Builder
-from armnnc.builder.lengths import Length, Size
-from armnnc.builder.padded import Sizes, elementwise, open_axes, plain, sizes_of, with_sizes
-from armnnc.builder.size_arithmetic import entries_of
+from armnnc.builder import Builder, offsets
+from armnnc.builder.lengths import Length, OpenLengthError, Size
+from armnnc.builder.padded import broadcast_sizes, elementwise, open_axes, plain, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
 from armnnc.network.shapes import require, with_size
@@ -55,13 +55,30 @@ def _whole_numbers(value: Value, what: str) -> Ints:
     return tuple(map(int, data.ravel().tolist()))
 
 
-def lengths_in(value: Value, what: str) -> Lengths:
-    is_open = isinstance(value, Sizes) and not value.data_type.is_float
-    return tuple(entries_of(value).flat) if is_open else _whole_numbers(value, what)
+def lengths_in(b: Builder, value: Value, what: str) -> Lengths:
+    if value.is_constant or not (value.data_type.is_wide_integer and offsets.can_read(value)):
+        return _whole_numbers(value, what)
+    return tuple(offsets.entries_in(b, value).flat)
+
+
+@contextmanager
+def blaming(operands: Mapping[str, Value | None]) -> Iterator[None]:
+    """If an open length is refused in this block, the first of these that is known only at run time is the cause."""
+    try:
+        yield
+    except OpenLengthError as error:
+        for name, value in operands.items():
+            if type(value) is Value and not value.is_constant:
+                raise NotConstantError(name, value) from error
+        raise
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (UnionType, Union) else (annotation,)
+
+
+def _takes_lengths(parameter: inspect.Parameter) -> bool:
+    return not {Lengths, Length}.isdisjoint(_alternatives(parameter.annotation))
 
 
 def _fits(value: Any, annotation: Any) -> bool:
@@ -88,7 +105,7 @@ def _check_attribute(parameter: inspect.Parameter, value: Any) -> None:
         )
 
 
-def _operand(parameter: inspect.Parameter, value: Value | None) -> Any:
+def _operand(b: Builder, parameter: inspect.Parameter, value: Value | None) -> Any:
     options, name = _alternatives(parameter.annotation), parameter.name
     if value is None:
         require(NoneType in options or parameter.default is not parameter.empty, f"the input {name} is missing")
@@ -96,10 +113,10 @@ def _operand(parameter: inspect.Parameter, value: Value | None) -> Any:
     if Value in options:
         return value
     if Lengths in options:
-        return lengths_in(value, name)
-    if Length in options and isinstance(value, Sizes):
+        return lengths_in(b, value, name)
+    if Length in options and not value.is_constant:
         require(value.size == 1, f"{name} must be a single number, not of shape {list(value.shape)}")
-        return lengths_in(value, name)[0]
+        return lengths_in(b, value, name)[0]
     if Ints in options:
         return _whole_numbers(value, name)
     data = known(value, name)
@@ -130,17 +147,19 @@ class Lowering:
         return [each for each in self._parameters if each.kind is not each.KEYWORD_ONLY]
 
     @property
+    def _settings(self) -> list[inspect.Parameter]:
+        return [each for each in self._inputs if Value not in (each.annotation, *get_args(each.annotation))]
+
+    @property
     def constant_inputs(self) -> list[str]:
-        return [each.name for each in self._inputs if Value not in (each.annotation, *get_args(each.annotation))]
+        return [each.name for each in self._settings if not _takes_lengths(each)]
 
     def position_of(self, name: str) -> int:
         return [each.name for each in self._inputs].index(name)
 
     def takes_data_at(self, position: int) -> bool:
         """Whether that input is a tensor to compute with, rather than a setting such as a list of axes."""
-        return (
-            bool(self._inputs) and self._inputs[min(position, len(self._inputs) - 1)].name not in self.constant_inputs
-        )
+        return bool(self._inputs) and self._inputs[min(position, len(self._inputs) - 1)] not in self._settings
 
     def check_attributes(self, names: Sequence[str]) -> None:
         if unknown := [name for name in names if name not in self.attributes or name == "node"]:
@@ -154,9 +173,9 @@ class Lowering:
             list(open_axes(each)) for each in given if open_axes(each)
         ] == [[0]]
         if not (OpTrait.ELEMENTWISE in self.traits or (is_per_item and open_axes(given[0]))):
-            raise UnsupportedModelError(
-                "armnnc cannot apply this operator to a tensor whose length depends on the data"
-            )
+            raise OpenLengthError("armnnc cannot apply this operator to a tensor whose length depends on the data")
+        if not is_per_item:
+            broadcast_sizes(b, *map(sizes_of, given))
         results = self._apply(b, [value and plain(b, value) for value in inputs], attributes, node)
         if is_per_item:
             return [with_sizes(b, each, with_size(each.shape, 0, sizes_of(given[0])[0])) for each in results]
@@ -164,10 +183,10 @@ class Lowering:
 
     def _apply(self, b: Builder, inputs: Sequence[Value | None], attributes: dict[str, Any], node: Any) -> list[Any]:
         fixed = [each for each in self._inputs if each.kind is not each.VAR_POSITIONAL]
-        operands = [_operand(each, inputs[at] if at < len(inputs) else None) for at, each in enumerate(fixed)]
+        operands = [_operand(b, each, inputs[at] if at < len(inputs) else None) for at, each in enumerate(fixed)]
         further = inputs[len(fixed) :]
         if len(fixed) < len(self._inputs):
-            operands += [_operand(self._inputs[-1], value) for value in further]
+            operands += [_operand(b, self._inputs[-1], value) for value in further]
         elif any(further):
             raise UnsupportedModelError(f"armnnc supports only its first {len(fixed)} inputs, and it has {len(inputs)}")
         for name, value in attributes.items():
@@ -175,7 +194,8 @@ class Lowering:
         attributes = attributes | ({"node": node} if "node" in self.attributes else {})
         for name, parameter in self.attributes.items():
             require(name in attributes or parameter.default is not parameter.empty, f"the attribute {name} is missing")
-        result = self.function(b, *operands, **attributes)
+        with blaming({each.name: value for each, value in zip(fixed, inputs) if _takes_lengths(each)}):
+            result = self.function(b, *operands, **attributes)
         return [result] if isinstance(result, Value) else list(result)
 
 

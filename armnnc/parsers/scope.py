@@ -12,11 +12,13 @@ from typing import Self
 import numpy as np
 
 from armnnc.builder import Builder
+from armnnc.builder.lengths import UnequalLengthsError
 from armnnc.builder.padded import Padded, Sizes, at_its_largest
 from armnnc.errors import ArmnncError, InternalError, InvalidModelError, NetworkError, UnsupportedModelError
 from armnnc.limits import MAX_SOURCE_RANK, MAX_SUBGRAPH_DEPTH, check_node_count
 from armnnc.network import Value
 from armnnc.network.shapes import require
+from armnnc.parsers.operands import with_equal_lengths
 from armnnc.parsers.registry import NotConstantError
 from armnnc.parsers.selection import Selection
 from armnnc.parsers.source import Graph, Node
@@ -99,9 +101,10 @@ class Conversion:
     state: State
     selection: Selection
     backend: str | None = None
-    max_rows: int | None = None
-    # Conditions that are known only at run time, and whose branch or loop was refused.
+    # What is known only at run time, and has made a node fail or a length open.
     undecided: list[Value] = field(default_factory=list)
+    # How many refused nodes are loops that --max-rows would bound.
+    unbounded_loops: int = 0
     # For each cache of --kv-cache that grows in the source: on which axis, and by how many rows.
     cache_growth: dict[str, tuple[int, int]] = field(default_factory=dict)
     nodes_visited: int = 0
@@ -141,7 +144,7 @@ class Scope:
         try:
             inputs = [None if key is None else self.value(key) for key in node.inputs]
             with np.errstate(all="ignore"):
-                results = list(self.graph.lower(self, node, inputs))
+                results = self._results(node, inputs)
         except (ArmnncError, MemoryError):
             raise
         except Exception as error:
@@ -158,6 +161,15 @@ class Scope:
                 require(result.rank <= MAX_SOURCE_RANK, f"rank {result.rank} exceeds the limit of {MAX_SOURCE_RANK}")
             if key is not None and result:
                 self.values.setdefault(key, self._as_before(key, result))
+
+    def _results(self, node: Node, inputs: list[Value | None]) -> list[Value | None]:
+        while True:
+            try:
+                return list(self.graph.lower(self, node, inputs))
+            except UnequalLengthsError as error:
+                if (agreed := with_equal_lengths(self.b, inputs, *error.sizes)) is None:
+                    raise
+                inputs = agreed
 
     def _why_malformed(self, node: Node, inputs: list[Value | None]) -> str | None:
         """The checkers know no open lengths, so a node that has some is tried at its largest sizes."""

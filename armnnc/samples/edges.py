@@ -10,6 +10,7 @@ from armnnc.options.verification import Range
 from armnnc.reference.numbers import encode
 from armnnc.samples.arrays import Sample, as_stored
 from armnnc.samples.generated import mask_to_try, ranges_to_try
+from armnnc.samples.guarded import ShapeGuards
 
 
 def _has_a_pole(layer: Layer) -> bool:
@@ -37,7 +38,7 @@ def edge_attempts(
     """For each edge, a changed `usual` sample, and then what may stand in for it if the source gives no answer."""
     stated = ranges_to_try(network, ranges)
     minds_silence = any(map(_has_a_pole, network.layers))
-    contract = network.contract
+    contract, guards = network.contract, ShapeGuards(network)
     sizes = [name for name, symbol in contract.length_inputs.items() if symbol != contract.filled]
     left_padded: Sample = {}
     empty: Sample = {}
@@ -63,8 +64,8 @@ def edge_attempts(
             silent[name] = _filled(binding, 0)
     for first, second in ((left_padded, highest), (empty, lowest), (silent, {})):
         changes = [first | second, first, second] if first and second else [first | second]
-        if changes[0]:
-            yield [usual | each for each in changes]
+        if changes[0] and (attempts := [usual | each for each in changes if guards.let_through(usual | each)]):
+            yield attempts
 
 
 def extremes(network: Network, usual: Sample) -> Iterator[Sample]:

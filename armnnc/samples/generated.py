@@ -1,6 +1,7 @@
 """Seeded inputs that keep to a file's contract, and are signed where they may be."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from armnnc.network.tensor import Array, Shape
 from armnnc.options.verification import Range, SampleOptions
 from armnnc.reference.numbers import encode
 from armnnc.samples.arrays import Sample, Samples, as_stored
+from armnnc.samples.guarded import ShapeGuards
 from armnnc.samples.names import find_by_name, signature_aliases
 
 # For floats and for integers: what to fall back on where the source rejects its inputs or makes NaN of them.
@@ -21,6 +23,8 @@ _NARROWER: list[tuple[Range, Range]] = [((0.05, 1), (1, 8)), ((0.05, 1), (0, 1))
 # The wide sample's floats are so many times larger. A layer that shrinks its input fivefold still reaches 6.
 _WIDENING = 32
 _TIMESTAMP = 1_700_000_000
+# How often a sample that a guard stops is drawn, and how far apart the numbers of those draws lie.
+_REDRAWS, _APART = 8, 2**20
 
 
 def _table_sizes(network: Network) -> dict[Value, int]:
@@ -85,6 +89,7 @@ class GeneratedSamples(Samples):
     def __init__(self, network: Network, inputs: Sequence[Binding], options: SampleOptions) -> None:
         self._inputs, self._options, self._sizes = inputs, options, _table_sizes(network)
         self._contract = network.contract
+        self._guards = ShapeGuards(network)
         self._stated = ranges_to_try(network, options.ranges)
         masks = ((each.name, mask_to_try(network, each)) for each in inputs)
         self._masks = {name: mask for name, mask in masks if mask}
@@ -93,15 +98,27 @@ class GeneratedSamples(Samples):
         return self._options.samples
 
     def _make(self, index: int) -> Sample:
-        return self.drawn(index, 0)
+        return next(self.attempts(index))
 
     def attempts(self, index: int) -> Iterator[Sample]:
         """That sample, and then the same within narrower ranges."""
-        return (self.drawn(index, attempt) for attempt in range(self.ATTEMPTS))
+        return (self._let_through(index, attempt) for attempt in range(self.ATTEMPTS))
+
+    def _let_through(self, index: int, attempt: int) -> Sample:
+        """Or else the first that was drawn, for which the source may still have an answer."""
+        first = self.drawn(index, attempt)
+        if not self._guards:
+            return first
+        rng = np.random.default_rng([self._options.seed, index % 2**32, attempt])
+        redrawn = (self.drawn(index + _APART * turn, attempt) for turn in range(1, _REDRAWS))
+        narrower = (self.drawn(index, later) for later in range(attempt + 1, self.ATTEMPTS))
+        tried = chain([first], redrawn, self._guards.with_full_lengths(first, self._inputs, rng), narrower)
+        return next(filter(self._guards.let_through, tried), first)
 
     def wide_attempts(self) -> Iterator[Sample]:
         if any(map(self._can_widen, self._inputs)):
-            yield from (self.drawn(len(self), attempt, is_wide=True) for attempt in range(self.ATTEMPTS))
+            drawn = (self.drawn(len(self), attempt, is_wide=True) for attempt in range(self.ATTEMPTS))
+            yield from filter(self._guards.let_through, drawn)
 
     def drawn(self, index: int, attempt: int, *, is_wide: bool = False) -> Sample:
         rng = np.random.default_rng([self._options.seed, index % 2**32])
@@ -115,7 +132,7 @@ class GeneratedSamples(Samples):
         own, data_type = self._contract.input(binding.name), binding.value.data_type
         if binding.name in self._stated or isinstance(own.role, Mask):
             return False
-        is_index = any(each.reason in ("table", "index") for each in own.limits)
+        is_index = any(each.reason in ("table", "index", "fit") for each in own.limits)
         return data_type.is_float or (data_type.is_wide_integer and not is_index and own.range[1] >= 2**16)
 
     def _drawn(self, binding: Binding, unit: Array, narrower: tuple[Range, Range] | None, is_wide: bool) -> Array:

@@ -85,7 +85,6 @@ def test_an_open_output_is_refused_once_with_the_flag_that_it_takes(tmp_path):
     "build",
     [
         lambda m, rows: m.op("Reshape", m.op("Transpose", rows), [-1]),
-        lambda m, rows: m.op("Add", rows, rows_where(m, "y", 1)),
         lambda m, rows: m.op("Pad", rows, [1, 0, 1, 0], mode="wrap"),
         lambda m, rows: m.op("LpPool", m.op("Unsqueeze", m.op("Transpose", rows), [0]), kernel_shape=[2], ceil_mode=1),
         lambda m, rows: m.op("Tile", rows, [2, 1]),

@@ -54,7 +54,7 @@ def test_a_large_input_is_not_suggested(tmp_path):
     m = OnnxMaker()
     x = m.input("x", (40,))
     with pytest.raises(armnnc.UnsupportedModelError, match="depends on input 'x'") as caught:
-        Converted(tmp_path, m.pack(m.op("Tile", x, m.op("ArgMax", x))))
+        Converted(tmp_path, m.pack(m.op("ReduceSum", x, m.op("ArgMax", x))))
     assert "--set" not in caught.value.advice
 
 

@@ -81,7 +81,7 @@ def test_a_loop_on_data_is_refused_with_the_cut_that_works(tmp_path):
         return m.op("WHILE", x, cond_subgraph_index=test_index, body_subgraph_index=body_index)
 
     error = refusal(tmp_path, build)
-    assert all(words in str(error) for words in ("(WHILE)", "cannot express", "--cut-output relu"))
+    assert all(words in str(error) for words in ("(WHILE)", "--max-rows", "--cut-output relu"))
     assert Converted(tmp_path, built(build), cut_outputs=["relu"]).kinds == ["Activation"]
 
 
@@ -117,8 +117,8 @@ def test_operators_and_options_that_are_not_known_are_refused(tmp_path):
     assert "weights_format" in str(
         refusal(tmp_path, lambda m: m.op("FULLY_CONNECTED", m.input(F(1, 4)), W(4, 4), weights_format=1))
     )
-    assert "multiples must be constant, but depends on input 't1'" in str(
-        refusal(tmp_path, lambda m: m.op("TILE", m.input(F(4)), m.input(N(1))))
+    assert "permutation must be constant, but depends on input 't1'" in str(
+        refusal(tmp_path, lambda m: m.op("TRANSPOSE", m.input(F(4)), m.input(N(1))))
     )
 
 

@@ -24,7 +24,6 @@ from armnnc.parsers.source import Node
 from armnnc.parsers.traits import OpTrait
 
 _WHY_NOT = {
-    "Unique": "the shape of its output depends on the data, and Arm NN needs static shapes",
     "ai.onnx.ml.ZipMap": "Arm NN has no dictionaries; export the model with options={'zipmap': False}",
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnnc.builder import Builder
 from armnnc.builder.emitter import F32, I32
-from armnnc.builder.lengths import Length, Size, assume_equal, highest
+from armnnc.builder.lengths import Length, Size, highest, require_equal
 from armnnc.builder.padded import MISMATCH, as_sizes, sizes_of, with_sizes
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import Value
@@ -46,7 +46,7 @@ def padding_mask(b: Builder, mask: Value, batch: int, queries: Size, keys: Size,
 def causal_mask(b: Builder, queries: Size, keys: Size, past: Size) -> Value:
     """Each query sees the `past` keys, and the new ones up to its own position. The last one sees them all."""
     if isinstance(queries, Length) or isinstance(keys, Length) or isinstance(past, Length):
-        assume_equal(b, past + queries, keys, MISMATCH)
+        require_equal(b, past + queries, keys, MISMATCH)
         ends = b.add(_places(b, queries), as_sizes(b, past + 1, I32))
         return b.linear(_outside(b, keys, None, ends), -FLOAT_MAX)
 

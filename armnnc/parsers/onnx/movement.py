@@ -13,7 +13,7 @@ from armnnc.builder.padded import scalar, sizes_of, with_sizes
 from armnnc.network import Value
 from armnnc.network.shapes import normalize_axis, require
 from armnnc.parsers.onnx.context import Context, note_runtime_behaviour, onnx_op
-from armnnc.parsers.operands import length_along, squeezed_sizes
+from armnnc.parsers.operands import length_along, reshaped, squeezed_sizes
 from armnnc.parsers.registry import Ints, Lengths
 from armnnc.parsers.traits import OpTrait, at_least
 
@@ -21,7 +21,9 @@ from armnnc.parsers.traits import OpTrait, at_least
 @onnx_op("Reshape", since=5, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def reshape(b: Builder, x: Value, shape: Lengths, *, allowzero: int = 0) -> Value:
     require(allowzero or 0 not in shape[x.rank :], f"its target copies a dimension that shape {list(x.shape)} lacks")
-    return b.reshape(x, [sizes_of(x)[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)])
+    return reshaped(
+        b, x, [sizes_of(x)[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)]
+    )
 
 
 @onnx_op("Flatten", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)

@@ -5,7 +5,8 @@ from math import prod
 
 from armnnc.builder import Builder, gathering, reductions
 from armnnc.builder.emitter import F32, I64
-from armnnc.builder.padded import as_sizes, sizes_of
+from armnnc.builder.lengths import any_open, larger, lowest
+from armnnc.builder.padded import as_sizes, scalar, sizes_of
 from armnnc.network import ReduceOperation, Value
 from armnnc.network.shapes import normalize_axes, normalize_axis
 from armnnc.parsers.onnx.context import Context, onnx_op
@@ -21,13 +22,24 @@ def _log_sum_exp(b: Builder, x: Value, axes: Ints) -> Value:
     return b.add(b.log(reductions.sum_over(b, b.exp(b.sub(x, peak)), axes)), peak)
 
 
+def _mean(b: Builder, x: Value, axes: Ints) -> Value:
+    """ONNX Runtime gives 0 for no elements, as in a cache that is still empty."""
+    sizes = [sizes_of(x)[axis] for axis in axes]
+    if not (x.data_type.is_float and any_open(sizes) and min(map(lowest, sizes)) < 1):
+        return reductions.mean(b, x, axes)
+    result = reductions.sum_over(b, x, axes)
+    for size in sizes:
+        result = b.div(result, scalar(b, larger(b, size, 1), x.data_type))
+    return result
+
+
 _REDUCTIONS: dict[str, Callable[[Builder, Value, Ints], Value]] = {
     "ReduceL1": lambda b, x, axes: reductions.sum_over(b, b.abs(x), axes),
     "ReduceL2": lambda b, x, axes: b.sqrt(reductions.sum_over(b, b.square(x), axes)),
     "ReduceLogSum": lambda b, x, axes: b.log(reductions.sum_over(b, x, axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": lambda b, x, axes: reductions.reduce(b, x, ReduceOperation.Max, axes),
-    "ReduceMean": reductions.mean,
+    "ReduceMean": _mean,
     "ReduceMin": lambda b, x, axes: reductions.reduce(b, x, ReduceOperation.Min, axes),
     "ReduceProd": lambda b, x, axes: reductions.reduce(b, x, ReduceOperation.Prod, axes),
     "ReduceSum": reductions.sum_over,

@@ -81,7 +81,7 @@ def _open_targets(b: Builder, x: Value, axes: Sequence[int], sizes: Lengths, fac
     return dict(zip(axes, entries_of(scaled).tolist() if scaled else sizes))
 
 
-@onnx_op("Resize", since=11, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
+@onnx_op("Resize", since=11, traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS, limits="constant sizes")
 def resize(
     b: Builder,
     x: Value,

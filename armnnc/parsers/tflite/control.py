@@ -1,13 +1,11 @@
-"""Control flow that can be decided at conversion time, composites, and resource variables."""
-
-from itertools import count
+"""Control flow, composites, and resource variables."""
 
 from armnnc.builder import Builder
 from armnnc.errors import UnsupportedModelError
-from armnnc.limits import MAX_UNROLLED_STEPS, check_unrolled_steps
 from armnnc.network import DataType, TensorInfo, Value
 from armnnc.network.shapes import require
-from armnnc.parsers.branches import Results, either_branch, repeats
+from armnnc.parsers import loops
+from armnnc.parsers.branches import Results, either_branch
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import OpTrait
@@ -16,7 +14,7 @@ from armnnc.parsers.traits import OpTrait
 @tflite_op(
     "IF",
     traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS | OpTrait.OPEN_LENGTHS,
-    limits="a condition on data needs branches of equal shapes and no side effects",
+    limits="a condition on data needs branches of equal ranks and no side effects",
 )
 def if_(
     b: Builder, condition: Value, *arguments: Value, node: Context, then_subgraph_index: int, else_subgraph_index: int
@@ -27,22 +25,15 @@ def if_(
     return either_branch(node.scope, condition, branch)
 
 
-@tflite_op(
-    "WHILE",
-    traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS,
-    limits=f"a trip count known at conversion time, up to {MAX_UNROLLED_STEPS}",
-)
-def while_(
-    b: Builder, *initial: Value, node: Context, cond_subgraph_index: int, body_subgraph_index: int
-) -> list[Value]:
-    values, steps = list(initial), count(1)
-    while True:
-        conditions = node.call(cond_subgraph_index, values)
+@tflite_op("WHILE", traits=OpTrait.VERBATIM | OpTrait.HAS_SUBGRAPHS | OpTrait.OPEN_LENGTHS, limits=loops.LIMITS)
+def while_(b: Builder, *initial: Value, node: Context, cond_subgraph_index: int, body_subgraph_index: int) -> Results:
+    def goes_on(number: int, carried: list[Value]) -> Value:
+        conditions = node.call(cond_subgraph_index, carried)
         require(len(conditions) == 1, f"its condition has {len(conditions)} outputs")
-        if not repeats(conditions[0]):
-            return values
-        check_unrolled_steps(next(steps))
-        values = node.call(body_subgraph_index, values)
+        return conditions[0]
+
+    loop = loops.Loop(goes_on, lambda number, carried: node.call(body_subgraph_index, carried))
+    return loops.unrolled(node.scope, node.node, loop, initial)
 
 
 @tflite_op("STABLEHLO_COMPOSITE", traits=OpTrait.VERBATIM | OpTrait.OPEN_LENGTHS, limits="through its decomposition")

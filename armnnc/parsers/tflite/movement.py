@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from armnnc.builder import Builder, gathering
-from armnnc.builder.emitter import I32
-from armnnc.builder.lengths import Size, any_open, highest, lowest
-from armnnc.builder.padded import Sizes, as_sizes, broadcast_sizes, sizes_of, with_sizes
+from armnnc.builder.lengths import Size, any_open, highest, is_read, lowest
+from armnnc.builder.padded import as_sizes, broadcast_sizes, sizes_of
 from armnnc.network import Value
 from armnnc.network.shapes import S, require
 from armnnc.network.tensor import Array
-from armnnc.parsers.operands import length_along, size_along, squeezed_sizes
-from armnnc.parsers.registry import Ints, Lengths, known, lengths_in
+from armnnc.parsers.operands import length_along, reshaped, size_along, squeezed_sizes
+from armnnc.parsers.registry import Ints, Lengths, blaming, known, lengths_in
 from armnnc.parsers.sequences import LIMITS, evenly_spaced
 from armnnc.parsers.tflite.context import Context, tflite_op
 from armnnc.parsers.traits import ANY, OpTrait, at_least
@@ -21,14 +20,15 @@ def pairs(numbers: Sequence[S]) -> list[tuple[S, S]]:
     return list(zip(numbers[::2], numbers[1::2]))
 
 
-@tflite_op("RESHAPE", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS, limits="constant shape")
+@tflite_op("RESHAPE", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def reshape(b: Builder, x: Value, shape: Value | None = None, *, new_shape: Ints | None = None) -> Value:
     """As in TfLite, the second input counts only if it is a vector."""
     if shape and (shape.rank == 1 or new_shape is None):
-        target = list(lengths_in(shape, "shape"))
+        target = list(lengths_in(b, shape, "shape"))
     else:
         target = [] if new_shape in (None, (0,)) else list(new_shape or ())
-    return b.reshape(x, target)
+    with blaming({"shape": shape}):
+        return reshaped(b, x, target)
 
 
 @tflite_op("EXPAND_DIMS", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
@@ -76,23 +76,20 @@ def split_v(b: Builder, x: Value, sizes: Lengths, axis: int, *, num_splits: int 
     return b.split(x, axis, [length_along(x, axis) - sum(sizes) - 1 if size == -1 else size for size in sizes])
 
 
-@tflite_op(
-    "SLICE", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS, limits="constant begin if a size is -1", ranks=(ANY, 1, 1)
-)
+@tflite_op("SLICE", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS, ranks=(ANY, 1, 1))
 def slice_(b: Builder, x: Value, begin: Value, size: Lengths) -> Value:
     require(begin.shape == (len(size),) == (x.rank,), f"begin and size must each list the {x.rank} axes")
     require(not begin.data_type.is_float, "begin must hold integers")
-    if not (begin.is_constant or isinstance(begin, Sizes)) and -1 not in size:
-        for axis, count in enumerate(size):
-            if count != sizes_of(x)[axis]:
-                places = with_sizes(b, b.positions((highest(count),)), [count])
-                x = gathering.gather(b, x, b.add(b.cast(b.pick(begin, 0, axis), I32), places), axis)
-        return x
-    starts = lengths_in(begin, "begin")
+    starts = lengths_in(b, begin, "begin")
     ends = [whole if count == -1 else start + count for start, count, whole in zip(starts, size, sizes_of(x))]
     fits = all(highest(start) >= 0 and lowest(end) <= room for start, end, room in zip(starts, ends, x.shape))
     require(fits, f"the slice does not lie within shape {list(x.shape)}")
-    return b.slices(x, dict(enumerate(map(slice, starts, ends))))
+    # TfLite does not cut this slice at the ends of the tensor: it fails, or reads beyond them.
+    at_offsets = [axis for axis, pair in enumerate(zip(starts, ends)) if any(map(is_read, pair))]
+    x = b.slices(x, {axis: slice(starts[axis], ends[axis]) for axis in range(x.rank) if axis not in at_offsets})
+    for axis in at_offsets:
+        x = b.window(x, axis, starts[axis], ends[axis] - starts[axis])
+    return x
 
 
 @tflite_op("STRIDED_SLICE", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
@@ -138,7 +135,7 @@ def strided_slice(
             first = None if has(begin_mask, entry) else start
             place = (0 if step > 0 else size - 1) if first is None else first + size if highest(first) < 0 else first
             if has(shrink_axis_mask, entry):
-                picked[axis] = place
+                picked[axis] = first if first is not None and is_read(first) else place
                 parts[axis] = slice(None)
             else:
                 parts[axis] = slice(first, None if has(end_mask, entry) else stop + place if offset else stop, step)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnnc.builder import Builder, blocks, convolution, pooling, products, resampling
-from armnnc.builder.lengths import Size, assume_equal, fixed, room_for
+from armnnc.builder.lengths import Size, fixed, require_equal, room_for
 from armnnc.builder.padded import MISMATCH, open_axes, sizes_of
 from armnnc.builder.resampling import Taps
 from armnnc.builder.windows import SameWindow, Window, same_pads
@@ -121,7 +121,7 @@ def conv_3d(
         result = convolution.convolve(b, x, b.move_axis(weights, -1, 0), next(iter(bias), None), window)
     else:
         shape, weights, x, *bias = given
-        sizes = lengths_in(shape, "output_shape")[1:4]
+        sizes = lengths_in(b, shape, "output_shape")[1:4]
         result = _transposed(
             b, x, b.move_axis(weights, 3, 0), next(iter(bias), None), sizes, padding, strides, dilations
         )
@@ -146,11 +146,13 @@ def _transposed(
     pads = [(before, whole - size - before) for (before, _), whole, size in zip(window.pads, full, room_for(sizes))]
     result = convolution.convolve_transposed(b, x, weights, bias, window._replace(pads=pads))
     for made, wanted in zip(sizes_of(result)[1:], sizes):
-        assume_equal(b, made, wanted, MISMATCH)
+        require_equal(b, made, wanted, MISMATCH)
     return result
 
 
-@tflite_op("TRANSPOSE_CONV", traits=OpTrait.WEIGHTED | OpTrait.OPEN_LENGTHS, ranks=(1, 4, 4, 1))
+@tflite_op(
+    "TRANSPOSE_CONV", traits=OpTrait.WEIGHTED | OpTrait.OPEN_LENGTHS, ranks=(1, 4, 4, 1), limits="constant output_shape"
+)
 def transpose_conv(
     b: Builder,
     output_shape: Lengths,
@@ -227,8 +229,10 @@ def pool(
     return fused(b, pooling.pool(b, x, _POOLS[node.node.operator], kernel, window), fused_activation_function)
 
 
-@tflite_op("RESIZE_BILINEAR", traits=OpTrait.TABULATED | OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS)
-@tflite_op("RESIZE_NEAREST_NEIGHBOR", traits=OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS)
+@tflite_op(
+    "RESIZE_BILINEAR", traits=OpTrait.TABULATED | OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS, limits="constant size"
+)
+@tflite_op("RESIZE_NEAREST_NEIGHBOR", traits=OpTrait.ONE_SCALE | OpTrait.OPEN_LENGTHS, limits="constant size")
 def resize(
     b: Builder,
     x: Value,
@@ -243,9 +247,9 @@ def resize(
         raise UnsupportedModelError(f"cannot resize {x.info} to {list(room)}")
     taps, half = {}, np.float32(0.5 if half_pixel_centers else 0)
     for axis, target in enumerate(room, 1):
+        resampling.assume_one_scale(b, sizes_of(x)[axis], size[axis - 1])
         b.charge(64 * target)
         given = x.shape[axis]
-        resampling.assume_one_scale(b, sizes_of(x)[axis], size[axis - 1])
         if align_corners and target != given:
             fixed(sizes_of(x)[axis], "needs the end of an axis")
         source_span, target_span = (given - 1, target - 1) if align_corners and target > 1 else (given, target)

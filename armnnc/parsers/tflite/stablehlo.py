@@ -116,7 +116,7 @@ def plain_reduce_window(
 @tflite_op(
     "STABLEHLO_CASE",
     traits=OpTrait.VERBATIM,
-    limits="an index that depends on data needs branches of equal shapes and no side effects",
+    limits="an index that depends on data needs branches of equal ranks and no side effects",
 )
 def case(b: Builder, index: Value, *arguments: Value, node: Context, branch_subgraph_indices: Ints) -> Results:
     """An index that is out of range takes the last branch."""
