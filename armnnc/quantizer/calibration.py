@@ -12,6 +12,7 @@ from armnnc.accuracy.comparison import comparable_marks
 from armnnc.accuracy.intervals import energy
 from armnnc.accuracy.readings import Scores
 from armnnc.accuracy.recognition import LONG_ROW
+from armnnc.accuracy.structure import reads_tokens
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.errors import UsageError
@@ -23,10 +24,11 @@ from armnnc.quantizer.clipping import best_range
 from armnnc.quantizer.equalization import Equalization, Scaling
 from armnnc.quantizer.placement import Placement
 from armnnc.quantizer.recipe import Recipe
+from armnnc.quantizer.rotation import may_be_rotated, with_rotated_forms
 from armnnc.quantizer.row_scaling import row_scaled_forms
 from armnnc.quantizer.running import DraftRunner
 from armnnc.quantizer.scores import logits_behind
-from armnnc.quantizer.statistics import Extremes, Histogram
+from armnnc.quantizer.statistics import Extremes, Histogram, RowSample
 from armnnc.quantizer.weights import widened
 from armnnc.reference.evaluator import Tensors
 from armnnc.reference.unrounded import as_real
@@ -73,7 +75,9 @@ class Calibration:
         self._histograms: dict[Scaled, Histogram] = {}
         self._ranges: dict[tuple[Scaled, ...], Quantization] = {}
         self.candidates = Placement.of(draft, recipe, excluded)
-        self._find_extremes()
+        rotated = (layer.inputs[0] for layer in self.candidates.layers if may_be_rotated(layer, recipe))
+        rows = {x: RowSample(recipe.rows_for_directions, x.shape[-1]) for x in rotated}
+        self._find_extremes(rows)
         seen = [scores.has_seen_any for _, scores in self.usual.of_kind(Scores)]
         self.saw_no_object = bool(seen) and not any(seen)
         logits, unknown = logits_behind(self.usual)
@@ -83,8 +87,9 @@ class Calibration:
         if unfit := [*self._unbounded_layers(draft), *unknown]:
             self.candidates = Placement.of(draft, recipe, excluded.union(unfit))
         self.equalization = Equalization(self.candidates, self._extremes)
-        forms = row_scaled_forms(self.candidates, self._extremes)
-        self.row_scaled = {layer: form for layer, form in forms.items() if layer.output not in logits}
+        plain = row_scaled_forms(self.candidates, self._extremes)
+        forms = with_rotated_forms(plain, rows, reads_tokens=reads_tokens(network))
+        self.row_scaled = {layer: each for layer, each in forms.items() if layer.output not in logits}
         self._find_distributions()
 
     def seeds(self, tensors: Tensors, rng: np.random.Generator) -> Tensors:
@@ -99,7 +104,7 @@ class Calibration:
         network = self.runner.network
         return [each.value for each in (*network.inputs, *network.outputs) if each.value.data_type is F32]
 
-    def _find_extremes(self) -> None:
+    def _find_extremes(self, rows: dict[Value, RowSample]) -> None:
         layers, count = self.candidates.layers, self.runs
         watched = {*self._bindings(), *(value for layer in layers for value in (*layer.inputs, layer.output))}
         # The channels' reach before an activation says how far they may get after it.
@@ -110,6 +115,8 @@ class Calibration:
         def observe(value: Value, array: Array) -> Array:
             if value in watched and value.data_type is F32:
                 self._extremes[value].add(array)
+            if value in rows:
+                rows[value].add(array)
             if value in self.means:
                 with np.errstate(invalid="ignore"):
                     self.means[value] += array / np.float32(count)
@@ -160,8 +167,8 @@ class Calibration:
                 self._count(value, array, scalings)
             for value, array in self.runner.walk(held):
                 self._count(value, array, scalings)
-                if value.producer in self.row_scaled:
-                    self.row_scaled[value.producer].observe(self.runner.tensor(value.operands[0], held), array)
+                for form in self.row_scaled.get(value.producer, ()) if value.producer else ():
+                    form.observe(self.runner.tensor(value.operands[0], held), array)
             return self.runner.outputs(held)
 
         for done, _ in enumerate(self.runner.play(self._feed, run), 1):

@@ -48,6 +48,7 @@ class MixedPrecision:
     def __init__(self, calibration: Calibration, sensitivity: Sensitivity) -> None:
         self._candidates, self._sensitivity = calibration.candidates, sensitivity
         self._groups, self._recipe = calibration.equalization.groups, calibration.recipe
+        self._row_scaled = calibration.row_scaled
         self._layers, self._tensors = self._candidates.ordered(), self._candidates.tensors()
         self._readers = {value: list(dict.fromkeys(self._candidates.readers[value])) for value in self._tensors}
         self._copies = set(filter(self._candidates.copies, self._layers))
@@ -200,11 +201,13 @@ class MixedPrecision:
             chosen = self._best_layers(groups, prices)
             if groups == before:
                 break
-        others = (layer for layer in self._layers if layer not in chosen)
         row_scaled = (
-            each for each in others if self._form_between_floats(each, prices) is not self._between_floats[each][0]
+            form
+            for layer, forms in self._row_scaled.items()
+            for form, cost in zip(forms, self._between_floats[layer][1:])
+            if layer not in chosen and cost is self._form_between_floats(layer, prices)
         )
-        forms = [*self._forms(self._layers, self._tensors, chosen, groups, prices)]
-        forms += [self._muls(group) for group in self._groups if group in groups]
+        costs = [*self._forms(self._layers, self._tensors, chosen, groups, prices)]
+        costs += [self._muls(group) for group in self._groups if group in groups]
         choice = Choice(frozenset(chosen), frozenset(row_scaled), frozenset(groups))
-        return Estimate(choice, *map(sum, zip(_Cost(0), *forms)))
+        return Estimate(choice, *map(sum, zip(_Cost(0), *costs)))

@@ -29,7 +29,7 @@ def notes_on(calibration: Calibration, choice: Choice, by_hand: Collection[Origi
 
 
 def _float_layers(candidates: Placement, choice: Choice, by_hand: Collection[Origin]) -> Iterator[Note]:
-    narrow, gains = choice.in_8_bits | choice.row_scaled, candidates.gains
+    narrow, gains = choice.in_8_bits | {form.layer for form in choice.row_scaled}, candidates.gains
     if not narrow:
         reason = "none has an accurate 8-bit form that gains"
         if candidates.layers:

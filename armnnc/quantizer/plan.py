@@ -17,7 +17,7 @@ class Choice(NamedTuple):
     """All other layers are in float, and all other groups are equalised."""
 
     in_8_bits: frozenset[Layer] = frozenset()
-    row_scaled: frozenset[Layer] = frozenset()
+    row_scaled: frozenset[Form] = frozenset()
     per_channel: frozenset[ChannelGroup] = frozenset()
 
 
@@ -42,10 +42,9 @@ class Layout:
         # The tensors that are made with their factors, since that costs nothing.
         self._scaled: set[Value] = set()
         self.forms: dict[Layer, Form] = {}
+        row_scaled = {form.layer: form for form in choice.row_scaled}
         for layer in self._placement.network.layers:
-            self.forms[layer] = form = (
-                calibration.row_scaled[layer] if layer in choice.row_scaled else self._form(layer)
-            )
+            self.forms[layer] = form = row_scaled.get(layer) or self._form(layer)
             if form.gives.exponents is not None:
                 self._scaled.add(layer.output)
 

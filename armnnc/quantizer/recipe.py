@@ -82,6 +82,9 @@ class Recipe:
     # One output channel may reach this many times as far as calibration saw, and all together this many.
     row_headroom: float = 2
     row_headroom_of_all: float = 1.25
+    # A layer with so many inputs and outputs may be rotated. Its input's main directions are found from so many rows.
+    narrowest_rotated: int = 128
+    rows_for_directions: int = 256
 
     # Weights.
 

@@ -51,85 +51,123 @@ class RowScaledDense(Form):
     ) -> None:
         """`siblings` counts the layers that share the quantised input. The last layer keeps one range for all."""
         super().__init__(layer, [Storage()] * len(layer.inputs), Storage())
-        self._inverse_smoothing, self._siblings = inverse_smoothing, siblings
-        self._recipe, self._is_inner = recipe, is_inner
+        self.inverse_smoothing = inverse_smoothing
+        self.siblings = siblings
+        self.recipe = recipe
+        self.is_inner = is_inner
         self._bias = Weights.of(layer).bias
+        self._least_peak = _LEAST_PEAK
         self._extremes = Extremes()
 
     @property
     def instructions(self) -> float:
-        before = _PASSES_BEFORE * elementwise_instructions(self.layer.inputs[0].size) / self._siblings
+        before = _PASSES_BEFORE * elementwise_instructions(self.layer.inputs[0].size) / self.siblings
         after = _PASSES_AFTER * elementwise_instructions(self.layer.output.size)
         return before + instructions(self.layer, in_8_bits=True) + after
 
+    # The result is restored(prepared(x) @ matrix.T) + added(x). Other forms change these parts, and how each is built.
+
+    def _prepared(self, x: Array) -> Array:
+        return np.asarray(x * self.inverse_smoothing)
+
+    def _matrix(self) -> Array:
+        return np.asarray(self.layer.inputs[1].data / self.inverse_smoothing)
+
+    def _stored(self, product: Array) -> Array:
+        return product
+
+    def _restored(self, stored: Array) -> Array:
+        return stored
+
+    def _added(self, x: Array) -> Array:
+        return self._bias
+
+    def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value:
+        return b.remember((layer.inputs[0], "smoothed"), lambda: b.mul(x, self.inverse_smoothing))
+
+    def _build_result(self, b: Builder, layer: Layer, x: Value, stored: Value) -> Value:
+        return b.add(stored, self._bias) if self._bias.any() else stored
+
     def _normalized(self, x: Array) -> tuple[Array, Array]:
-        smoothed = x * self._inverse_smoothing
-        peaks = np.abs(smoothed).max(1, keepdims=True) + np.float32(_LEAST_PEAK)
-        return smoothed / peaks, peaks
+        prepared = self._prepared(x)
+        peaks = np.abs(prepared).max(1, keepdims=True) + np.float32(self._least_peak)
+        return prepared / peaks, peaks
 
     def observe(self, x: Array, result: Array) -> None:
         _, peaks = self._normalized(x)
-        # Where the bias has swallowed the product's digits, what is left of it says nothing.
-        is_lost = np.abs(result - self._bias) <= 1e-6 * np.abs(self._bias)
-        self._extremes.add(np.where(is_lost, 0, result - self._bias) / peaks)
+        added = self._added(x)
+        product = result - added
+        # Where what is added has swallowed the product's digits, what is left of it says nothing.
+        product[np.abs(product) <= 1e-6 * np.abs(added)] = 0
+        self._extremes.add(self._stored(product) / peaks)
+
+    def _one_range(self) -> Array:
+        return with_headroom(self._extremes.magnitudes.max(keepdims=True), self.recipe.row_headroom_of_all, 0)
 
     @cached_property
     def _ranges(self) -> Array:
-        magnitudes = self._extremes.magnitudes
-        if self._is_inner:
-            return with_headroom(magnitudes, self._recipe.row_headroom, self._recipe.quiet_channels)
-        return with_headroom(magnitudes.max(keepdims=True), self._recipe.row_headroom_of_all, 0)
+        if self.is_inner:
+            return with_headroom(self._extremes.magnitudes, self.recipe.row_headroom, self.recipe.quiet_channels)
+        return self._one_range()
 
     @cached_property
     def _weights(self) -> RoundedWeights:
-        unbiased = Weights(self.layer.inputs[1].data, np.zeros_like(self._bias))
-        scaled = unbiased.between(self.layer, self._inverse_smoothing, 1 / self._ranges)
-        return rounded_weights(self.layer, scaled, (_UNIT_STEPS.scale, _UNIT_STEPS.scale), None, self._recipe)
+        scaled = Weights(self._matrix() / self._ranges[:, None], np.zeros_like(self._bias))
+        return rounded_weights(self.layer, scaled, (_UNIT_STEPS.scale, _UNIT_STEPS.scale), None, self.recipe)
 
     def simulate(self, site: Site) -> Array:
-        normalized, peaks = self._normalized(site.operands[0])
+        x = site.operands[0]
+        normalized, peaks = self._normalized(x)
         product = weighted_sum(self.layer, round_trip(normalized, _UNIT_STEPS), self._weights)
-        return np.asarray(round_trip(product, _UNIT_STEPS) * self._ranges * peaks + self._bias)
+        return np.asarray(self._restored(round_trip(product, _UNIT_STEPS) * self._ranges * peaks) + self._added(x))
 
     def build(self, b: Builder, layer: Layer, inputs: list[Value]) -> Sequence[Value]:
         dense = replace(layer.descriptor_as(nn.FullyConnectedDescriptor), bias_enabled=False)
-        smoothed = b.remember((layer.inputs[0], "smoothed"), lambda: b.mul(inputs[0], self._inverse_smoothing))
+        prepared = self._build_prepared(b, layer, inputs[0])
         # On CpuAcc, the activation is three times as fast as the elementwise Abs.
-        largest = b.emit(_ROW_MAXIMUM, b.activation(smoothed, ActivationFunction.Abs))
-        peaks = b.linear(largest, 1, _LEAST_PEAK)
-        normalized = rounded(b, b.div(smoothed, peaks), _UNIT_STEPS)
+        largest = b.emit(_ROW_MAXIMUM, b.activation(prepared, ActivationFunction.Abs))
+        peaks = b.linear(largest, 1, self._least_peak)
+        normalized = rounded(b, b.div(prepared, peaks), _UNIT_STEPS)
         product = rounded(b, b.emit(dense, normalized, real_constant(b, self._weights.weights)), _UNIT_STEPS)
         if len(self._ranges) == 1:
             scaled = b.mul(product, b.linear(peaks, float(self._ranges[0])))
         else:
             scaled = b.mul(b.mul(product, self._ranges), peaks)
-        return [b.add(scaled, self._bias) if self._bias.any() else scaled]
+        return [self._build_result(b, layer, inputs[0], scaled)]
 
 
 class RowScaledTable(Form):
-    """An 8-bit table, and one of floats with the peak of each of its rows."""
+    """An 8-bit table, and one of floats with the peak of each of its rows. Its columns are evened out halfway first."""
 
     @property
     def instructions(self) -> float:
-        return 2 * instructions(self.layer) + 2 * elementwise_instructions(self.layer.output.size)
+        return 2 * instructions(self.layer) + 3 * elementwise_instructions(self.layer.output.size)
 
-    @staticmethod
-    def _peaks(rows: Array) -> Array:
-        return np.asarray(np.abs(rows).max(-1, keepdims=True) + np.float32(_LEAST_PEAK))
+    @cached_property
+    def _columns(self) -> Array:
+        sizes = np.abs(self.layer.inputs[0].data).mean(0)
+        return np.sqrt(with_headroom(sizes / (sizes.max() or 1), 1, 0))
+
+    def _rounded(self, rows: Array) -> tuple[Array, Array]:
+        """The stored numbers, and the peaks."""
+        even = rows / self._columns
+        peaks = np.abs(even).max(-1, keepdims=True) + np.float32(_LEAST_PEAK)
+        return np.rint(even / peaks * 127).astype(np.int8), peaks
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        return self._rounded(self.layer.inputs[0].data)
 
     def simulate(self, site: Site) -> Array:
-        rows = site.operands[0][site.operands[1]]
-        peaks = self._peaks(rows)
-        return np.asarray(round_trip(rows / peaks, _UNIT_STEPS) * peaks)
+        stored, peaks = self._rounded(site.operands[0][site.operands[1]])
+        return np.asarray(stored * (peaks / 127) * self._columns)
 
     def build(self, b: Builder, layer: Layer, inputs: list[Value]) -> Sequence[Value]:
         table, indices = inputs
-        peaks = b.remember((table, "peaks"), lambda: b.constant(self._peaks(table.data)))
-        stored = b.remember(
-            (table, "rows"), lambda: b.constant(np.rint(table.data / peaks.data * 127), INT8, _UNIT_STEPS)
-        )
+        stored = b.remember((table, "rows"), lambda: b.constant(self._table[0], INT8, _UNIT_STEPS))
+        peaks = b.remember((table, "peaks"), lambda: b.constant(self._table[1]))
         rows = b.dequantize(b.emit(layer.descriptor, stored, indices))
-        return [b.mul(rows, b.emit(layer.descriptor, peaks, indices))]
+        return [b.mul(b.mul(rows, b.emit(layer.descriptor, peaks, indices)), self._columns)]
 
 
 def row_scaled_forms(placement: Placement, extremes: Mapping[Value, Extremes]) -> dict[Layer, Form]:

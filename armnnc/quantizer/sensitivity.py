@@ -52,8 +52,8 @@ class Sensitivity:
             },
         }
         between: dict[Layer, list[Form]] = {layer: [InFloat(layer, (), Storage())] for layer in layers}
-        for layer, form in calibration.row_scaled.items():
-            between[layer].append(form)
+        for layer, forms in calibration.row_scaled.items():
+            between[layer] += forms
         self._readers = candidates.readers
         self._forms = {
             layer: [*between[layer], *(each[layer] for each in narrow.values() if layer in each)] for layer in layers

@@ -72,6 +72,26 @@ class Extremes:
         return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
 
 
+class RowSample:
+    """Up to so many of a matrix's rows over all samples, each as likely as any other."""
+
+    def __init__(self, capacity: int, width: int) -> None:
+        self._rows = np.zeros((capacity, width), np.float32)
+        self._seen = 0
+        self._rng = np.random.default_rng(0)
+
+    def add(self, rows: Array) -> None:
+        numbers = self._seen + np.arange(len(rows))
+        places = np.where(numbers < len(self._rows), numbers, self._rng.integers(numbers + 1))
+        is_kept = places < len(self._rows)
+        self._rows[places[is_kept]] = rows[is_kept]
+        self._seen += len(rows)
+
+    @property
+    def rows(self) -> Array:
+        return self._rows[: self._seen]
+
+
 class Histogram:
     """Each bin keeps its mean, so that values which recur, such as an image's levels, are known exactly."""
 

@@ -30,6 +30,8 @@ _PER_KERNEL_ROW = 110
 # Each pair is for float32 and for 8 bits.
 _PER_PRODUCT_LAYER = (20_000, 30_000)
 _PER_PRODUCT = (PER_FLOAT_PRODUCT, 0.11)
+_PER_PRODUCT_OF_ONE_ROW = (PER_FLOAT_PRODUCT_OF_ONE_ROW, 0.22)
+_PER_SMALL_DENSE_LAYER = 12_000
 _PER_SUM = (1.5, 4)
 _PER_DEPTHWISE_PRODUCT = (0.55, 0.62)
 # Winograd's algorithm saves this share of a float 3x3 convolution of stride 1.
@@ -75,6 +77,12 @@ def instructions(layer: Layer, *, in_8_bits: bool | None = None) -> float:
 def elementwise_instructions(elements: int) -> float:
     """Of a float Mul, an Add or the like."""
     return PER_LAYER + elements * _PER_ELEMENT[0]
+
+
+def dense_instructions(rows: int, inputs: int, outputs: int) -> float:
+    """Of a float layer. Its kernel makes 16 outputs at a time."""
+    per_product = _PER_PRODUCT_OF_ONE_ROW[0] if rows == 1 else PER_FLOAT_PRODUCT
+    return _PER_SMALL_DENSE_LAYER + rows * max(outputs, 16) * (inputs * per_product + _PER_SUM[0])
 
 
 def conversion_instructions(elements: int) -> float:
@@ -156,7 +164,8 @@ def _of_products(layer: Layer, form: int) -> float:
     products = multiply_accumulates(layer)
     if isinstance(descriptor, nn.DepthwiseConvolution2dDescriptor):
         return 3 * PER_LAYER + products * _PER_DEPTHWISE_PRODUCT[form]
-    total = products * _PER_PRODUCT[form] + output.size * _PER_SUM[form]
+    is_one_row = Trait.WEIGHTED in layer.traits and output.size == output.shape[-1]
+    total = products * (_PER_PRODUCT_OF_ONE_ROW if is_one_row else _PER_PRODUCT)[form] + output.size * _PER_SUM[form]
     if isinstance(descriptor, nn.Convolution2dDescriptor) and (kernel := layer.inputs[1].shape[1:3]) != (1, 1):
         if not form and _suits_winograd(layer):
             total *= 1 - _WINOGRAD_SAVING

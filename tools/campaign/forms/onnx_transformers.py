@@ -48,6 +48,13 @@ def normalized(d, x):
     return inner(d, "Add", d.bare("Mul", d.bare("Div", centred, root), scale), shift)
 
 
+def activated(d, x):
+    if d.quantized or d.chance(0.5):
+        return d.op("Relu", x)
+    step = d.bare("Add", d.bare("Erf", d.bare("Div", x, 2**0.5)), 1.0)
+    return inner(d, "Mul", d.bare("Mul", x, step), 0.5)
+
+
 def some_rows(d, x):
     length = x.shape[1]
     return d.choose(
@@ -68,7 +75,7 @@ def transformer(d):
         x = moved(d, "Concat", d.fresh([x.shape[0], 1, width], constant=True), x, axis=1)
     for _ in range(d.between(1, 2)):
         y = x if d.quantized else normalized(d, x)
-        y = attended(d, y) if d.chance(0.5) else d.op("Relu", dense(d, y, 2 * width))
+        y = attended(d, y) if d.chance(0.5) else activated(d, dense(d, y, 2 * width))
         x = inner(d, "Add", x, dense(d, y, width))
     x = x if d.quantized or d.chance(0.5) else normalized(d, x)
     for _ in range(d.choose(1, 1, 2)):
