@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo runners test test-devices test-wheel test-windows campaign lint fuzz bench samples docs
+.PHONY: demo runners test test-devices test-wheel test-windows campaign lint fuzz bench bench-peers samples docs
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -48,6 +48,14 @@ fuzz: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+build/trained/chat/smollm2.test.npz: | $(READY)
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks.trained_models build/trained
+
+bench-peers: build/trained/chat/smollm2.test.npz
+	$(BIN)/python -m benchmarks.peers build/trained
+	$(BIN)/python -m benchmarks.jobs build/trained
 
 samples: $(READY)
 	$(BIN)/pip install --quiet scikit-learn

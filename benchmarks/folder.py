@@ -30,7 +30,7 @@ _NOISE = {"float32": 0.0, "fp16-weights": 0.0, "fp16": 0.02, "int16": 0.02}
 _QUANTIZED_NOISE = 0.2
 
 
-def _entries(folder: Path) -> list[dict[str, Any]]:
+def entries_of(folder: Path) -> list[dict[str, Any]]:
     if (manifest := folder / "manifest.json").exists():
         return json.loads(manifest.read_text())
     return [{"file": str(path.relative_to(folder))} for path in sorted(folder.rglob("*")) if path.suffix in SOURCES]
@@ -76,7 +76,7 @@ def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
-    entries = [entry for entry in _entries(options.folder) if fnmatch(entry["file"], options.only)]
+    entries = [entry for entry in entries_of(options.folder) if fnmatch(entry["file"], options.only)]
     with started(options) as runner, tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.armnn")
         outcomes = ((each["file"], _outcome(each, options.folder, file, runner, options.target)) for each in entries)

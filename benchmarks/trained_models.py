@@ -1,7 +1,7 @@
-"""Exports six trained networks for `benchmarks.int8`: python -m benchmarks.trained_models FOLDER [PATTERN].
+"""Exports trained networks: python -m benchmarks.trained_models FOLDER [PATTERN].
 
-It needs torch, timm, transformers, onnx, scikit-image, scikit-learn and matplotlib, and downloads the weights from
-Hugging Face. The test inputs hold two scenes and a text that calibration does not see.
+Six are for `benchmarks.int8`, and one with caches, in FOLDER/chat, for `benchmarks.jobs`. It needs the extra `bench`,
+and downloads the weights from Hugging Face. The test inputs hold two scenes and a text that calibration does not see.
 """
 
 import re
@@ -31,6 +31,7 @@ CLASSIFIERS = {
 }
 ENCODER, DECODER = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIDE, ENCODER_TOKENS, DECODER_TOKENS = 224, 32, 24
+MANUAL, LICENCE = " ".join(topics.values()), Path("/usr/share/common-licenses/GPL-3").read_text()
 
 
 def scenes() -> list[Image.Image]:
@@ -65,7 +66,7 @@ def classifier(name: str) -> Export:
 def texts() -> list[tuple[list[str], int]]:
     """The plain sentences of Python's manual and of the GPL, and how many of each to take."""
     found = []
-    for text, count in ((" ".join(topics.values()), 48), (Path("/usr/share/common-licenses/GPL-3").read_text(), 24)):
+    for text, count in ((MANUAL, 48), (LICENCE, 24)):
         sentences = set(re.split(r"(?<=\.) ", " ".join(text.split())))
         found.append((sorted(each for each in sentences if re.fullmatch(r"[A-Za-z ,.'-]{30,}", each)), count))
     return found
@@ -112,6 +113,35 @@ def decoder() -> Export:
     return Logits(), both[0], both[1]
 
 
+class Step(Logits):
+    def forward(self, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
+        cache = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2])):
+            cache.update(keys, values, layer)
+        result = self.model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
+        return result.logits, *(each for layer in result.past_key_values.layers for each in (layer.keys, layer.values))
+
+
+def export_with_caches(path: Path) -> None:
+    """Under the names that Optimum gives. Its data are stretches of running text."""
+    step, ids = Step().eval(), torch.arange(5)[None]
+    layers = step.model(ids[:, :3]).past_key_values.layers
+    past = {f"{at}.{part}": getattr(each, f"{part}s") for at, each in enumerate(layers) for part in ("key", "value")}
+    new, old, both = "sequence_length", "past_sequence_length", "past_sequence_length + sequence_length"
+    inputs = {"input_ids": {1: new}, "attention_mask": {1: both}, "position_ids": {1: new}}
+    inputs |= {f"past_key_values.{name}": {2: old} for name in past}
+    outputs = {"logits": {1: new}} | {f"present.{name}": {2: both} for name in past}
+    example = ids[:, 3:], torch.ones_like(ids), ids[:, 3:], *past.values()
+    names = {"input_names": list(inputs), "output_names": list(outputs), "dynamic_axes": inputs | outputs}
+    path.parent.mkdir(exist_ok=True)
+    torch.onnx.export(step, example, path, **names, dynamo=False, opset_version=17)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DECODER)
+    for role, text, rows, length in (("calibration", MANUAL, 24, 64), ("test", LICENCE, 1, 320)):
+        tokens = np.array(tokenizer(" ".join(text[:200_000].split())).input_ids)
+        starts = np.linspace(100, len(tokens) - length, rows).astype(int)
+        np.savez(path.with_suffix(f".{role}.npz"), input_ids=[tokens[start : start + length] for start in starts])
+
+
 def main(folder: Path, pattern: str = "*") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     others = {"minilm": encoder, "smollm2": decoder}
@@ -123,6 +153,9 @@ def main(folder: Path, pattern: str = "*") -> None:
             torch.onnx.export(model.eval(), example, folder / f"{name}.onnx", **names, dynamo=False, opset_version=17)
         for role, inputs in (("calibration", calibration), ("test", test)):
             np.savez(folder / f"{name}.{role}.npz", allow_pickle=False, **inputs)
+    if fnmatch("chat", pattern):
+        with torch.no_grad():
+            export_with_caches(folder / "chat/smollm2.onnx")
 
 
 if __name__ == "__main__":
