@@ -100,7 +100,7 @@ def start_up(arm: str) -> None:
         [arm, "convert", ROOT / "samples/digits_float.tflite", WORK / "arm.armnn"],
         rounds=21,
     )
-    row("small TfLite, --no-verify / importing the libraries", ours.seconds, imports.seconds, "s", 2)
+    row("small TfLite, --no-verify / importing the libraries", ours.seconds, imports.seconds, "s", 1.5)
     row("small TfLite, --no-verify / Arm's converter", ours.seconds, native.seconds, "s", None)
 
 

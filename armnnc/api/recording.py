@@ -13,7 +13,6 @@ from armnnc.network import Layer, Network
 from armnnc.network.contract_text import other_terms
 from armnnc.options.conversion import Options
 from armnnc.reports.report import FileRecord, Obstacle, Remark, Report, describe_bindings
-from armnnc.runner.command import program_of
 from armnnc.target import Target
 from armnnc.target.bindings import uncopyable_bindings
 from armnnc.target.cautions import conditions
@@ -29,6 +28,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist() if value.size <= _LISTED_ELEMENTS else f"{value.dtype} {list(value.shape)}"
     return [_plain(item) for item in value] if hasattr(value, "__len__") else value
+
+
+def _program_of(runner: Any) -> Any:
+    from armnnc.runner.command import program_of
+
+    return program_of(runner)
 
 
 def _recorded_options(options: Options) -> dict[str, Any]:
@@ -74,7 +79,7 @@ def _recorded_options(options: Options) -> dict[str, Any]:
             "atol": verifying.atol,
             "rtol": verifying.rtol,
             "steps": verifying.steps,
-            "runner": verifying.runner and program_of(verifying.runner),
+            "runner": verifying.runner and _program_of(verifying.runner),
             "runner_backends": verifying.runner_backends,
             "runner_fp16": verifying.runner_fp16,
             "runner_fast_math": verifying.runner_fast_math,

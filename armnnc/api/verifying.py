@@ -19,9 +19,7 @@ from armnnc.parsers.scope import Lowerable
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Remark, Report
-from armnnc.runner import check_command
 from armnnc.samples.folders import data_files, describe_data
-from armnnc.samples.labels import have_two_orders
 from armnnc.target import Target
 
 if TYPE_CHECKING:
@@ -51,6 +49,8 @@ def check_runner(options: Options) -> None:
     """Before any work is done. Which build `auto` stands for depends on the back ends, and is known later."""
     runner = options.verification.runner
     if runner is not None and runner != "auto":
+        from armnnc.runner import check_command
+
         check_command(runner)
 
 
@@ -67,6 +67,8 @@ def check_labels(options: Options, *, is_converting: bool) -> None:
 
 
 def _account_for_labels(report: Report, options: VerifyOptions) -> None:
+    from armnnc.samples.labels import have_two_orders
+
     outputs = report.accuracy.outputs if report.accuracy else []
     if any(each.top1_accuracy is not None for each in outputs):
         return

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.util import find_spec, module_from_spec
 from typing import NoReturn
 
 from armnnc.allocator import keep_freed_memory
@@ -22,10 +23,17 @@ def _collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+def _import_schema_by_need() -> None:
+    """The package tflite imports all 190 of its modules, which takes an eighth of a short run. A model needs few."""
+    if spec := find_spec("tflite"):
+        sys.modules.setdefault("tflite", module_from_spec(spec))
+
+
 def run_command(command: Callable[[], object], *, failure_code: int | None = None) -> NoReturn:
     """Turns errors into one message and an exit code. `failure_code` replaces the error's own."""
     interrupt_on_stop_signals()
     _collect_garbage_seldom()
+    _import_schema_by_need()
     keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

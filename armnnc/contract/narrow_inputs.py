@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from armnnc.options.conversion import Options
 from armnnc.reference.interpreter import Interpreter
 from armnnc.reference.numbers import FLOAT16_MAX
 from armnnc.samples.arrays import Sample
-from armnnc.samples.folders import data_files
 from armnnc.samples.generated import stated_ranges
-from armnnc.samples.images import is_picture
 from armnnc.samples.pixels import missing_scale
-from armnnc.streams.feed import Feed
+
+if TYPE_CHECKING:
+    from armnnc.streams.feed import Feed
 
 # Float16 layers are chosen with room for four times what was measured, and a product of two inputs uses that up here.
 _LEAST_ROOM = 2
@@ -34,6 +35,9 @@ def _fed_floats(network: Network) -> Iterator[Binding]:
 
 
 def require_known_inputs(network: Network, options: Options) -> None:
+    from armnnc.samples.folders import data_files
+    from armnnc.samples.images import is_picture
+
     given = options.verification
     if not given.has_scale:
         images = (each.name for each in _fed_floats(network) if is_image(each.info))
@@ -61,7 +65,7 @@ def with_picture_scale(network: Network, options: Options) -> Record:
     return network.record.but(contract=contract, resize=given.resize)
 
 
-def with_float16_room(network: Network, feed: Feed) -> Contract:
+def with_float16_room(network: Network, feed: "Feed") -> Contract:
     """Each input may be as many times larger than in the data as leaves the float16 tensors finite."""
     contract = network.contract
     inputs = [
@@ -95,7 +99,7 @@ def with_float16_room(network: Network, feed: Feed) -> Contract:
     return contract
 
 
-def _peaks(feed: Feed, inputs: list[Binding]) -> tuple[dict[str, float], Sample]:
+def _peaks(feed: "Feed", inputs: list[Binding]) -> tuple[dict[str, float], Sample]:
     """Of each input that is ever other than 0, and the run in which they come closest to those."""
     peaks = dict.fromkeys((each.name for each in inputs), 0.0)
     loudest, loudness = Sample(), -1.0

@@ -177,6 +177,7 @@ D = TypeVar("D", bound=Descriptor)
 @dataclass_transform(frozen_default=True)
 def table(cls: type[T]) -> type[T]:
     # Table supplies the methods once; generating them for each class would triple the import time.
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass would work one out from the signature
     return dataclass(init=False, eq=False, repr=False)(cls)
 
 

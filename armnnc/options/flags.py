@@ -36,13 +36,23 @@ class Group:
     def __post_init__(self) -> None:
         """Each group first calls this on its bases, so one that joins several makes all their checks."""
 
+    # Written once, since generating them for each group slows every command's start.
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
     def _replace(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def group(cls: type[G]) -> type[G]:
-    return dataclass(frozen=True, kw_only=True)(cls)
+    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
 
 def flags_of(cls: Any) -> list[tuple[Field[Any], Flag]]:

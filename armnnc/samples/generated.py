@@ -41,7 +41,7 @@ def _table_sizes(network: Network) -> dict[Value, int]:
     return sizes
 
 
-def _pattern(rng: np.random.Generator, shape: Shape, smooth: bool) -> Array:
+def _pattern(rng: "np.random.Generator", shape: Shape, smooth: bool) -> Array:
     """Values in [0, 1). Noise averages out in deep networks, so every other sample is waves."""
     noise = rng.random(shape)
     if not smooth or noise.size < 64:

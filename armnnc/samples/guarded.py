@@ -54,7 +54,7 @@ class ShapeGuards:
         return True
 
     def with_full_lengths(
-        self, sample: Sample, inputs: Sequence[Binding], rng: np.random.Generator
+        self, sample: Sample, inputs: Sequence[Binding], rng: "np.random.Generator"
     ) -> Iterator[Sample]:
         """The longest length must often be the size of an axis, or a guard's limit, which chance seldom hits."""
         integers = [name for name, _, value in self._read if value.data_type.is_wide_integer and name in sample]
