@@ -12,6 +12,7 @@ from armnnc.builder.lengths import demand
 from armnnc.builder.padded import Padding, padding_of, plain
 from armnnc.network import Value
 from armnnc.network.contract import Limits
+from armnnc.network.intervals import Interval, bounds
 
 
 def within_table(b: Builder, indices: Value, size: int | Sequence[int], *, from_the_end: bool = False) -> Value:
@@ -23,7 +24,8 @@ def within_table(b: Builder, indices: Value, size: int | Sequence[int], *, from_
     columns = [data] if len(set(sizes)) == 1 else b.split(data, -1, len(sizes))
     for column, rows in zip(columns, sizes):
         limits = Limits(-rows if from_the_end else 0, rows - 1, "table", b.origin.location)
-        b.draft.demands.append(Demand(column, limits))
+        if not bounds(column).is_within(Interval(limits.low, limits.high)):
+            b.draft.demands.append(Demand(column, limits))
     return indices
 
 

@@ -384,12 +384,17 @@ def assume_equal(b: "Arithmetic", first: Size, second: Size, what: str) -> Size:
         return first
     if not b.may_be_discarded:
         b.assumptions.equalities.append((first, second))
-    kept, other = sorted((first, second), key=lambda size: (is_wide(size), highest(size), len(symbols_in(size))))
+    kept, other = sorted((first, second), key=_vagueness)
     if isinstance(kept, int) and is_read(other):
         assume_within(b, other, kept, kept)
     else:
         demand(b, computed(b, other - kept), 0, 0, "equal")
     return kept
+
+
+def _vagueness(size: Size) -> tuple[bool, int, bool, int]:
+    """An output whose length follows from the inputs' needs no --max-rows."""
+    return is_wide(size), highest(size), bool(kinds_of(size) - {"given"}), len(symbols_in(size))
 
 
 def assume_at_least(b: "Arithmetic", size: Size, least: int) -> None:

@@ -81,6 +81,9 @@ def _with_trimmed(contract: Contract, axes: Mapping[str, Sequence[OpenAxis]]) ->
 
 def _takes_padding(static: Trials, symbol: str) -> bool:
     """If so, it is in the contract now."""
+    # A guard on an offset or a length would take the padding for real.
+    if any(each.limits.reason in ("fit", "equal") for each in static.draft.demands):
+        return False
     network = static.network.ending_at(static.network.outputs)
     room, axes = static.driver.dims[symbol], static.driver.chosen.axes_with(symbol)
     # One is odd and one even, since a stride may treat them differently.

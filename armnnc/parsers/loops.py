@@ -120,13 +120,18 @@ class _Rounds:
                 carried = self._after(number, self.carried[-1])
                 condition = self._loop.goes_on(number + 1, carried)
         except (UnsupportedModelError, NetworkError) as error:
-            if not (number and _is_a_misfit(error)):
+            if not (_is_a_misfit(error) and self._is_like_the_last()):
                 raise
             del b.draft.demands[before:], self.gathered[number:]
             return None
         self.running.append(running)
         self.carried.append(carried)
         return condition
+
+    def _is_like_the_last(self) -> bool:
+        """Whether the coming round differs from the last in numbers and sizes alone. Otherwise armnnc may be at fault."""
+        kinds = [[(type(each), each.is_constant, each.rank) for each in carried] for carried in self.carried[-2:]]
+        return len(kinds) == 2 and kinds[0] == kinds[1]
 
     def _room(self, number: int, condition: Value) -> int | None:
         """None if the loop has a bound of its own. A round far ahead tells, since unrolling up to there is slow."""

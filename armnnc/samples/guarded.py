@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from armnnc.errors import NetworkError, UsageError
-from armnnc.network import Binding, Network
+from armnnc.network import Binding, Network, TensorInfo
 from armnnc.network.graph import ancestors
 from armnnc.reference.evaluator import DraftEvaluator
 from armnnc.samples.arrays import Sample
@@ -15,12 +15,14 @@ from armnnc.samples.checks import check_guards, check_inputs
 _FEW_LAYERS = 64
 
 
+def _data_of(graph: Network) -> list[tuple[str, TensorInfo]]:
+    return [(each.name, each.info) for each in graph.inputs if each.name not in graph.contract.length_inputs]
+
+
 class ShapeGuards:
     def __init__(self, network: Network) -> None:
-        interface = [(each.name, each.info) for each in network.inputs]
-        # The graph that any host gets has no guards, but a variant of it has.
-        twins = (each for each in network.variants if [(own.name, own.info) for own in each.inputs] == interface)
-        graph = next(twins, network)
+        # The graph that any host gets has no guards. A variant of it has, which may be told its lengths too.
+        graph = next((each for each in network.variants if _data_of(each) == _data_of(network)), network)
         guards = graph.contract.guards
 
         def concerns_shapes(output: Binding) -> bool:
@@ -40,24 +42,29 @@ class ShapeGuards:
         return bool(self._read or self._offsets)
 
     def let_through(self, sample: Sample) -> bool:
-        """State that the sample lacks counts as zeros."""
+        return not self.objection_to(sample)
+
+    def objection_to(self, sample: Sample, *, truncates: bool = False) -> str:
+        """What a Session would say. State that the sample lacks counts as zeros, and a length as its room."""
+        full = {name: self._contract.rooms[symbol] for name, symbol in self._contract.length_inputs.items()}
         given = {
-            value: sample[name] if name in sample else np.zeros(value.shape, value.data_type.dtype)
+            value: sample[name] if name in sample else np.full(value.shape, full.get(name, 0), value.data_type.dtype)
             for name, _, value in self._read
         }
         try:
             check_inputs(self._contract, self._offsets, sample)
             arrays = DraftEvaluator(self._graph).outputs_from(given)
-            check_guards(self._contract, dict(zip(self._contract.guards, arrays)), truncates=False)
-        except (UsageError, NetworkError):
-            return False
-        return True
+            check_guards(self._contract, dict(zip(self._contract.guards, arrays)), truncates=truncates)
+        except (UsageError, NetworkError) as error:
+            return str(error)
+        return ""
 
     def with_full_lengths(
         self, sample: Sample, inputs: Sequence[Binding], rng: "np.random.Generator"
     ) -> Iterator[Sample]:
         """The longest length must often be the size of an axis, or a guard's limit, which chance seldom hits."""
-        integers = [name for name, _, value in self._read if value.data_type.is_wide_integer and name in sample]
+        given = sample.keys() - self._contract.length_inputs.keys()
+        integers = [name for name, _, value in self._read if value.data_type.is_wide_integer and name in given]
         sizes = {size for each in inputs for size in each.info.shape}
         sizes |= {int(each.high) for each in self._contract.guards.values() if each.high > 0}
         for size in sorted(sizes, reverse=True):

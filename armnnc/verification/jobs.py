@@ -136,11 +136,15 @@ class Jobs:
 
     def _shorter(self, graph: Graph) -> Iterable[dict[str, int]]:
         """Its full lengths, the next shorter ones, and the shortest that hosts give it."""
+        # The source broadcasts a length of 1 where a guard demands equal lengths.
+        takes_one = all(each.reason != "equal" for each in graph.stream.contract.guards.values())
         served = {}
         for symbol, own in graph.stream.contract.lengths.items():
             others = (each.stream.contract.lengths[symbol] for each in self._graphs.sizes)
             below = max((each.most for each in others if each.most < own.most), default=0)
-            served[symbol] = [length for length in own.numbers if length > below]
+            served[symbol] = [length for length in own.numbers if length > below and (length > 1 or takes_one)] or [
+                own.most
+            ]
         chosen = ({symbol: each[max(at, -len(each))] for symbol, each in served.items()} for at in (-1, -2, 0))
         return {tuple(each.values()): each for each in chosen}.values()
 

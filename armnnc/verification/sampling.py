@@ -20,6 +20,7 @@ from armnnc.samples.arrays import Sample
 from armnnc.samples.choice import samples_for
 from armnnc.samples.edges import edge_attempts
 from armnnc.samples.files import FileSamples
+from armnnc.samples.guarded import ShapeGuards
 from armnnc.samples.labels import labels_of
 from armnnc.streams.feed import Feed
 from armnnc.streams.stream import Stream
@@ -89,6 +90,8 @@ class Sampling:
             self._carrying = feed.for_accuracy(self._indices)
             self.count = len(self._carrying)
         self._label_file, self._ranges, self._inputs = options.labels, options.ranges, inputs
+        # Generated samples keep to the guards by themselves.
+        self._guards = ShapeGuards(pairing.network) if options.data and not pairing.state else None
         self.varies = bool(inputs) and len(self._indices) > 1
         self._loaded: tuple[tuple[Node, ...], SourceRuntime] | None = None
 
@@ -106,7 +109,10 @@ class Sampling:
         )
 
     def _attempts(self, position: int) -> Iterator[Sample]:
-        return self._samples.attempts(self._indices[position % len(self._indices)])
+        index = self._indices[position % len(self._indices)]
+        if self._guards and (objection := self._guards.objection_to(self._samples[index], truncates=True)):
+            raise MismatchError(f"the file does not take sample {index}: {objection}")
+        return self._samples.attempts(index)
 
     def shown(self, position: int) -> tuple[str, Array | None]:
         """The name of a sample, and its picture as [height, width, colours] if it has one."""

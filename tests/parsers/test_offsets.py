@@ -145,3 +145,29 @@ def test_advice_is_given_only_where_it_leaves_a_model(signature, nodes, advice, 
     given = refusal(tmp_path, model(signature, nodes)).advice
     assert given.endswith(advice)
     assert len(given.splitlines()) == bool(advice)
+
+
+def test_data_beyond_the_offsets_that_the_file_takes_is_named(tmp_path):
+    np.savez(tmp_path / "late.npz", x=X, at=[9])
+    with pytest.raises(armnnc.VerificationError, match="does not take sample 0: 9 in input 'at' is outside 0 to 6"):
+        Converted(
+            tmp_path,
+            model(WITH_AN_OFFSET, f"{WINDOW} y = ReduceSum(part)"),
+            verification=armnnc.VerifyOptions(data=tmp_path / "late.npz"),
+        )
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """size = Shape(x) stop = Add(at, size)
+        table = Constant<value_floats=[1., 2., 3., 4., 5., 6., 7., 8., 9., 0.]>() part = Slice(table, at, stop) y = Add(x, part)""",
+        """first = Constant<value_int=0>() step = Constant<value_int=1>() last = Squeeze(at)
+        places = Range(first, last, step) f = Cast<to=1>(places) y = Add(x, f)""",
+    ],
+)
+def test_offsets_and_masks_follow_an_input_that_is_shorter_than_its_room(nodes, tmp_path):
+    content = model("float[T] x, int64[1] at", nodes)
+    with armnnc.Session(Converted(tmp_path, content, dims={"T": [4, 8]}).file) as session:
+        for inputs in ([X[:3], np.int64([3])], [X[:5], np.int64([5])]):
+            np.testing.assert_array_equal(*answer_of(session, inputs), *run_source(content, inputs))

@@ -10,12 +10,10 @@ from armnnc.passes.rewriter import Rewriter
 
 
 def unused_inputs(draft: Draft) -> list[Value]:
-    """A plain host gets no hidden output. Only those that get them are told any length."""
+    """A plain host gets no guard, and verification runs each graph without them."""
     network = draft.network
     uses = (without_hidden_outputs(network) if network.contract.guards else network).uses()
-    told = network.uses() if network.contract.guards else uses
-    lengths = network.contract.length_inputs
-    return [value for name, _, value in network.inputs if not (told if name in lengths else uses)[value]]
+    return [value for _, _, value in network.inputs if not uses[value]]
 
 
 def inputs_are_used(draft: Draft) -> bool:
