@@ -1,17 +1,16 @@
 """The builder's basic recipes, for tensors with open lengths. Each refuses where the padding would show."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain, pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from armnnc import network as nn
 from armnnc.builder import size_arithmetic
-from armnnc.builder.arithmetic import Arithmetic, Operand
-from armnnc.builder.emitter import F32, I32
+from armnnc.builder.arithmetic import Operand
+from armnnc.builder.emitter import F32
 from armnnc.builder.lengths import (
     Length,
     Size,
@@ -19,9 +18,6 @@ from armnnc.builder.lengths import (
     as_narrowed,
     assume_at_least,
     assume_equal,
-    assume_within,
-    ceiled,
-    clipped,
     computed,
     divided,
     highest,
@@ -29,14 +25,13 @@ from armnnc.builder.lengths import (
     is_wide,
     larger,
     lowest,
-    need,
     refuse,
     require_equal,
     room_for,
     smaller,
-    symbols_in,
 )
 from armnnc.builder.movement import OpenPads, PadMode
+from armnnc.builder.open_slices import CUT, OpenSlices
 from armnnc.builder.padded import (
     MISMATCH,
     Padded,
@@ -55,16 +50,12 @@ from armnnc.builder.padded import (
 )
 from armnnc.builder.rooms import with_room
 from armnnc.network import DataType, Descriptor, TensorInfo, Trait, Value
-from armnnc.network.intervals import bounds
-from armnnc.network.ranges import is_learned
 from armnnc.network.shapes import normalize_axis, require, with_size
 
 _MOVED = ~Padding.ANY
-# What holds once real elements have become padding.
-_CUT = Padding.FINITE
 
 
-class Builder(Arithmetic):
+class Builder(OpenSlices):
     """Emits layers, moves data and does elementwise arithmetic, with open lengths too.
 
     The `shape` of a padded value is its room, and `sizes_of` tells its sizes.
@@ -144,97 +135,6 @@ class Builder(Arithmetic):
         taken = across(self, x, [axis], lambda data: self.take(data, np.ravel(indices), axis), _MOVED)
         return self.reshape(taken, (*x.sizes[:axis], *np.shape(indices), *x.sizes[axis + 1 :]))
 
-    def slices(self, x: Value, parts: Mapping[int, slice]) -> Value:
-        sizes = sizes_of(x)
-        are_open = {axis: any_open([sizes[axis], part.start, part.stop]) for axis, part in parts.items()}
-        x = super().slices(x, {axis: part for axis, part in parts.items() if not are_open[axis]})
-        for axis in (axis for axis in parts if are_open[axis]):
-            part = parts[axis]
-            x = (self._at_offset if is_read(part.start) or is_read(part.stop) else self._sliced)(x, axis, part)
-        return x
-
-    def _at_offset(self, x: Value, axis: int, part: slice) -> Value:
-        """A slice of a known length at an input without bounds is taken to fit. Others are cut as in the source."""
-        size, room, step = sizes_of(x)[axis], x.shape[axis], part.step or 1
-        start, stop = (end if end is None else as_narrowed(self, end) for end in (part.start, part.stop))
-        is_window = start is not None and stop is not None and is_wide(start) and not is_wide(stop - start)
-        symbols = symbols_in(start or 0, stop or 0)
-        is_chosen = is_learned(symbol.value for symbol in symbols)
-        if step < 0 or not ((is_window and not is_chosen) or self.assumptions.slices_fit):
-            self.assumptions.cuts_slices = True
-            if is_chosen and not (self.may_be_discarded or any(symbol.is_wide for symbol in symbols)):
-                self.assumptions.model_cuts_slices = True
-            start, stop = (
-                clipped(self, end, -room - 1, room) if end and is_wide(end) else end for end in (start, stop)
-            )
-            return self._sliced(x, axis, slice(start, stop, step))
-        start, stop = start or 0, size if stop is None else stop
-        from_the_end = [_counts_from_the_end(end) for end in (start, start if is_window else stop)]
-        first, last = (self._inside(end, size, backwards) for end, backwards in zip((start, stop), from_the_end))
-        return self.window(x, axis, first, last - first, step)
-
-    def _inside(self, index: Size, size: Size, from_the_end: bool) -> Size:
-        if not is_read(index):
-            return larger(self, size + index, 0) if from_the_end else smaller(self, index, size)
-        if from_the_end:
-            assume_at_least(self, index * -1, 1)
-        return index + size if from_the_end else index
-
-    def window(self, x: Value, axis: int, start: Size, span: Size, step: int = 1) -> Value:
-        """Of `span` rows from `start` on, each `step`th. Hosts stop unless they all lie inside the axis."""
-        size, room = sizes_of(x)[axis], x.shape[axis]
-        spare = size - start - span
-        first = assume_within(self, start, 0, room - max(lowest(span), 0))
-        span = assume_within(self, span, 0, room - max(lowest(first), 0))
-        assume_at_least(self, spare, 0)
-        length = ceiled(self, clipped(self, span, 0, room) if is_wide(span) else span, step)
-        # A host without checks still gets the source's rows for an offset that counts from the end.
-        place = computed(self, start)
-        may_be_negative = isinstance(start, Length) and bounds(place, given=self.assumptions.stated).low < 0
-        return self._rows_from(x, axis, start, smaller(self, length, room), step, wraps=may_be_negative)
-
-    def _from_the_start(self, index: Size, size: Size) -> Size:
-        """For an index that counts from the end where it is negative."""
-        is_negative = larger(self, smaller(self, index * -1, 1), 0)
-        return index + smaller(self, size, is_negative * highest(size)) if lowest(index) < 0 else index
-
-    def _sliced(self, x: Value, axis: int, part: slice) -> Value:
-        size, step = sizes_of(x)[axis], part.step or 1
-        first, last = (0, size) if step > 0 else (size - 1, -1)
-
-        def placed(index: Size) -> Size:
-            low, high = (0, size) if step > 0 else (-1, size - 1)
-            place = larger(self, self._from_the_start(index, size), low) if lowest(index) < 0 else index
-            return place if highest(index) < 0 else smaller(self, place, high)
-
-        start = first if part.start is None else placed(part.start)
-        stop = last if part.stop is None else placed(part.stop)
-        length = larger(self, ceiled(self, stop - start if step > 0 else start - stop, abs(step)), 0)
-        if step == 1 and length == size:
-            return x
-        # A start that is cut to the size gives nothing, so the rows may as well come from where it was asked for.
-        start = part.start if step > 0 and isinstance(part.start, int) and part.start >= 0 else start
-        return self._rows_from(x, axis, start, length, step)
-
-    def _rows_from(self, x: Value, axis: int, start: Size, length: Size, step: int, *, wraps: bool = False) -> Value:
-        data = plain(self, x)
-        if isinstance(start, Length):
-            steps = self.linear(places_up_to(self, highest(length)), step)
-            first = self.cast(computed(self, start), F32)
-            if wraps:
-                first = self.add(first, self.linear(self.clamp(first, -1, 0), -x.shape[axis]))
-            data = self.read_at(data, axis, self.add(steps, first))
-        else:
-            data = self.slice(data, axis, start, None, step)
-        length = smaller(self, length, data.shape[axis])
-        kept = padding_of(x) & (_CUT | Padding.POSITIONS)
-        return with_sizes(self, data, with_size(sizes_of(x), axis, length), kept)
-
-    def read_at(self, x: Value, axis: int, places: Value) -> Value:
-        """Of a plain value, at a vector of floats. A place beyond either end reads the element at that end."""
-        inside = self.cast(self.clamp(places, 0, x.shape[axis] - 1), I32)
-        return self.emit(nn.GatherDescriptor(axis), x, inside)
-
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         parts = [part for part in parts if part.size] or parts
         if len(parts) == 1 or not any(isinstance(part, Padded) for part in parts):
@@ -304,7 +204,7 @@ class Builder(Arithmetic):
         static = [(0, 0) if is_open else pair for is_open, pair in zip(are_open, pads)]
         data = super().pad(plain(self, x), static, mode, value)
         sizes = tuple(size if is_open else room for is_open, size, room in zip(are_open, sizes, data.shape))
-        x = with_sizes(self, data, sizes, padding_of(x) & (_CUT if np.isfinite(value) else Padding.ANY))
+        x = with_sizes(self, data, sizes, padding_of(x) & (CUT if np.isfinite(value) else Padding.ANY))
         for axis, (before, after) in enumerate(pads):
             if are_open[axis] and (before != 0 or after != 0):
                 x = self._cropped(x, axis, before, after)
@@ -335,7 +235,7 @@ class Builder(Arithmetic):
             skipped = self.cast(computed(self, highest(before) - before), F32)
             data = self.read_at(data, axis, self.add(places_up_to(self, room), skipped))
         is_filled = after != 0 and len(open_axes(x)) <= 1
-        kept = (Padding.FINITE if is_filled else padding_of(x) & _CUT) if np.isfinite(value) else Padding.ANY
+        kept = (Padding.FINITE if is_filled else padding_of(x) & CUT) if np.isfinite(value) else Padding.ANY
         return with_sizes(self, data, with_size(sizes_of(x), axis, size + before + after), kept)
 
     def _extended(self, x: Value, axis: int, before: Size, after: Size, mode: PadMode) -> Value:
@@ -354,51 +254,12 @@ class Builder(Arithmetic):
             end = self.linear(last, 1, 2 * half)
             places = self.linear(self.sub(end, self.abs(self.sub(end, from_start))), 1, -half)
         data = self.read_at(plain(self, x), axis, self.minimum(places, last))
-        kept = Padding.FINITE if len(open_axes(x)) <= 1 and lowest(size) > 0 else padding_of(x) & _CUT
+        kept = Padding.FINITE if len(open_axes(x)) <= 1 and lowest(size) > 0 else padding_of(x) & CUT
         return with_sizes(self, data, with_size(sizes_of(x), axis, total), kept)
 
     def with_last_repeated(self, x: Value, axis: int) -> Value:
         """With the last real element all over the padding of that axis."""
         return self._extended(x, axis, 0, 0, "edge")
-
-    def split(self, x: Value, axis: int, parts: int | Sequence[Size]) -> list[Value]:
-        size = sizes_of(x)[normalize_axis(axis, x.rank)]
-        if not any_open([size, *([] if isinstance(parts, int) else parts)]):
-            return super().split(x, axis, parts)
-        sizes = [divided(self, size, parts, "divides an axis")] * parts if isinstance(parts, int) else parts
-        assume_equal(self, sum(sizes), size, "divides an axis")
-        if any(map(is_read, sizes)):
-            return [self.window(x, axis % x.rank, sum(sizes[:at]), part) for at, part in enumerate(sizes)]
-        for part in sizes:
-            assume_at_least(self, part, 0)
-        return [self.slice(x, axis, sum(sizes[:at]), sum(sizes[: at + 1])) for at in range(len(sizes))]
-
-    def pick(self, x: Value, axis: int, index: Size) -> Value:
-        axis = normalize_axis(axis, x.rank)
-        sizes = sizes_of(x)
-        if not any_open([sizes[axis], index]):
-            return super().pick(x, axis, index)
-        if is_read(index):
-            ends = -x.shape[axis], x.shape[axis] - 1
-            index = clipped(self, assume_within(self, index, *ends), *ends)
-        index = self._from_the_start(index, sizes[axis])
-        assume_at_least(self, index, 0)
-        assume_at_least(self, sizes[axis] - index, 1)
-        if isinstance(index, Length):
-            row = self.read_at(plain(self, x), axis, self.reshape(self.cast(computed(self, index), F32), [1]))
-        else:
-            need(sizes[axis], index + 1)
-            row = self.slice(plain(self, x), axis, index, index + 1)
-        return self.reshape(
-            with_sizes(self, row, with_size(sizes, axis, 1), padding_of(x)), sizes[:axis] + sizes[axis + 1 :]
-        )
-
-
-def _counts_from_the_end(index: Size) -> bool:
-    """Of one that may have either sign, as in `x[-n:]`: the numbers that are read are mostly positive."""
-    if isinstance(index, Length) and lowest(index) < 0 <= highest(index):
-        return index.constant <= 0 and max(index.terms.values()) < 0
-    return highest(index) < 0
 
 
 def _round_open_axes(sizes: Sequence[Size]) -> list[Size]:

@@ -129,7 +129,7 @@ class _Rounds:
         return condition
 
     def _is_like_the_last(self) -> bool:
-        """Whether the coming round differs from the last in numbers and sizes alone. Otherwise armnnc may be at fault."""
+        """Whether the next round differs from the last only in numbers and sizes. If not, armnnc may be at fault."""
         kinds = [[(type(each), each.is_constant, each.rank) for each in carried] for carried in self.carried[-2:]]
         return len(kinds) == 2 and kinds[0] == kinds[1]
 

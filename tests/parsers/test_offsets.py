@@ -161,7 +161,8 @@ def test_data_beyond_the_offsets_that_the_file_takes_is_named(tmp_path):
     "nodes",
     [
         """size = Shape(x) stop = Add(at, size)
-        table = Constant<value_floats=[1., 2., 3., 4., 5., 6., 7., 8., 9., 0.]>() part = Slice(table, at, stop) y = Add(x, part)""",
+        table = Constant<value_floats=[1., 2., 3., 4., 5., 6., 7., 8., 9., 0.]>()
+        part = Slice(table, at, stop) y = Add(x, part)""",
         """first = Constant<value_int=0>() step = Constant<value_int=1>() last = Squeeze(at)
         places = Range(first, last, step) f = Cast<to=1>(places) y = Add(x, f)""",
     ],
