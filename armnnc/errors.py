@@ -52,6 +52,10 @@ class UnsupportedModelError(ArmnncError):
         return "\n".join(filter(None, [*map(str, self.blockers), self.advice]))
 
 
+class TooLargeError(UnsupportedModelError):
+    """At smaller sizes it could be converted."""
+
+
 class InvalidModelError(ArmnncError):
     """An input file is unreadable, damaged, or not what it should be."""
 

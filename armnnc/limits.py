@@ -1,6 +1,6 @@
 """Sizes past which armnnc refuses, checked before anything is allocated."""
 
-from armnnc.errors import UnsupportedModelError
+from armnnc.errors import TooLargeError
 
 MAX_FILE_BYTES = 2**31 - 2
 # Arm NN's loader visits no more FlatBuffer tables than this; a layer takes about eight.
@@ -29,16 +29,16 @@ MAX_TREE_DEPTH = 512
 
 def check_folded_size(num_bytes: int) -> None:
     if num_bytes > MAX_FOLDED_BYTES:
-        raise UnsupportedModelError(
+        raise TooLargeError(
             f"needs a constant of {num_bytes:,} bytes; the limit for a computed constant is {MAX_FOLDED_BYTES:,}"
         )
 
 
 def check_unrolled_steps(steps: int) -> None:
     if steps > MAX_UNROLLED_STEPS:
-        raise UnsupportedModelError(f"needs {steps:,} or more unrolled steps; the limit is {MAX_UNROLLED_STEPS:,}")
+        raise TooLargeError(f"needs {steps:,} or more unrolled steps; the limit is {MAX_UNROLLED_STEPS:,}")
 
 
 def check_node_count(count: int) -> None:
     if count > MAX_NODES_VISITED:
-        raise UnsupportedModelError(f"the model has more than {MAX_NODES_VISITED:,} nodes once unrolled")
+        raise TooLargeError(f"the model has more than {MAX_NODES_VISITED:,} nodes once unrolled")

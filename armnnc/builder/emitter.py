@@ -9,7 +9,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder.assumptions import Assumptions
 from armnnc.builder.draft import Draft
-from armnnc.errors import UnsupportedModelError
+from armnnc.errors import TooLargeError
 from armnnc.limits import MAX_LAYERS, MAX_TENSOR_BYTES, MAX_TOTAL_FOLDED_BYTES, check_folded_size
 from armnnc.network import ConstTensor, DataType, Descriptor, Layer, Quantization, TensorInfo, Value
 from armnnc.network.graph import NO_ORIGIN, Origin, infer_outputs
@@ -122,7 +122,7 @@ class Emitter:
         check_folded_size(num_bytes)
         self._folded_bytes += num_bytes
         if self._folded_bytes > MAX_TOTAL_FOLDED_BYTES:
-            raise UnsupportedModelError(f"computed constants exceed {MAX_TOTAL_FOLDED_BYTES:,} bytes in all")
+            raise TooLargeError(f"computed constants exceed {MAX_TOTAL_FOLDED_BYTES:,} bytes in all")
 
     def recast(self, x: Value, info: TensorInfo, shift: int = 0) -> Value:
         """A constant's stored numbers, plus `shift`, under another type, shape or quantisation."""
@@ -184,10 +184,10 @@ class Emitter:
         """Adds the layer as it is."""
         layers = self.draft.network.layers
         if len(layers) >= _MAX_DRAFT_LAYERS:
-            raise UnsupportedModelError(f"needs more layers than the {MAX_LAYERS:,} that Arm NN loads")
+            raise TooLargeError(f"needs more layers than the {MAX_LAYERS:,} that Arm NN loads")
         for info in infos:
             if info.num_bytes > MAX_TENSOR_BYTES:
-                raise UnsupportedModelError(f"a tensor of shape {list(info.shape)} exceeds Arm NN's limit of 4 GiB")
+                raise TooLargeError(f"a tensor of shape {list(info.shape)} exceeds Arm NN's limit of 4 GiB")
         layers.append(Layer(descriptor, inputs, infos, origin=self._origin))
         layers[-1].in_float16 = self._in_float16
         return layers[-1].outputs

@@ -1,12 +1,14 @@
 """What to try when nodes cannot be lowered. A flag is advised only if it leads to a file that is worth having."""
 
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from armnnc import network as nn
 from armnnc.builder.assumptions import Room
 from armnnc.builder.lengths import symbols_in
 from armnnc.builder.padded import open_axes, plain
+from armnnc.errors import TooLargeError
 from armnnc.network import Binding, Trait, Value
 from armnnc.network.graph import ancestors
 from armnnc.network.ranges import is_learned
@@ -43,10 +45,19 @@ def without_room(scope: Scope, room: Room) -> str:
     return explained(scope, NotConstantError("without --max-rows, its length", room.number))
 
 
+def is_the_guess(scope: Scope, error: Exception) -> bool:
+    """Whether a node may be too large only for a room that was guessed."""
+    is_too_large = isinstance(error, TooLargeError) or isinstance(error.__cause__, TooLargeError)
+    return is_too_large and bool(scope.b.assumptions.guessed)
+
+
 def room_advice(scope: Scope, outputs: Iterable[str], blockers: int) -> str:
     """Room helps only if nothing else is in the way."""
     loops = scope.conversion.unbounded_loops
-    if blockers > loops or any(len(found_axes(scope.values[key])) > 1 for key in outputs if key in scope.values):
+    open_sizes = [len(found_axes(scope.values[key])) for key in outputs if key in scope.values]
+    # No tensor is left of a node that the guess has made too large, so its rooms tell.
+    open_sizes = open_sizes or list(Counter(room.place[0] for room in scope.b.assumptions.guessed).values())
+    if blockers > loops or max(open_sizes, default=0) > 1:
         return ""
     if loops:
         return "To give the loop room for 100 rounds, add: --max-rows 100"

@@ -281,7 +281,9 @@ class Driver:
             else:
                 self.graph.check(node)
         except (UnsupportedModelError, NetworkError) as error:
-            if not (tainted and isinstance(error, NotConstantError | NetworkError)):
+            if not (
+                (tainted and isinstance(error, NotConstantError | NetworkError)) or advice.is_the_guess(scope, error)
+            ):
                 self._blockers.append(Blocker(node.location, advice.explained(scope, error)))
                 self.blocked.append(node)
             tainted = {*node.writes}

@@ -133,6 +133,7 @@ def test_a_stated_range_bounds_the_rounds(tmp_path):
     ("signature", "nodes", "advice"),
     [
         ("int64[2] shape", "y = ConstantOfShape(shape)", ""),
+        ("int64[3] shape", "y = ConstantOfShape(shape)", ""),
         ("float[4] x", "u = Unique(x) y = Identity(u)", ""),
         ("float[4] x", "u = Unique(x) v = Tanh(u) w = Unique(v) y = Add(v, w)", "--cut-input u --cut-input w"),
         ("float[4] x", "u = Unique(x) v = Tanh(u) y = Unique(v)", ""),
@@ -172,3 +173,11 @@ def test_offsets_and_masks_follow_an_input_that_is_shorter_than_its_room(nodes, 
     with armnnc.Session(Converted(tmp_path, content, dims={"T": [4, 8]}).file) as session:
         for inputs in ([X[:3], np.int64([3])], [X[:5], np.int64([5])]):
             np.testing.assert_array_equal(*answer_of(session, inputs), *run_source(content, inputs))
+
+
+def test_a_guessed_room_is_not_blamed_for_its_size(tmp_path):
+    nodes = "rest = Constant<value_ints=[1, 3]>() times = Concat<axis=0>(n, rest) y = Tile(x, times)"
+    content = model("float[1,600,600] x, int64[1] n", nodes)
+    error = refusal(tmp_path, content)
+    assert ["without --max-rows" in blocker.reason for blocker in error.blockers] == [True]
+    assert "add: --max-rows" in error.advice
