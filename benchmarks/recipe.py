@@ -31,7 +31,6 @@ OFF = {
     "following functions": {"most_followed": 0},
     "equalisation": {"equalizing": 0},
     "ranges for channels": {"ranges_for_channels": False},
-    "channel headroom": {"channel_headroom": 1},
     "quiet channels": {"quiet_channels": 0},
     "silenced channels": {"silenced_share": 0},
     "small tensors have no say": {"small_share": 0},
@@ -41,7 +40,6 @@ OFF = {
     "bias correction": {"corrects_bias": False},
     "stretched short kernels": {"short_kernel": 0},
     "cancelling errors": {"correlation": 0},
-    "further rounds": {"rounds": 1},
     "room for logits": {"room_for_logits": 0},
 }
 

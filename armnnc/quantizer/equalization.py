@@ -127,11 +127,8 @@ class Equalization:
                 above = np.minimum(above, clamp.a)
         return below, above
 
-    def _headroom(self, value: Value) -> float:
-        return max(self._recipe.channel_headroom, self._extremes[value].channel_variability)
-
     def _expected(self, value: Value, magnitudes: Array) -> Array:
-        return with_headroom(magnitudes, self._headroom(value), self._recipe.quiet_channels)
+        return with_headroom(magnitudes, self._extremes[value].channel_variability, self._recipe.quiet_channels)
 
     def _equalized(self) -> Exponents:
         """No tensor's range widens."""
@@ -144,9 +141,8 @@ class Equalization:
                 if value in variables.ids and not self._placement.copies(value.producer):
                     with np.errstate(all="ignore"):
                         own = np.fmin(limits[0] / np.abs(below), limits[1] / above)
-                    _limit(
-                        room, variables.ids[value], np.fmin(own**self._recipe.equalizing, own / self._headroom(value))
-                    )
+                    headroom = self._extremes[value].channel_variability
+                    _limit(room, variables.ids[value], np.fmin(own**self._recipe.equalizing, own / headroom))
         self._limit_by_ceilings(room, variables)
         return _spread(_exponents(room, self._recipe.most_octaves), variables)
 

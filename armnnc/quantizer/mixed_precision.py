@@ -1,7 +1,7 @@
 """Chooses the form of every layer, for the least sum of cost and noise at given prices.
 
 Whether a layer should be in 8 bits depends on its neighbours, since each border needs a conversion. That is a minimum
-cut, which is solved exactly. Which groups get a range for each channel is then chosen one by one, and the two repeat.
+cut, which is solved exactly. Which groups get a range for each channel is chosen one by one, between two cuts.
 """
 
 from collections.abc import Collection, Iterable
@@ -194,13 +194,9 @@ class MixedPrecision:
     def best(self, prices: Prices) -> Estimate:
         groups = set(self._groups)
         chosen = self._best_layers(groups, prices)
-        for _ in range(self._recipe.rounds):
-            before = set(groups)
-            for group in self._groups:
-                self._reconsider(group, chosen, groups, prices)
-            chosen = self._best_layers(groups, prices)
-            if groups == before:
-                break
+        for group in self._groups:
+            self._reconsider(group, chosen, groups, prices)
+        chosen = self._best_layers(groups, prices)
         row_scaled = (
             form
             for layer, forms in self._row_scaled.items()

@@ -64,9 +64,7 @@ class Recipe:
     equalizing: float = 0.75
     most_octaves: int = 6
     ranges_for_channels: bool = True
-    # With a range of its own, a channel may reach this many times as far as calibration saw.
-    channel_headroom: float = 1.25
-    # One that was quieter than most is likeliest to speak up: it may reach this far towards the typical one.
+    # A channel that was quieter than most is likeliest to speak up: it may reach this far towards the typical one.
     quiet_channels: float = 0.5
     # After a ReLU, a channel is taken to reach at least this share of its span before.
     silenced_share: float = 0.2
@@ -103,7 +101,6 @@ class Recipe:
     usual_float_products: float = 0.095
     # Instructions leave out the traffic to memory, and a GPU's gain. So where they are about even, 8 bits win.
     least_price_of_float: float = 0.05
-    rounds: int = 3
     # Of running a choice, to see whether it reaches the aim. With none, the best bargain is taken.
     most_trials: int = 8
     most_bisections: int = 3
