@@ -173,11 +173,14 @@ class Account:
 
         return [OutputAccuracy.of(name, judged(name)) for name in self.subjects]
 
-    def lacking(self, floor: Floor, *, with_faint_scores: bool = False) -> float:
+    def lacking(self, floor: Floor, *, with_faint_scores: bool = False, less_for_boxes: float = 0) -> float:
         """The decibels that the worst figure lacks."""
+        scores = [each for _, each in self.of_kind(Scores)]
         figures = [figure for name in self.subjects for figure in self._figures(name, None)]
-        figures += [each for _, scores in self.of_kind(Scores) if with_faint_scores for each in scores.faint_figures()]
-        return max(map(floor.lacking, figures), default=-np.inf)
+        figures += [figure for each in scores if with_faint_scores for figure in each.faint_figures()]
+        boxes = {figure for _, each in self.of_kind(Signal) if each.is_box for figure in each.figures()}
+        excused = (less_for_boxes * (replace(figure, tensor=None) in boxes) for figure in figures)
+        return max((floor.lacking(figure) - less for figure, less in zip(figures, excused)), default=-np.inf)
 
 
 def _finite(got: Array, want: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Figures with their 95% confidence intervals. The unit is the sample, since the elements of one err together."""
 
-from math import inf, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +28,8 @@ def energy(array: Array) -> float:
 
 def decibels(signal: float, noise: float) -> float | None:
     """From two energies. None stands for no noise at all."""
-    return float(_decibels(np.array(signal), np.array(noise))) if noise else None
-
-
-def _decibels(signal: Array, noise: Array) -> Array:
     with np.errstate(all="ignore"):
-        return np.asarray(np.fmax(10 * np.log10(signal / noise), NO_SIGNAL_DB))
+        return float(np.fmax(10 * np.log10(np.float64(signal) / noise), NO_SIGNAL_DB)) if noise else None
 
 
 def _student(samples: int) -> float:
@@ -51,15 +47,15 @@ def mean(values: Array, within: tuple[float, float]) -> Estimate:
 
 
 def ratio_in_decibels(signals: Array, noises: Array) -> Estimate:
-    """Of the sums, by the jackknife. It is infinite if there is no noise."""
+    """Of the sums, by the delta method on its logarithm. It is infinite if there is no noise."""
     if (value := decibels(signals.sum(), noises.sum())) is None:
         return Estimate(inf)
     count = len(signals)
     if count < _FEWEST_SAMPLES or value == NO_SIGNAL_DB:
         return Estimate(value)
-    # A sample that has all the signal or all the noise makes the interval wide, but not endless.
-    others = (np.maximum(each.sum() - each, each.sum() / count) for each in (signals, noises))
-    reach = _student(count) * float(_decibels(*others).std()) * sqrt(count - 1)
+    # A sample that has all the signal or all the noise makes the interval wide, but not endless, as a jackknife would.
+    influences = signals / signals.sum() - noises / noises.sum()
+    reach = _student(count) * sqrt(energy(influences) * count / (count - 1)) * 10 / log(10)
     return Estimate(value, value - reach, value + reach)
 
 

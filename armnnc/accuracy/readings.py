@@ -87,6 +87,8 @@ class Signal(Numbers):
         self._drift: Array = np.zeros(())
         # The energy of the average sample, if more samples than these have shown it.
         self.known: float | None = None
+        # Whether it belongs to the anchors of a detector's scores.
+        self.is_box = False
 
     @property
     def is_by_element(self) -> bool:

@@ -107,8 +107,11 @@ class _Recognition:
         least = np.count_nonzero(mask) * _LEAST_SPREAD_OF_SHARES**2 if piece.holds_shares else 0
         taken = self._seen[:, mask].astype(np.float64)
         if not self._has_means:
-            return Signal(mask, (0, 1) if taken.size >= LONG_ROW and np.ptp(taken) else (), least=least)
-        return Signal(mask, (0,), least=least, gain=self._gain(mask, by_channel=not is_box))
+            signal = Signal(mask, (0, 1) if taken.size >= LONG_ROW and np.ptp(taken) else (), least=least)
+        else:
+            signal = Signal(mask, (0,), least=least, gain=self._gain(mask, by_channel=not is_box))
+        signal.is_box = is_box
+        return signal
 
     def _gain(self, mask: Array, *, by_channel: bool) -> float:
         """A pattern over positions, such as anchors or the mean face, is read along with what varies about it."""

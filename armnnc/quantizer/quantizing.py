@@ -128,6 +128,8 @@ class Quantizer:
         )
         floor = Floor.of(options.min_snr)
         aim = recipe.aim if options.min_snr is None else floor._replace(shown_db=options.min_snr)
+        # Nearly all of a detector's boxes belong to the background and are never read, so the floor will do for them.
+        less = aim.snr_db - floor.snr_db
 
         @lru_cache(1)
         def finished(choice: Choice) -> Network:
@@ -141,7 +143,7 @@ class Quantizer:
         def shortfall(choice: Choice) -> float:
             account = own.account(finished(choice))
             lacking = max(
-                account.lacking(aim, with_faint_scores=self.calibration.saw_no_object),
+                account.lacking(aim, with_faint_scores=self.calibration.saw_no_object, less_for_boxes=less),
                 self._lacking_for_margins(account),
             )
             return lacking if lacking > 0 else max(lacking, below_floor(choice))

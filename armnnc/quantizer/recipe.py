@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import TYPE_CHECKING
 
 from armnnc.accuracy.floor import Floor
@@ -20,8 +21,8 @@ class Recipe:
     searching_share: float = 0.2
     searching_samples: tuple[int, int] = (8, 32)
     fewest_left: int = 16
-    # Each rounding's effect on the outputs is measured on so many of the search's.
-    weighing_samples: int = 8
+    # Each rounding's effect on the outputs is measured on up to so many of the search's.
+    weighing_samples: int = 16
     # A large network gets only as many as there is time for, in the units of `effort`: for each of calibration's two
     # passes, and for one trial. A run of a stream or a decoder shows less than a picture does, so it counts for less.
     ranging_effort: float = 3e10
@@ -108,7 +109,7 @@ class Recipe:
 
     # What it aims for, unless --min-snr says. Layers return to float only while this share of the gain is left.
 
-    aim: Floor = Floor(snr_db=20, share=0.9, overlap=0.75, shown_db=17)  # noqa: RUF009 (immutable)
+    aim: Floor = Floor(snr_db=20, share=0.9, overlap=0.75, shown_db=-inf)  # noqa: RUF009 (immutable)
     least_gain_kept: float = 0.25
     # The share of rows in which the runner-up may overtake the best score, unless that takes more decibels than these.
     overtaken: float = 0.06

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from math import inf, log, log10, sqrt
 
+import numpy as np
+
 from armnnc.quantizer.mixed_precision import Estimate, MixedPrecision, Prices
 from armnnc.quantizer.plan import Choice
 from armnnc.quantizer.recipe import Recipe
@@ -60,7 +62,9 @@ class Search:
         """
         recipe = self._recipe
         step, estimate = self.bargain()
-        limits = [recipe.usual_float_products, 1 - recipe.least_gain_kept, *([inf] if at_any_cost else [])]
+        # The limit on float products about doubles, so that a near miss does not give up most of the gain.
+        limits = np.geomspace(recipe.usual_float_products, 1 - recipe.least_gain_kept, 4).tolist()
+        limits += [inf] if at_any_cost else []
         cheapest_below = partial(self._cheapest_below, step=step, limits=limits)
         missed = estimate
         for _ in range(recipe.most_trials):

@@ -49,9 +49,10 @@ def split(feed: Feed, network: Network, recipe: Recipe, *, checks_all: bool) -> 
     for_ranges = seen.without(own) if has_enough else seen
     for_search = seen if is_stream else seen.only(own)
     for_a_trial = max(runs * fewest, min(int(recipe.trial_effort / each), runs * most))
+    for_search = for_search.at_most(for_a_trial)
     return Split(
         for_ranges.at_most(max(runs * recipe.fewest_for_ranges, int(recipe.ranging_effort / each))),
-        for_search.at_most(for_a_trial),
+        for_search,
         for_search.at_most(runs * recipe.weighing_samples),
         for_verdict if checks_all else for_verdict.at_most(max(runs * fewest, int(recipe.trial_effort / each))),
     )

@@ -132,6 +132,22 @@ def test_logits_are_scores_though_many_are_nearly_confident(read):
     assert found.scores == Counts(200, 0, 0)
 
 
+def test_less_may_be_asked_of_boxes_but_not_of_scores(tmp_path):
+    m = Net()
+    network = Converted(tmp_path, m.pack(boxes_and_scores(m, m.input("x", MAP))), verify=False).network
+    want = np.concatenate([normal(10, 4, 16, 16), np.zeros((10, 2, 16, 16), np.float32)], 1)
+    want[:, 4:, 0, 0] = 0.9
+
+    def relief(channels):
+        account, y, got = Account(network, {}), network.outputs[0].value, want.copy()
+        got[:, channels] *= 0.8
+        for theirs, ours in zip(want, got):
+            account.add({y: theirs[None]}, {y: ours[None]})
+        return account.lacking(Floor()) - account.lacking(Floor(), less_for_boxes=5)
+
+    assert (relief(slice(4)), relief(slice(4, 6))) == pytest.approx((5, 0))
+
+
 def masks():
     """A large square of class 1, and a small one of class 2."""
     classes = np.zeros((8, 16, 16), int)
