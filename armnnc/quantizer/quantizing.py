@@ -106,11 +106,15 @@ class Quantizer:
         self._record = Int8Record(data=fingerprint(feed.samples), variances=self.calibration.variances)
         # The mean squared error that the margins of class scores bear. --min-snr replaces the whole of the usual aim.
         margins = self.calibration.usual.of_kind(Logits) if options.min_snr is None else ()
-        bearing = options.recipe.overtaken, options.recipe.most_db_for_margins
-        self._margins = [(value, logits, logits.bearable(*bearing)) for value, logits in margins]
+        self._margins = [(value, logits, self._bearable(logits)) for value, logits in margins]
         self._rng = np.random.default_rng(0)
         # The last trial's rounded weights are mostly the file's.
         self.plan = lru_cache(1)(self._plan)
+
+    def _bearable(self, logits: Logits) -> float:
+        recipe = self._recipe
+        share = recipe.overtaken_tokens if logits.name == "next_token_agreement" else recipe.overtaken
+        return logits.bearable(share, recipe.most_db_for_margins)
 
     def choose(self) -> Choice:
         options, recipe = self._options, self._recipe

@@ -113,6 +113,8 @@ class Recipe:
     least_gain_kept: float = 0.25
     # The share of rows in which the runner-up may overtake the best score, unless that takes more decibels than these.
     overtaken: float = 0.06
+    # A text goes on as well after a near tie, and often has one.
+    overtaken_tokens: float = 0.08
     most_db_for_margins: float = 30
     # Float16's rounding hardly depends on the sample.
     float16_samples: int = 4
