@@ -106,6 +106,9 @@ class Recipe:
     most_trials: int = 8
     most_bisections: int = 3
     harmless_excess_db: float = 1
+    # The aim is measured on few samples. A choice may miss it by so much, if one that does not costs this much more.
+    harmless_miss_db: float = 0.5
+    dear_step: float = 0.1
 
     # What it aims for, unless --min-snr says. Layers return to float only while this share of the gain is left.
 

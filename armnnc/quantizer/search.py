@@ -69,7 +69,9 @@ class Search:
         missed = estimate
         for _ in range(recipe.most_trials):
             if (missing := shortfall(estimate.choice)) <= 0:
-                return _bisected(missed, estimate, -missing, shortfall, cheapest_below, recipe)
+                missed, reached = _bisected(missed, estimate, -missing, shortfall, cheapest_below, recipe)
+                is_dear = not at_any_cost and reached.cost - missed.cost > recipe.dear_step
+                return (missed if is_dear and shortfall(missed.choice) <= recipe.harmless_miss_db else reached).choice
             better = cheapest_below(estimate.noise / 10 ** (min(missing + 0.1, 300) / 10))
             if better.noise >= estimate.noise:
                 break
@@ -92,8 +94,8 @@ def _bisected(
     shortfall: Shortfall,
     below: Callable[[float], Estimate],
     recipe: Recipe,
-) -> Choice:
-    """A miss may be due to one clipped tensor, and then the next aim is far too high."""
+) -> tuple[Estimate, Estimate]:
+    """The two, nearer together. A miss may be due to one clipped tensor, and then the next aim is far too high."""
     for _ in range(recipe.most_bisections):
         if excess < recipe.harmless_excess_db or missed is reached:
             break
@@ -104,7 +106,7 @@ def _bisected(
             reached, excess = between, -missing
         else:
             missed = between
-    return reached.choice
+    return missed, reached
 
 
 def _first(holds: Callable[[int], bool], start: int, last: int) -> int:
