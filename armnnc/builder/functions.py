@@ -14,6 +14,7 @@ from armnnc.network import ActivationFunction as Function
 from armnnc.network import BinaryOperation, Value
 from armnnc.network.shapes import broadcast_shape
 
+GELU_NOTE = Note("approximation", "GELU is x times the sigmoid of a rational function, within 1e-6")
 ERF_NOTE = Note("approximation", "Erf is a polynomial inside tanh, within 2e-7")
 # erf(z) = tanh(z * P(z^2)) on [-4, 4]; constant term first.
 _ERF = (1.12837971, 0.102765481, -1.8438372e-4, -6.25719545e-4, 8.97125746e-5, -5.98568832e-6, 1.58960076e-7)
@@ -67,7 +68,7 @@ def gelu(b: Builder, x: Value, *, by_tanh: bool = False) -> Value:
     if b.target.loads(nn.ActivationDescriptor(Function.Gelu), [x.info]):
         return b.activation(x, Function.Gelu)
     if not x.is_constant:
-        b.draft.note("approximation", "GELU is x times the sigmoid of a rational function, within 1e-6")
+        b.draft.note(*GELU_NOTE)
     # GpuAcc fuses each activation into the layer before it, so these ten layers are six launches.
     slope, start, pole, residue, offset = _GELU
     u = b.linear(b.square(x), slope, start)

@@ -19,6 +19,7 @@ from armnnc.network import Binding, Network, Quantization, Trait
 from armnnc.network.graph import Origin, before_moves
 from armnnc.network.record import Int8Record
 from armnnc.passes.running import Pass, run_passes
+from armnnc.passes.simplify.gelu import ApproximateGelu, exact_gelus
 from armnnc.progress import Progress
 from armnnc.quantizer.calibration import Calibration
 from armnnc.quantizer.channel_scales import prepared
@@ -64,17 +65,23 @@ def refuse_if_quantized(draft: Draft) -> None:
             )
 
 
+def _prepared(draft: Draft, options: Int8Options) -> Draft:
+    if (options.min_snr or 0) <= options.recipe.most_db_for_rough_gelu:
+        draft = run_passes([Pass("rough_gelu", partial(exact_gelus, kept=options.keep_float), ApproximateGelu)], draft)
+    return prepared(draft, options.recipe)
+
+
 def decide(draft: Draft, feed: Feed, options: Int8Options) -> Plan:
     """On a simplified float draft."""
     if options.is_verified:
         require_enough(feed, options.recipe)
-    quantizer = Quantizer(prepared(draft, options.recipe), feed, options)
+    quantizer = Quantizer(_prepared(draft, options), feed, options)
     return quantizer.plan(quantizer.choose())
 
 
 def apply(plan: Plan, draft: Draft, options: Int8Options) -> Draft:
     """From a simplified float draft to a finished one in 8 bits."""
-    draft = _built(plan, prepared(draft, options.recipe), options)
+    draft = _built(plan, _prepared(draft, options), options)
     # The quantization pass's own list of float layers knows no reasons.
     draft.notes = dict.fromkeys([*(note for note in draft.notes if note.kind != "float_fallback"), *plan.notes])
     by_origin: dict[Origin, float] = {}

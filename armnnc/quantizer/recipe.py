@@ -38,6 +38,8 @@ class Recipe:
     # With fewer, as an image has, a Mul or a depthwise layer is slow, and there is little to gain.
     fewest_channels: int = 8
     scales_as_depthwise: bool = True
+    # Up to this --min-snr, GELU is approximated by tanh. That alone leaves a transformer about 55 dB.
+    most_db_for_rough_gelu: float = 40
 
     # Ranges.
 

@@ -111,3 +111,21 @@ def test_a_sample_of_rows_favours_none():
     for rows in np.arange(4000, dtype=np.float32).reshape(-1, 20, 1):
         sample.add(rows)
     assert len(np.unique(sample.rows)) == 400 and np.mean(sample.rows) == pytest.approx(2000, rel=0.1)
+
+
+def with_gelu():
+    m = Net()
+    x = m.op("MatMul", m.input("x", (1, 8, 32)), m.normal(32, 64) / 3)
+    step = m.op("Add", m.op("Erf", m.op("Div", x, np.float32(2**0.5))), np.float32(1))
+    x = m.op("Mul", m.op("Mul", x, step), np.float32(0.5), out="gelu")
+    return m.pack(m.op("MatMul", x, m.normal(64, 32), out="y")), m.normal(24, 8, 32)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_rough"), [({}, True), ({"min_snr": 60}, False), ({"keep_float": ["gelu"]}, False)]
+)
+def test_gelu_is_approximated_unless_the_user_asks_for_more(tmp_path, options, is_rough):
+    file = quantized(tmp_path, *with_gelu(), **options)
+    notes = [note.text for note in file.report.notes if "GELU" in note.text]
+    assert file.report.verified and ["5e-4" in note for note in notes] == [is_rough]
+    assert ("ElementwiseBinary.Div" in {layer.descriptor.variant for layer in file.network.layers}) != is_rough

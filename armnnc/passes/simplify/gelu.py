@@ -4,7 +4,7 @@ Exporters order its factors in many ways, so the layers are not matched but trie
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,12 +14,13 @@ from armnnc.builder import functions
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32
 from armnnc.network import ActivationFunction, ConstTensor, Layer, TensorInfo, Trait, Value
+from armnnc.network.graph import Origin
 from armnnc.network.tensor import Array
 from armnnc.passes.rewriter import Rewriter
 from armnnc.reference.evaluate import evaluate
 
 _MAX_LAYERS = 32
-_MAX_LAYERS_AFTER_TANH = 5
+_MAX_LAYERS_AFTER_STEP = 5
 _POSITIVE = np.concatenate([np.linspace(0, 8, 129), np.geomspace(9, 1e37, 64)])
 _PROBES = np.concatenate([-_POSITIVE, _POSITIVE]).astype(np.float32)
 _TOLERANCE = 1e-6 * (1 + np.abs(_PROBES))
@@ -36,9 +37,11 @@ def _gelu_of_probes(by_tanh: bool) -> Array:
 
 
 def _is_tanh(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, nn.ActivationDescriptor) and (
-        layer.descriptor.function is ActivationFunction.TanH
-    )
+    return layer.descriptor.choice is ActivationFunction.TanH
+
+
+def _is_sigmoid(layer: Layer) -> bool:
+    return layer.descriptor.choice is ActivationFunction.Sigmoid
 
 
 def _multiplies_two_tensors(layer: Layer) -> bool:
@@ -56,15 +59,15 @@ def _is_scalar_function(layer: Layer) -> bool:
     )
 
 
-def _last_layers(draft: Draft) -> set[Layer]:
-    """The layers that follow a TanH closely enough to end a GELU. Erf is built round a TanH too."""
+def _last_layers(draft: Draft, is_step: Callable[[Layer], bool]) -> set[Layer]:
+    """The layers that follow its smooth step closely enough to end a GELU."""
     distances: dict[Value, int] = {}
     found = set()
     for layer in draft.network.layers:
         near = [distances[value] for value in layer.inputs if value in distances]
-        if _is_tanh(layer):
+        if is_step(layer):
             distances[layer.output] = 0
-        elif near and min(near) < _MAX_LAYERS_AFTER_TANH and _is_scalar_function(layer):
+        elif near and min(near) < _MAX_LAYERS_AFTER_STEP and _is_scalar_function(layer):
             distances[layer.output] = min(near) + 1
             found.add(layer)
     return found
@@ -80,24 +83,24 @@ def _on_probes(layers: Sequence[Layer], x: Value) -> Array:
     return known[layers[-1].output]
 
 
-def spelled_out_gelus(draft: Draft) -> dict[Layer, tuple[Value, bool]]:
-    """By the last layer of each: its argument, and whether it is the approximation by tanh."""
+def spelled_out_gelus(draft: Draft, is_step: Callable[[Layer], bool] = _is_tanh) -> dict[Layer, tuple[Value, bool]]:
+    """By the last layer of each: its argument, and whether it is the approximation by tanh. Erf has a TanH too."""
     positions = {layer.outputs[0]: position for position, layer in enumerate(draft.network.layers)}
     found = {}
-    for last in _last_layers(draft):
+    for last in _last_layers(draft, is_step):
         layers: list[Layer] = []
         needed = {last.output}
         while len(layers) < _MAX_LAYERS and last not in found:
             layer = max(needed, key=lambda value: positions.get(value, -1)).producer
             if layer is None or not _is_scalar_function(layer):
                 break
-            if _is_tanh(layer) and any(map(_is_tanh, layers)):
+            if is_step(layer) and any(map(is_step, layers)):
                 break
             layers.insert(0, layer)
             needed = (needed - {layer.output}) | {value for value in layer.inputs if not value.is_constant}
             if not needed:
                 break
-            if len(needed) == 1 and any(map(_is_tanh, layers)) and any(map(_multiplies_two_tensors, layers)):
+            if len(needed) == 1 and any(map(is_step, layers)) and any(map(_multiplies_two_tensors, layers)):
                 (x,) = needed
                 results = _on_probes(layers, x)
                 for by_tanh in (False, True):
@@ -120,3 +123,18 @@ class RebuildGelu(Rewriter):
             return self.keep(layer, inputs)
         x, by_tanh = self.work[layer]
         return functions.gelu(self.b, self.new[x], by_tanh=by_tanh)
+
+
+def exact_gelus(draft: Draft, kept: Collection[Origin]) -> dict[Layer, tuple[Value, bool]]:
+    """Those that `ApproximateGelu` can build by tanh, which takes CpuAcc 17 instructions an element, not 31."""
+    found = spelled_out_gelus(draft, _is_sigmoid).items()
+    return {last: (x, True) for last, (x, by_tanh) in found if not by_tanh and last.origin not in kept}
+
+
+class ApproximateGelu(RebuildGelu):
+    def run(self) -> Draft:
+        draft = super().run()
+        if not exact_gelus(draft, ()):
+            draft.notes.pop(functions.GELU_NOTE, None)
+        draft.note("approximation", "GELU is its approximation by tanh, within 5e-4")
+        return draft

@@ -11,7 +11,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.errors import NetworkError
 from armnnc.network import Layer, Network, Trait, Value
-from armnnc.network.graph import blaming
+from armnnc.network.graph import before_moves, blaming
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluator import Tensors
 from armnnc.reference.unrounded import UnroundedEvaluator, saturated, unsaturated
@@ -20,6 +20,8 @@ from armnnc.reference.unrounded import UnroundedEvaluator, saturated, unsaturate
 _DEVIATIONS = 7
 # For sums of no more terms, the worst case is the tighter bound.
 _FEW_TERMS = 16
+# GELU by tanh is x * sigmoid(x * (a * x^2 + b)), with this a and b. It may stand for the exact one, and is so far off.
+_GELU_BY_TANH, _GELU_ERROR = (0.0713548, 1.5957691), 4.8e-4
 
 
 def _check_bias_scale(layer: Layer) -> None:
@@ -27,6 +29,19 @@ def _check_bias_scale(layer: Layer) -> None:
     x, weights, bias = (value.quantization for value in layer.inputs)
     if x and weights and bias and not np.allclose(bias.scales, np.multiply(weights.scales, x.scale), 1e-4, 0):
         raise NetworkError("the scale of its bias is not that of its input times that of its weights")
+
+
+def _ends_gelu_by_tanh(layer: Layer) -> bool:
+    def factors(value: Value) -> Sequence[Value]:
+        is_product = value.producer and value.producer.descriptor.choice is nn.BinaryOperation.Mul
+        return list(map(before_moves, value.operands)) if is_product else ()
+
+    sigmoid = nn.ActivationDescriptor(nn.ActivationFunction.Sigmoid)
+    gates = (each for each in factors(layer.outputs[0]) if each.made_by == sigmoid)
+    inner = (each.made_by for gate in gates for each in factors(before_moves(gate.operands[0])))
+    return any(
+        isinstance(each, nn.ActivationDescriptor) and np.allclose((each.a, each.b), _GELU_BY_TANH) for each in inner
+    )
 
 
 class AllowanceEvaluator(UnroundedEvaluator):
@@ -65,6 +80,8 @@ class AllowanceEvaluator(UnroundedEvaluator):
             if value.is_constant and value.quantization and value.info.is_scaled:
                 given[position] = np.broadcast_to(value.quantization.broadcast_scales(value.rank) / 2, value.shape)
         carried = _carried(layer, operands, results, given)
+        if _ends_gelu_by_tanh(layer):
+            return [np.full(layer.output.shape, _GELU_ERROR, np.float32) + (carried[0] if carried else 0)]
         pad, steps = layer.descriptor, layer.outputs[0].quantization
         if (
             isinstance(pad, nn.PadDescriptor)
