@@ -51,6 +51,7 @@ def _recorded_options(options: Options) -> dict[str, Any]:
         "max_rows": options.max_rows,
         "max_candidates": options.max_candidates,
         "kv_cache": options.kv_cache,
+        "last_logits": options.last_logits,
         "state": options.state,
         "roles": options.roles,
         "signature_names": options.signature_names,

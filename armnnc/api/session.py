@@ -121,7 +121,7 @@ class Session:
                 self.close()
                 raise
         self.inputs = _described(graphs.interface, "inputs", graphs.largest.input_names)
-        self.outputs = _described(graphs.interface, "outputs", graphs.largest.output_names)
+        self.outputs = _described(graphs.interface, "outputs", graphs.answering.output_names)
         self.runtime = self._runner.describe()
 
     def __enter__(self) -> Self:

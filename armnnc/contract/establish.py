@@ -41,6 +41,9 @@ def establish(graph: Lowerable, options: Options) -> Graphs:
         sized = _choices(varying)
         static = [first if at.items() <= first.driver.dims.items() else lowered_like(first, at=at) for at in sized]
         plain, hosted = static[-1], [_hosted(each, list(varying)) for each in static]
+    decoding = hosted[-1].network.contract.decoding
+    if options.last_logits and not (decoding and decoding.last_only):
+        raise UsageError("--last-logits is for a decoder that reads groups: add --kv-cache, and sizes such as 1,32")
     distinct = list(dict.fromkeys([plain, *hosted]))
     return Graphs(list(map(_finished, distinct)), list(map(distinct.index, hosted)))
 
@@ -74,6 +77,8 @@ def _decoder_graphs(
         static = [groups.at_sizes(decoder, at | each, symbol) if varying else decoder for each in counts]
         step, *grouped = (_hosted(each, list(others), [symbol] * bool(symbol)) for each in static)
         groups.join_groups(step, grouped)
+        if grouped and decoder.options.last_logits:
+            groups.keep_last_only(step, grouped)
         for each in dict.fromkeys([static[0], step, *grouped]) if merged else ():
             merged.mark_step(each)  # type: ignore[union-attr]
         hosted += [step, *grouped]

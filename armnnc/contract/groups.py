@@ -98,6 +98,22 @@ def join_groups(step: Trials, groups: Sequence[Trials]) -> None:
             each.network.contract = each.network.contract.but(trimmed=known | trimmed)
 
 
+def keep_last_only(step: Trials, groups: Sequence[Trials]) -> None:
+    """The groups lose the outputs that users get, and with them the layers that only those need."""
+    for each in (step, *groups):
+        network, contract = each.network, each.network.contract
+        assert contract.decoding
+        shown = {binding.name for binding in Stream(network).outputs}
+        trimmed = {name: axes for name, axes in contract.trimmed.items() if name not in shown}
+        if each is step:
+            for name in shown & contract.trimmed.keys():
+                if axes := tuple(axis for axis in contract.trimmed[name] if axis.symbol != contract.decoding.tokens):
+                    trimmed[name] = axes
+        else:
+            network.outputs = [binding for binding in network.outputs if binding.name not in shown]
+        network.contract = contract.but(trimmed=trimmed, decoding=contract.decoding.but(last_only=True))
+
+
 def _is_causal(group: Trials, axes: Mapping[str, OpenAxis], draw: Callable[[int], Sample]) -> bool:
     """Whether the results for the first token stay as they are when the later tokens change."""
     network = group.network.ending_at(group.network.outputs)

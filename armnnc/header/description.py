@@ -165,5 +165,6 @@ class Description:
             self._index(graphs.tokens),
             self._index(self.filled),
             largest.decoding.capacity if largest.decoding else 0,
+            _flag(largest.decoding and largest.decoding.last_only),
         ]
         return ", ".join(map(str, fields))

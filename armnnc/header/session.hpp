@@ -47,6 +47,7 @@ struct Description {
     // The symbols for a decoder's tokens and for the filled rows of its caches.
     std::size_t tokens, filled;
     std::size_t capacity;  // 0 if it is no decoder
+    bool lastOnly;         // whether the groups have no outputs, so that the last token must take the step
     // The versions of libarmnn that are known to misread the file, that surely reads it, and the --target for older ones.
     std::array<int, 2> tooOld, newEnough;
     std::string olderTarget;
@@ -130,8 +131,9 @@ protected:
         if (m_Description.capacity && !slides && m_Position + total > m_Description.capacity) throw Full();
         if (!m_Position && step.primer != none) RunGraph(m_Description.graphs[step.primer], 0, 0);
         for (std::size_t done = 0; done < total;) {
-            const Graph& graph = tokens == none ? step : ForTokens(step, total - done);
-            const std::size_t count = std::min(graph.tokensPerRun, total - done);
+            const std::size_t left = std::max<std::size_t>(total - done - m_Description.lastOnly, 1);
+            const Graph& graph = tokens == none ? step : ForTokens(step, left);
+            const std::size_t count = std::min(graph.tokensPerRun, left);
             RunGraph(graph, done, count);
             done += count;
         }

@@ -213,6 +213,8 @@ class Decoding(Stored, frozen=True):
     filled: str = ""
     # Whether a run may read fewer tokens than it has room for.
     pads: bool = False
+    # Whether the groups only fill the caches, so that a prompt's last token must take the step.
+    last_only: bool = False
     # The input of a merged source that is false for the first run, and true for the later ones.
     branch: str = ""
 

@@ -94,6 +94,9 @@ class Shaping(Cuts, SizeOptions):
         "Carry a decoder's caches from run to run. Pairs past and present names, or takes OUT=IN.",
         text.parse_caches,
     )
+    last_logits: bool = _shaping(
+        False, "--last-logits", "Give a decoder's outputs for the last token of a prompt alone, which is faster."
+    )
     state: Mapping[str, str] = _shaping(
         {},
         "--state OUT=IN",

@@ -101,10 +101,12 @@ class Feeder:
         if (symbol := graphs.tokens) not in lengths:
             return self._run_graph(graphs.smallest(lengths), sample, lengths)
         parts: list[Sample] = []
+        last_only = bool(self._contract.decoding and self._contract.decoding.last_only)
         done = 0
         while done < lengths[symbol]:
-            graph = graphs.for_tokens(lengths, lengths[symbol] - done, self.position)
-            count = min(graph.stream.tokens_per_run, lengths[symbol] - done)
+            left = max(lengths[symbol] - done - last_only, 1)
+            graph = graphs.for_tokens(lengths, left, self.position)
+            count = min(graph.stream.tokens_per_run, left)
             is_whole = count == lengths[symbol] == graph.stream.tokens_per_run
             group = sample if is_whole else self._tokens_of(sample, range(done, done + count))
             parts.append(self._run_graph(graph, group, lengths | {symbol: count}))

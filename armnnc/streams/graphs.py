@@ -36,6 +36,8 @@ class Graphs:
             if each.contract.is_primer and carries
         ]
         self.largest = self.sizes[-1].stream
+        # The largest that has the user's outputs. A decoder's groups may have none.
+        self.answering = next((each.stream for each in reversed(self.sizes) if each.stream.outputs), self.largest)
         self.interface = self._interface(networks[self.sizes[-1].number])
         self.tokens = self.largest.decoding.tokens if self.largest.decoding else ""
 
@@ -48,9 +50,9 @@ class Graphs:
         unused = {key: each for key, each in contract.unused.items() if key not in stated}
         interface = Network()
         interface.inputs = list({each.name: each for each in inputs if each.name not in primed}.values())
-        interface.outputs = self.largest.outputs
+        interface.outputs = self.answering.outputs
         interface.record = largest.record
-        interface.contract = contract.but(inputs=stated, unused=unused)
+        interface.contract = contract.but(inputs=stated, unused=unused, trimmed=self.answering.contract.trimmed)
         return interface
 
     def remembered(self, lengths: Mapping[str, int]) -> list[Binding]:

@@ -15,7 +15,7 @@ import numpy as np
 from armnnc.errors import UsageError
 from armnnc.network import Network
 from armnnc.network.contract import Length, Positions
-from armnnc.network.tensor import Array
+from armnnc.network.tensor import Array, Shape
 from armnnc.network.work import multiply_accumulates
 from armnnc.options.running import StreamOptions
 from armnnc.options.verification import SampleOptions
@@ -63,6 +63,11 @@ def _error(got: Array, want: Array, loudest: float) -> float:
     if not np.array_equal(got[~is_finite], want[~is_finite]) or not np.isfinite(got[is_finite]).all():
         return np.inf
     return _level(got[is_finite] - want[is_finite]) / max(_level(want), _QUIETEST * loudest, 1e-30)
+
+
+def _last_rows(array: Array, shape: Shape) -> Array:
+    """As many as that shape has."""
+    return array[tuple(slice(-size, None) for size in shape)] if array.ndim == len(shape) else array
 
 
 class Jobs:
@@ -115,6 +120,8 @@ class Jobs:
         if want is None:
             return None
         got = feeder.run([sample])
+        if (decoding := self._graphs.largest.decoding) and decoding.last_only:
+            want = {name: _last_rows(array, got[name].shape) for name, array in want.items()}
         self._loudest = {name: max(_level(array), self._loudest.get(name, 0)) for name, array in want.items()}
         return {name: _error(got[name], array, self._loudest[name]) for name, array in want.items()}
 

@@ -129,6 +129,33 @@ def test_a_prompt_is_read_in_groups(name, tmp_path, monkeypatch):
     assert [(0, 1, 2, 6)[graph] for graph in runs] == [6, 2, 1, 6, 1, 6]
 
 
+@pytest.mark.parametrize("name", FORMS)
+def test_with_last_logits_the_groups_only_fill_the_caches(name, tmp_path):
+    form, _ = FORMS[name]
+    model = Converted(tmp_path, form.pack(), dims={"past": 19, "tokens": [2, 6]}, kv_cache=True, last_logits=True)
+    assert model.report.verified and "runs of prompts" in model.report.reason
+    assert all(value.shape[-1] != WORDS for layer in model.network.variants[-1].layers for value in layer.outputs)
+    tokens, ends = np.resize(TOKENS, 20), [9, 15, 16, 18, 20]
+    with Session(model.file, runner=runner()) as session:
+        assert [(each.name, tuple(each.shape)) for each in session.outputs] == [("logits", (1, 1, WORDS))]
+        parts = [session.run({"input_ids": part})["logits"] for part in np.split(tokens, ends[:-1])]
+    assert_logits({"logits": np.concatenate(parts, 1)}, form.logits(tokens)[0][np.subtract(ends, 1)])
+
+
+@pytest.mark.parametrize("narrow", ["int8", "fp16"])
+def test_last_logits_go_with_narrow_numbers(narrow, tmp_path):
+    np.save(tmp_path / "ids.npy", np.random.default_rng(0).integers(WORDS, size=(24, 8)))
+    options = {narrow: True, "verification": armnnc.VerifyOptions(data=[tmp_path / "ids.npy"]), "last_logits": True}
+    assert Converted(
+        tmp_path, Decoder().pack(), dims={"past": 11, "tokens": [1, 4]}, kv_cache=True, **options
+    ).report.verified
+
+
+def test_last_logits_need_groups(tmp_path):
+    with pytest.raises(UsageError, match="--last-logits is for a decoder that reads groups"):
+        Converted(tmp_path, Decoder().pack(), dims={"past": 7, "tokens": 1}, kv_cache=True, last_logits=True)
+
+
 def test_a_decoder_whose_tokens_see_later_ones_gets_no_groups(tmp_path):
     with pytest.raises(armnnc.UnsupportedModelError, match="see the later ones"):
         Converted(tmp_path, Decoder(causal=False).pack(), dims={"past": 7, "tokens": [1, 4]}, kv_cache=True)

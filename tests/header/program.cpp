@@ -3,6 +3,7 @@
 #include "decoder.hpp"
 #include "front.hpp"
 #include "lstm.hpp"
+#include "laconic.hpp"
 #include "odd.hpp"
 #include "reader.hpp"
 #include "sized.hpp"
@@ -104,8 +105,9 @@ void Sizes() {
     });
 }
 
-void Prompt() {
-    Talker model("talker.armnn", options);
+template <typename Decoder>
+void Prompt(const char* file) {
+    Decoder model(file, options);
     model.Resize(5, 1);
     Read(model.inputs.heard);
     Attempt("full", [&] {
@@ -160,6 +162,8 @@ int main(int, char** argv) {
     std::cout.precision(9);
     const std::map<std::string, void (*)()> scenes{{"state", State},        {"stream", Stream}, {"decode", Decode},
                                                    {"front", FromTheFront}, {"names", Names},   {"mistakes", Mistakes},
-                                                   {"contract", Contract},  {"sizes", Sizes},   {"prompt", Prompt}};
+                                                   {"contract", Contract},  {"sizes", Sizes},
+                                                   {"prompt", [] { Prompt<Talker>("talker.armnn"); }},
+                                                   {"last", [] { Prompt<Laconic>("laconic.armnn"); }}};
     scenes.at(argv[1])();
 }

@@ -30,6 +30,7 @@ from tools.onnx_maker import OnnxMaker
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-Werror"]
 TALKER = Decoder(positions=False, encoder=True, layers=1)
+TALKING = {"kv_cache": True, "dims": {"past": 11, "tokens": [1, 4], "frames": [3, 6]}}
 HOSTILE = '"); exit(1); /* ??/\n\\'
 
 
@@ -70,7 +71,8 @@ class Program:
             ("reader", decoder(tokens=4, mask="bias"), caches),
             ("front", grouped_attention(room=3), {"kv_cache": True}),
             ("sized", centred_convolution(), {"dims": {"T": [4, 9]}}),
-            ("talker", TALKER.pack(), {"kv_cache": True, "dims": {"past": 11, "tokens": [1, 4], "frames": [3, 6]}}),
+            ("talker", TALKER.pack(), TALKING),
+            ("laconic", TALKER.pack(), TALKING | {"last_logits": True}),
             ("counter", counter(), {"max_rows": 5}),
         ):
             armnnc.convert(saved(folder, content), folder / f"{name}.armnn", verify=False, **options)
@@ -127,6 +129,9 @@ def takes_any_length(program):
     lines = program("prompt", heard, *(part for each in np.split(tokens, [7, 8]) for part in (len(each), each)), 1)
     np.testing.assert_allclose(numbers(lines["logits"]), TALKER.logits(tokens, heard).ravel(), atol=1e-4)
     assert "sees 12 tokens" in lines["full"][0]
+    lines = program("last", heard, *(part for each in np.split(tokens, [4, 5]) for part in (len(each), each)))
+    wanted = TALKER.logits(tokens, heard)[0, [3, 4, 11]]
+    np.testing.assert_allclose(numbers(lines["logits"]), wanted.ravel(), atol=1e-4)
 
 
 def converts_numbers(program):

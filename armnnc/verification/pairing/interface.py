@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from armnnc.builder.draft import Note
-from armnnc.network import Binding, DataType
+from armnnc.network import Binding, DataType, Network
 from armnnc.network.names import NEW_ROWS, NEW_ROWS_ID, read_name
 from armnnc.network.tensor import UNSCALED
 from armnnc.options.model import Cuts
@@ -54,12 +54,17 @@ def _check_members(role: str, found: Sequence[str], expected: Sequence[str]) -> 
 
 
 def _placement_problem(
-    graph: Graph, role: str, bindings: Sequence[Binding], found: Sequence[str], expected: Sequence[str]
+    graph: Graph,
+    role: str,
+    bindings: Sequence[Binding],
+    found: Sequence[str],
+    expected: Sequence[str],
+    ids: Sequence[int],
 ) -> str:
     for position, (binding, key, right_key) in enumerate(zip(bindings, found, expected)):
         if key != right_key:
             return f"{role} {position} is {binding.name!r} in the file, {graph.port(right_key).name!r} in the source"
-    for binding, right_id in zip(bindings, _expected_ids(graph, expected)):
+    for binding, right_id in zip(bindings, ids):
         if binding.id != right_id + NEW_ROWS_ID * binding.name.endswith(NEW_ROWS):
             return f"{role} {binding.name!r} has the binding id {binding.id}, where the source's is {right_id}"
     return ""
@@ -85,6 +90,11 @@ def _check_type(graph: Graph, role: str, binding: Binding, key: str) -> None:
         raise MismatchError(f"{role} {binding.name!r} has {value.quantization} in the file, {stated} in the source")
 
 
+def _only_fills_caches(network: Network) -> bool:
+    decoding = network.contract.decoding
+    return decoding is not None and decoding.last_only and decoding.tokens_per_run > 1
+
+
 def check_interface(pairing: Pairing, cuts: Cuts) -> list[Note]:
     """Raises MismatchError. Arm's converter has an order and ids of its own, so for its files those are notes.
 
@@ -105,8 +115,12 @@ def check_interface(pairing: Pairing, cuts: Cuts) -> list[Note]:
         expected = pairing.departures.expected(role, usual, keys)
         paired = [binding for binding in bindings if binding.name in keys]
         found = [keys[binding.name] for binding in paired]
+        ids = _expected_ids(graph, expected)
+        if role == "output" and _only_fills_caches(network):
+            ids = [each for key, each in zip(expected, ids) if key in found]
+            expected = [key for key in expected if key in found]
         _check_members(role, found, expected)
-        if problem := _placement_problem(graph, role, bindings, found, expected):
+        if problem := _placement_problem(graph, role, bindings, found, expected, ids):
             if is_ours:
                 raise MismatchError(problem)
             notes.append(Note("warning", f"{problem}; bind by name"))
