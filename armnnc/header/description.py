@@ -40,7 +40,8 @@ def scale_and_offset(binding: Binding) -> list[str]:
 def _limits(subject: str, binding: Binding, limits: Sequence[Limits]) -> str:
     def one(each: Limits) -> str:
         ends = (repr(end).replace("inf", "HUGE_VAL") for end in stored_limits(binding.info, each))
-        return braces(*ends, str(each.reason == "room").lower(), literal(breach_text(subject, each)))
+        kinds = _flag(each.reason == "room"), _flag(each.passes_infinity)
+        return braces(*ends, *kinds, literal(breach_text(subject, each)))
 
     return braces(*map(one, limits))
 

@@ -105,7 +105,7 @@ struct CacheFull : OutsideContract {
 // Of stored values. The message has {} for the value that lies outside.
 struct Limits {
     double low, high;
-    bool isRoom;
+    bool isRoom, passesInfinity;
     std::string message;
 };
 
@@ -192,7 +192,8 @@ struct Port {
         for (const Limits& each : limits)
             if (!(truncates && each.isRoom)) Visit(bytes, [&](const auto& values) {
                 const auto isOutside = [&](auto value) {
-                    return static_cast<double>(value) < each.low || static_cast<double>(value) > each.high;
+                    const auto number = static_cast<double>(value);
+                    return (number < each.low || number > each.high) && !(each.passesInfinity && std::isinf(number));
                 };
                 const auto found = std::find_if(values.begin(), values.end(), isOutside);
                 if (found == values.end()) return;

@@ -151,6 +151,11 @@ class Limits(Stored, frozen=True):
     # The node or output that needs them.
     place: str = ""
 
+    @property
+    def passes_infinity(self) -> bool:
+        """Float16 holds one as float32 does, as in a mask."""
+        return self.reason == "float16"
+
 
 class Lengths(Stored, frozen=True):
     """Those that a graph takes for a symbol. Its bindings have room for the longest."""

@@ -27,8 +27,11 @@ def _check(subject: str, info: TensorInfo, array: Array, limits: Sequence[Limits
     least, greatest = np.fmin.reduce(array, None), np.fmax.reduce(array, None)
     for each in limits:
         low, high = stored_limits(info, each)
-        if least < low or greatest > high:
-            found = np.array(least if least < low else greatest)
+        if least >= low and greatest <= high:
+            continue
+        outside = array[((array < low) | (array > high)) & ~(np.isinf(array) & each.passes_infinity)]
+        if outside.size:
+            found = np.array(outside.min() if outside.min() < low else outside.max())
             number = decode(info, found) if info.is_scaled else found
             raise UsageError(breach_text(subject, each).replace("{}", f"{number.item():.10g}", 1))
 

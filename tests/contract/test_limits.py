@@ -90,6 +90,10 @@ def test_a_float16_file_takes_what_it_has_room_for(tmp_path):
     np.testing.assert_allclose(armnnc.run(model.file, loudest)["y"], model.in_source(loudest)["y"], rtol=0.02, atol=0.5)
     with pytest.raises(UsageError, match=r"255 in input 'x' is outside .* float16 has room"):
         armnnc.run(model.file, {"x": np.full((1, 64), 255)})
+    hidden = {"x": np.float32([[-np.inf, *normal(63)]])}
+    np.testing.assert_array_equal(armnnc.run(model.file, hidden)["y"], model.in_source(hidden)["y"])
+    with pytest.raises(UsageError, match=r"255 in input 'x' is outside"):
+        armnnc.run(model.file, {"x": np.float32([[-np.inf, *[255] * 63]])})
 
 
 def test_data_must_not_contradict_a_fixed_input(tmp_path):
