@@ -23,6 +23,6 @@ def forms_chosen_by(dice: random.Random) -> Iterator[None]:
         layers = candidates.layers - candidates.with_partners([*in_float, *row_scaled, *float_layers_of(groups)])
         return Choice(frozenset(layers), frozenset(row_scaled.values()), frozenset(groups))
 
-    small_layers_too = patch("armnnc.quantizer.recipe.Recipe", partial(Recipe, narrowest_rotated=1))
+    small_layers_too = patch("armnnc.api.narrowing.Recipe", partial(Recipe, narrowest_rotated=1))
     with patch.object(Quantizer, "choose", choose), small_layers_too:
         yield
