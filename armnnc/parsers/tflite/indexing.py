@@ -7,6 +7,7 @@ from armnnc.builder.emitter import F32, I32
 from armnnc.builder.lengths import Size
 from armnnc.errors import UnsupportedModelError
 from armnnc.network import ReduceOperation, Value
+from armnnc.network.shapes import normalize_axis
 from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite import noise, selection  # noqa: F401 (they register themselves)
@@ -25,7 +26,7 @@ _SEGMENTS = {
 
 @tflite_op("GATHER", traits=OpTrait.STORED | OpTrait.OPEN_LENGTHS)
 def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> Value:
-    demands.within_table(b, indices, x.shape[axis])
+    demands.within_table(b, indices, x.shape[normalize_axis(axis, x.rank)])
     return gathering.gather(b, x, indices, axis, batch_dims + indices.rank if batch_dims < 0 else batch_dims)
 
 
