@@ -115,12 +115,11 @@ def check_interface(pairing: Pairing, cuts: Cuts) -> list[Note]:
         expected = pairing.departures.expected(role, usual, keys)
         paired = [binding for binding in bindings if binding.name in keys]
         found = [keys[binding.name] for binding in paired]
-        ids = _expected_ids(graph, expected)
-        if role == "output" and _only_fills_caches(network):
-            ids = [each for key, each in zip(expected, ids) if key in found]
-            expected = [key for key in expected if key in found]
-        _check_members(role, found, expected)
-        if problem := _placement_problem(graph, role, bindings, found, expected, ids):
+        is_partial = role == "output" and _only_fills_caches(network)
+        wanted = [key for key in expected if key in found or not is_partial]
+        _check_members(role, found, wanted)
+        ids = [each for key, each in zip(expected, _expected_ids(graph, expected)) if key in wanted]
+        if problem := _placement_problem(graph, role, bindings, found, wanted, ids):
             if is_ours:
                 raise MismatchError(problem)
             notes.append(Note("warning", f"{problem}; bind by name"))
