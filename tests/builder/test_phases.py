@@ -5,6 +5,7 @@ import pytest
 
 from armnnc.builder import products
 from armnnc.quantizer.placement import Placement
+from armnnc.quantizer.recipe import Recipe
 from tests.passes.support import Sketch
 from tests.support.converting import Converted
 from tools.onnx_maker import OnnxMaker
@@ -71,4 +72,4 @@ def test_int8_leaves_the_way_to_a_long_phase_in_float():
     b = Sketch()
     angles = products.dense(b, b.input(4, 1), b.constant(np.ones((8, 1))))
     draft = b.giving(products.dense(b, b.sin(angles), b.constant(np.ones((8, 8)))))
-    assert Placement.of(draft).layers == {draft.network.layers[-1]}
+    assert Placement.of(draft, Recipe()).layers == {draft.network.layers[-1]}

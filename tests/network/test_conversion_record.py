@@ -94,7 +94,11 @@ def test_a_file_of_release_0_2_verifies_as_it_did(tmp_path):
     assert [(each.name, each.status) for each in now.tensors] == [(each.name, "passed") for each in then.tensors]
     assert {each.status for each in then.tensors} == {"passed"}
     assert (now.accuracy.origin, now.accuracy.samples) == (then.accuracy.origin, then.accuracy.samples)
-    assert now.accuracy.outputs[0].snr_db == pytest.approx(then.accuracy.outputs[0].snr_db, abs=0.01)
+    # The stored ratio counts the output's offset as signal. Without it, at least what varies between samples is left.
+    held_out = [{name: rows[index] for name, rows in every_key.data().items()} for index in range(5, 24, 6)]
+    maps = np.stack([armnnc.run(STORED, sample)["map"] for sample in held_out])
+    varying_db = 10 * np.log10(maps.var(0).mean() / np.mean(maps**2))
+    assert varying_db < now.accuracy.outputs[0].snr_db - then.accuracy.outputs[0].snr_db < 0
 
 
 def damaged(folder, key, value):
