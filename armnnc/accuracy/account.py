@@ -1,10 +1,10 @@
 """Sums up, sample by sample, how a file does on what is read from its source."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from armnnc.accuracy.choices import Choices, Marks
 from armnnc.accuracy.floor import Floor

@@ -1,8 +1,9 @@
 """What a narrower number format has cost and saved. These records are part of the JSON report."""
 
-from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
+
+from msgspec import Struct, field
 
 # With fewer samples an interval is too wide, and too unsure itself, to judge by.
 ENOUGH_SAMPLES = 8
@@ -34,8 +35,7 @@ _FIELDS = ("cosine", "top1_agreement", "next_token_agreement", "top1_accuracy", 
 Standing = Literal["kept", "unsure", "poor"]
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """`low` and `high` are its 95% confidence interval. A share has `misses` among `count` answers.
 
     `part` is the slice of the tensor, or the class, that it is about. `tensor` names one that stands in for the output.
@@ -82,8 +82,7 @@ class Figure:
         return f"{self.title} {self.amount} {self.subject}".rstrip()
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(Struct, frozen=True):
     """Of the source's objects or confident scores; `invented` are those that only the file has."""
 
     kept: int
@@ -94,8 +93,7 @@ class Counts:
         return f"{self.kept:,} kept, {self.lost:,} lost, {self.invented:,} invented"
 
 
-@dataclass(frozen=True)
-class OutputAccuracy:
+class OutputAccuracy(Struct, frozen=True):
     """The other fields sum up the `figures`. `snr_db` is the worst part's, and None where there is no error at all."""
 
     name: str
@@ -163,8 +161,7 @@ def _counts(figures: list[Figure], kind: str) -> Counts | None:
     return Counts(sum(each.count for each in kept) - lost, lost, sum(each.misses for each in confirmed))
 
 
-@dataclass(frozen=True)
-class CostlyLayer:
+class CostlyLayer(Struct, frozen=True):
     """`snr_db` is what the outputs would have if only this layer rounded; `share` is of all their noise."""
 
     tensor: str
@@ -176,8 +173,7 @@ class CostlyLayer:
         return f"{self.node}: {self.share:.0%} of the noise, {self.snr_db:.1f} dB"
 
 
-@dataclass(frozen=True)
-class WorstSample:
+class WorstSample(Struct, frozen=True):
     """What the source and the file make of it. The two `pictures`, if they were asked for, are data URLs."""
 
     name: str
@@ -187,8 +183,7 @@ class WorstSample:
     pictures: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Savings:
+class Savings(Struct, frozen=True):
     """As shares of the float file's: its size, its estimated instructions on CpuAcc, and its narrow arithmetic."""
 
     size: float
@@ -202,8 +197,7 @@ class Savings:
         return f"{self.size:.0%} of the float file's size{time}; {narrow}"
 
 
-@dataclass(frozen=True)
-class Accuracy:
+class Accuracy(Struct, frozen=True):
     samples: int
     origin: str
     outputs: list[OutputAccuracy]

@@ -1,8 +1,9 @@
 """Compares two .armnn files: what they are made of, and what they compute."""
 
 import os
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from armnnc.api.loading import network_in
 from armnnc.diffing.differences import Differences

@@ -15,7 +15,6 @@ from armnnc.options.conversion import Options
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Report
-from armnnc.samples.folders import data_files
 from armnnc.serializer.reader import read_network
 from armnnc.serializer.writer import write_network
 
@@ -40,7 +39,10 @@ def convert_file(
         process = started_runtime(stack, file) if options.verify else None
         graph = read_graph(file, report, options)
         refuse_to_overwrite(destination, [source, *graph.data_files()])
-        refuse_to_overwrite(destination, (each for path in options.data_paths for each in data_files(path)))
+        for path in options.data_paths:
+            from armnnc.samples.folders import data_files
+
+            refuse_to_overwrite(destination, data_files(path))
         refuse_to_replace_model(destination)
         staged = stack.enter_context(StagedFile(destination, temporary_name))
         network = build(graph, options, report, progress, to_write=True, recipe=recipe)

@@ -2,24 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
 from enum import Enum
 from typing import Any
 
 from armnnc.api.costs import peak_bytes, summarize
 from armnnc.api.loading import network_in
+from armnnc.diffing.matching import weights_digest
 from armnnc.errors import NetworkError, UnsupportedModelError
 from armnnc.files import InputFile, PathLike
 from armnnc.network import ConstTensor, TensorInfo, Value
 from armnnc.network.contract_text import other_terms
 from armnnc.network.descriptor import Table
 from armnnc.network.narrow import as_stored
-from armnnc.network.work import multiply_accumulates, weights_digest, weights_of
+from armnnc.network.work import multiply_accumulates, weights_of
 from armnnc.options.model import ParseOptions, SizeOptions
 from armnnc.parsers.driver import Driver
 from armnnc.parsers.formats import format_of, opened_model, read_source
 from armnnc.parsers.source import Graph, Node
-from armnnc.reports.report import FORMAT_VERSION, FormatTotals, describe_bindings, describe_tensor
+from armnnc.reports.report import FORMAT_VERSION, FormatTotals, as_dict, describe_bindings, describe_tensor
 from armnnc.streams.graphs import graph_for
 from armnnc.target.memory import resident_bytes
 
@@ -37,11 +37,11 @@ def _plain(value: Any) -> Any:
 def _inspect_network(file: InputFile, sizes: SizeOptions) -> dict[str, Any]:
     whole = network_in(file)
     _, network = graph_for(whole, sizes.sizes)
-    totals = asdict(summarize(network))
+    totals = as_dict(summarize(network))
     return {
         "format": "armnn",
-        "inputs": list(map(asdict, describe_bindings(network, "inputs"))),
-        "outputs": list(map(asdict, describe_bindings(network, "outputs"))),
+        "inputs": list(map(as_dict, describe_bindings(network, "inputs"))),
+        "outputs": list(map(as_dict, describe_bindings(network, "outputs"))),
         "terms": other_terms(whole),
         "layers": [
             {
@@ -77,7 +77,7 @@ def _source_totals(graph: Graph, values: Mapping[str, Value], counts: Counter[st
     steps = [(*node.reads, *node.writes) for node in graph.nodes]
     return {
         "peak_activation_bytes": peak_bytes(sizes, graph.inputs, steps, graph.outputs),
-        "number_formats": {name: asdict(FormatTotals(**totals[name])) for name in sorted(totals)},
+        "number_formats": {name: as_dict(FormatTotals(**totals[name])) for name in sorted(totals)},
     }
 
 

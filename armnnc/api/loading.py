@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from armnnc.api.survey import weight_files
 from armnnc.errors import InvalidModelError, NetworkError, OutputError

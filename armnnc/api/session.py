@@ -5,10 +5,11 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from armnnc.api.loading import network_in
 from armnnc.errors import UsageError

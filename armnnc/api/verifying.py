@@ -19,7 +19,6 @@ from armnnc.parsers.scope import Lowerable
 from armnnc.platforms import ACCELERATED
 from armnnc.progress import Progress, no_progress
 from armnnc.reports.report import FileRecord, Remark, Report
-from armnnc.samples.folders import data_files, describe_data
 from armnnc.target import Target
 
 if TYPE_CHECKING:
@@ -67,6 +66,7 @@ def check_labels(options: Options, *, is_converting: bool) -> None:
 
 
 def _account_for_labels(report: Report, options: VerifyOptions) -> None:
+    from armnnc.samples.folders import data_files
     from armnnc.samples.labels import have_two_orders
 
     outputs = report.accuracy.outputs if report.accuracy else []
@@ -101,6 +101,7 @@ def verify_network(
     report: Report,
     progress: Progress,
 ) -> None:
+    from armnnc.samples.folders import describe_data
     from armnnc.verification.graphs import verify
 
     outcome = verify(graph, network, path, process, options, progress)

@@ -65,8 +65,12 @@ def _run_app() -> None:
     # Typer expands wildcards on Windows only if it reads the arguments itself.
     sys.argv[1:] = with_optional_values(sys.argv[1:])
     # Typer takes time to build each command, and only help and completion need them all.
-    for name in [word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS:
+    chosen = [word for word in sys.argv[1:2] if word in _COMMANDS]
+    for name in chosen or _COMMANDS:
         _add_command(name)
+    if chosen and {"-h", "--help"}.isdisjoint(sys.argv):
+        # Deep among other imports it is slow: Python maps and frees a piece of its stack for each of many calls.
+        import_module("numpy")
     app(prog_name="armnnc")
 
 

@@ -23,6 +23,11 @@ def _collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+def _let_idle_threads_sleep() -> None:
+    """By default OpenBLAS's threads spin for a tenth of a second after each product, on cores that others need."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # a power of two, in cycles
+
+
 def _import_schema_by_need() -> None:
     """The package tflite imports all 190 of its modules, which takes an eighth of a short run. A model needs few."""
     if spec := find_spec("tflite"):
@@ -33,6 +38,7 @@ def run_command(command: Callable[[], object], *, failure_code: int | None = Non
     """Turns errors into one message and an exit code. `failure_code` replaces the error's own."""
     interrupt_on_stop_signals()
     _collect_garbage_seldom()
+    _let_idle_threads_sleep()
     _import_schema_by_need()
     keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):

@@ -144,7 +144,9 @@ def show_report(out: Terminal, report: "Report", verbosity: int) -> None:
             )
         if report.command == "convert":
             out.line(f"{report.file.path} ({report.file.bytes:,} bytes)" if report.file else "nothing", "wrote", "dim")
-        _show_bindings(out, [*map(vars, report.inputs)], [*map(vars, report.outputs)], report.terms, verbosity)
+        from msgspec.structs import asdict
+
+        _show_bindings(out, [*map(asdict, report.inputs)], [*map(asdict, report.outputs)], report.terms, verbosity)
         if report.accuracy:
             _show_accuracy(out, report.accuracy, verbosity)
         if report.savings:

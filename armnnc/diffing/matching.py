@@ -2,13 +2,15 @@
 
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from armnnc.network import ConstTensor, Layer, Network, Value
 from armnnc.network.descriptor import Table
-from armnnc.network.work import embedded_weights, weights_digest, weights_of
+from armnnc.network.work import embedded_weights, weights_of
 
 
 def settings_of(table: Table) -> dict[str, Any]:
@@ -20,6 +22,15 @@ def settings_of(table: Table) -> dict[str, Any]:
         elif value is not None and not isinstance(value, ConstTensor):
             found[name] = value.name if isinstance(value, Enum) else value
     return found
+
+
+def weights_digest(tensors: Iterable[ConstTensor]) -> str | None:
+    """The SHA-256 of the tensors' bytes, one after the other."""
+    digest, is_empty = hashlib.sha256(), True
+    for tensor in tensors:
+        digest.update(np.ascontiguousarray(tensor.data).data)
+        is_empty = False
+    return None if is_empty else digest.hexdigest()
 
 
 def _digest(*parts: object) -> str:

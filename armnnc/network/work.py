@@ -1,10 +1,6 @@
 """A layer's weights, and how much arithmetic it does."""
 
-import hashlib
-from collections.abc import Iterable
 from math import prod
-
-import numpy as np
 
 from armnnc import network as nn
 from armnnc.network import ConstTensor, Layer
@@ -27,15 +23,6 @@ def embedded_weights(table: Table) -> dict[str, ConstTensor]:
 def weights_of(layer: Layer) -> dict[str, ConstTensor]:
     operands = {f"input {slot}": value.constant for slot, value in enumerate(layer.inputs) if value.constant}
     return operands | embedded_weights(layer.descriptor)
-
-
-def weights_digest(tensors: Iterable[ConstTensor]) -> str | None:
-    """The SHA-256 of the tensors' bytes, one after the other."""
-    digest, is_empty = hashlib.sha256(), True
-    for tensor in tensors:
-        digest.update(np.ascontiguousarray(tensor.data).data)
-        is_empty = False
-    return None if is_empty else digest.hexdigest()
 
 
 def multiply_accumulates(layer: Layer) -> int:

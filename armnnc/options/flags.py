@@ -1,7 +1,7 @@
 """How a flag is declared: as a field of a group, which is a dataclass that checks its own combinations."""
 
 from collections.abc import Callable
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 G = TypeVar("G", bound="Group")
@@ -33,10 +33,22 @@ def flag(
 
 
 class Group:
+    """The methods are written once, since generating them for each group slows every command's start."""
+
+    def __init__(self, **given: Any) -> None:
+        for each in fields(self):  # type: ignore[arg-type]
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            self._replace(each.name, given.pop(each.name, default))
+        if given:
+            raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {next(iter(given))!r}")
+        self.__post_init__()
+
     def __post_init__(self) -> None:
         """Each group first calls this on its bases, so one that joins several makes all their checks."""
 
-    # Written once, since generating them for each group slows every command's start.
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
 
@@ -52,7 +64,8 @@ class Group:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def group(cls: type[G]) -> type[G]:
-    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass would work one out from the signature
+    return dataclass(init=False, eq=False, repr=False)(cls)
 
 
 def flags_of(cls: Any) -> list[tuple[Field[Any], Flag]]:

@@ -4,12 +4,12 @@ import logging
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from itertools import zip_longest
 from typing import Self
 
 import numpy as np
+from msgspec import Struct, field
 
 from armnnc.builder import Builder
 from armnnc.builder.lengths import UnequalLengthsError
@@ -93,8 +93,7 @@ class Lowerable(Graph):
         return None
 
 
-@dataclass
-class Conversion:
+class Conversion(Struct):
     """What all scopes of one conversion share."""
 
     b: Builder

@@ -1,6 +1,6 @@
 """State that a source keeps between runs. A file holds none: it starts afresh, or is passed in and out."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from armnnc.builder import Builder
 from armnnc.network import Value, contract
@@ -11,8 +11,7 @@ from armnnc.network.tensor import Array
 _FIRST_BINDING_ID = 2**30
 
 
-@dataclass
-class State:
+class State(Struct):
     exposed: bool = False
     # While this holds, writes set the initial values.
     initializing: bool = False

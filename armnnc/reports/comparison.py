@@ -1,16 +1,15 @@
 """How two .armnn files differ. The fields are the JSON of `armnnc diff`, documented in docs/reports.md."""
 
-import dataclasses
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct, field
+
 from armnnc.accuracy.results import OutputAccuracy
-from armnnc.reports.report import FORMAT_VERSION, FileRecord
+from armnnc.reports.report import FORMAT_VERSION, FileRecord, as_dict
 from armnnc.verification.results import Figures
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """`change` is added, removed or changed, in going from A to B. `details` says how."""
 
     change: str
@@ -18,8 +17,7 @@ class Change:
     details: list[str]
 
 
-@dataclass(frozen=True)
-class WeightChange:
+class WeightChange(Struct, frozen=True):
     """`changed` of the `elements` differ. The errors are in real units, and as a share of A's peak."""
 
     subject: str
@@ -30,8 +28,7 @@ class WeightChange:
     max_rel_error: float | None
 
 
-@dataclass(frozen=True)
-class OutputGap:
+class OutputGap(Struct, frozen=True):
     """B's output against A's."""
 
     name: str
@@ -41,8 +38,7 @@ class OutputGap:
     accuracy: OutputAccuracy | None = None
 
 
-@dataclass
-class Comparison:
+class Comparison(Struct):
     """`not_compared` says why the outputs, or some of them, have no figures."""
 
     a: FileRecord
@@ -62,4 +58,4 @@ class Comparison:
         return not (self.bindings or self.layers or self.weights)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "equal": self.equal, **dataclasses.asdict(self)}
+        return {"format_version": FORMAT_VERSION, "equal": self.equal, **as_dict(self)}

@@ -1,16 +1,16 @@
 """What `armnnc profile` finds. The fields are its JSON format, documented in docs/reports.md."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.reports.documents import render_template
-from armnnc.reports.report import FORMAT_VERSION, FileRecord, to_json
+from armnnc.reports.report import FORMAT_VERSION, FileRecord, as_dict, to_json
 from armnnc.reports.wording import count_text, size_text
 
 _TEMPLATES = {".html": "profile.html.jinja", ".md": "profile.md.jinja"}
@@ -22,8 +22,7 @@ def profile_format(path: PathLike) -> str:
     return suffix
 
 
-@dataclass(frozen=True)
-class LayerCost:
+class LayerCost(Struct, frozen=True):
     """`name` is Arm NN's, which also tells of fusion. `source_node` is known only if the source was given."""
 
     name: str
@@ -39,8 +38,7 @@ class LayerCost:
         return self.source_node or self.source_tensor
 
 
-@dataclass(frozen=True)
-class KindCost:
+class KindCost(Struct, frozen=True):
     """All the layers of one kind on one back end."""
 
     layer: str
@@ -54,8 +52,7 @@ class KindCost:
         return f"{self.count:,} layer{'s' * (self.count != 1)}"
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     """Costs are in `unit`: milliseconds, instructions or launches. `layers` has the costliest first."""
 
     file: FileRecord
@@ -72,8 +69,8 @@ class Profile:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        kinds = [dataclasses.asdict(each) for each in self.kinds]
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self), "kinds": kinds}
+        kinds = [as_dict(each) for each in self.kinds]
+        return {"format_version": FORMAT_VERSION, **as_dict(self), "kinds": kinds}
 
     @property
     def kinds(self) -> list[KindCost]:

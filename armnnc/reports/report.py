@@ -1,12 +1,11 @@
 """The report. Its fields are the JSON format, documented in docs/reports.md."""
 
-import dataclasses
 import json
-from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
+from msgspec import Struct, field
 
 from armnnc.accuracy.results import Accuracy, Savings
 from armnnc.network import DataType, Network, TensorInfo
@@ -18,8 +17,7 @@ from armnnc.version import __version__
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
-class FileRecord:
+class FileRecord(Struct, frozen=True):
     path: str
     format: str
     bytes: int
@@ -34,8 +32,7 @@ class FileRecord:
         return cls(path, file_format, len(content), hashlib.sha256(content).hexdigest())
 
 
-@dataclass(frozen=True)
-class BindingRecord:
+class BindingRecord(Struct, frozen=True):
     position: int
     name: str
     id: int
@@ -59,16 +56,14 @@ class BindingRecord:
         return DataType[self.type].dtype
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(Struct, frozen=True):
     """`kind` is note, warning, approximation or float_fallback."""
 
     kind: str
     text: str
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     """What blocks a conversion, or a layer that a back end declines."""
 
     location: str
@@ -77,8 +72,7 @@ class Obstacle:
     way_out: str = ""
 
 
-@dataclass(frozen=True)
-class FormatTotals:
+class FormatTotals(Struct, frozen=True):
     """The share of one number format. `activation_bytes` is the sum of all such tensors, not a peak."""
 
     layers: int = 0
@@ -87,8 +81,7 @@ class FormatTotals:
     activation_bytes: int = 0
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True):
     layers: int
     multiply_accumulates: int
     weight_bytes: int
@@ -136,8 +129,7 @@ def _describe_pixels(pixels: Picture | None) -> dict[str, Any] | None:
     return {"order": pixels.order, "mean": pixels.mean, "std": pixels.std} if pixels else None
 
 
-@dataclass
-class Report:
+class Report(Struct):
     """`verdict` is verified, not verified, failed, refused or error; for a check, accepted or declined."""
 
     command: str
@@ -191,7 +183,7 @@ class Report:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        fields = dataclasses.asdict(self)
+        fields = as_dict(self)
         return {"format_version": FORMAT_VERSION, "summary": fields.pop("summary"), **fields}
 
     @classmethod
@@ -200,6 +192,12 @@ class Report:
             raise ValueError(f"this release reads reports of format version {FORMAT_VERSION}")
         # NaN and the infinities are text, which only the lax mode takes for floats.
         return msgspec.convert(data, cls, strict=False)
+
+
+def as_dict(record: Struct) -> dict[str, Any]:
+    """Throughout, and with NumPy's numbers as Python's."""
+    plain: dict[str, Any] = msgspec.to_builtins(record, enc_hook=lambda number: number.item())
+    return plain
 
 
 def to_json(data: Any) -> str:

@@ -1,6 +1,5 @@
 """Records to bytes. The FlatBuffers builder holds the graph alone; the weights are streamed after it."""
 
-import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, BinaryIO
@@ -155,6 +154,8 @@ class Encoder:
         assert tensor
         key = None
         if self._has_variants:
+            import hashlib
+
             if id(tensor) not in self._digests:
                 content = np.ascontiguousarray(tensor.data)
                 self._digests[id(tensor)] = tensor, (content.itemsize, hashlib.sha256(content.data).digest())

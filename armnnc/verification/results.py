@@ -1,15 +1,16 @@
 """What verification found for each tensor. These records are part of the JSON report."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 Status = Literal["passed", "failed", "not judged"]
 # The `tolerance` of such a tensor is this, and the reason.
 NOT_JUDGED = "not judged: "
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(Struct, frozen=True):
     """In real units. None stands for a figure that does not apply or is not finite."""
 
     max_abs_error: float
@@ -26,8 +27,7 @@ class Figures:
     gain: float | None = None
 
 
-@dataclass(frozen=True)
-class TensorResult:
+class TensorResult(Struct, frozen=True):
     """`local` is the error when the layers before are fed the source's own tensors; `accumulated` is end to end."""
 
     name: str
@@ -49,13 +49,10 @@ class TensorResult:
         """A report from before 0.3.0 has no `status`."""
         if self.status is None:
             is_unjudged = self.tolerance.startswith(NOT_JUDGED)
-            object.__setattr__(
-                self, "status", "failed" if not self.passed else "not judged" if is_unjudged else "passed"
-            )
+            force_setattr(self, "status", "failed" if not self.passed else "not judged" if is_unjudged else "passed")
 
 
-@dataclass(frozen=True)
-class Coverage:
+class Coverage(Struct, frozen=True):
     """How much of the file was judged, in layers and in multiply-accumulates."""
 
     layers: int

@@ -1,7 +1,8 @@
 """JUnit as GitLab reads it: only the first test case of a name counts, and only the body of a problem shows."""
 
-from dataclasses import replace
 from xml.etree import ElementTree
+
+from msgspec.structs import replace
 
 import armnnc
 from tests.support.command import command, relu_model, saved

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import shlex
-from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import onnx
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 import armnnc
 from tests.support.command import ONNX, TFLITE_INT8, command, on_terminal, relu_model, saved

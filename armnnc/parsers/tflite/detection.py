@@ -4,7 +4,6 @@ import math
 import struct
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from armnnc.builder import Builder, gathering, reductions, sorting, suppression
 from armnnc.builder.emitter import F32
@@ -36,6 +35,8 @@ _COUNTS = ("max_detections", "max_classes_per_detection", "detections_per_class"
 
 
 def _fields(node: Node) -> dict[str, float]:
+    from flatbuffers import flexbuffers
+
     try:
         stated = flexbuffers.GetRoot(node.raw.custom_options).AsMap
         keys = [key.AsKey for key in stated.Keys]
