@@ -44,7 +44,7 @@ MODELS: dict[str, tuple[Callable[[], bytes], Counts]] = {
     ),
     "vit.onnx": (
         lambda: networks.vit_like(2, 128, 96),
-        Counts(9_139_222, 3_139_308, 92, 63_186_008, 16_052, 2_509_184),
+        Counts(6_121_315, 2_106_611, 71, 57_165_438, 15_712, 2_506_224),
     ),
     "convnext.onnx": (
         lambda: networks.convnext_like(3, 40, 64),
@@ -60,7 +60,7 @@ MODELS: dict[str, tuple[Callable[[], bytes], Counts]] = {
     ),
     "long_lstm.onnx": (
         lambda: networks.stacked_lstm(400, 32, 2),
-        Counts(36_024_349, 37_613_348, 13_000, 5_599_162_330, 67_022, 890_064),
+        Counts(28_876_815, 24_342_261, 6_929, 1_950_750_843, 22_503, 504_160),
     ),
     "lstm_loop.onnx": (
         lambda: networks.lstm_as_a_loop(100, 64),

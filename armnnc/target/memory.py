@@ -7,6 +7,8 @@ from armnnc.network.work import embedded_weights
 
 # The Constant layer keeps its data, and its output tensor is a second copy.
 _COPIES_OF_A_CONSTANT = 2
+# Of its weights, for most kinds of layer.
+COPIES_IN_A_LAYER = 2
 # The library's code, as it is paged in; and each layer's objects.
 _BASE_BYTES, _BYTES_PER_LAYER = 6_000_000, 8000
 # The pool of activations has gaps, and the kernels need scratch space.
@@ -29,13 +31,13 @@ def _own_copies(layer: Layer) -> float:
     descriptor = layer.descriptor
     weights = layer.inputs[1]
     if isinstance(descriptor, nn.FullyConnectedDescriptor):
-        return 3 if descriptor.transpose_weight_matrix else 2
+        return 3 if descriptor.transpose_weight_matrix else COPIES_IN_A_LAYER
     if type(descriptor) is not nn.Convolution2dDescriptor:
-        return 2
+        return COPIES_IN_A_LAYER
     if growth := _winograd_growth(layer):
-        return 2 + growth
+        return COPIES_IN_A_LAYER + growth
     is_pointwise = split_shape(weights.info, descriptor.data_layout)[1] == (1, 1)
-    return 1 if is_pointwise and weights.quantization else 2
+    return 1 if is_pointwise and weights.quantization else COPIES_IN_A_LAYER
 
 
 def resident_bytes(network: Network, peak_activation_bytes: int) -> int:

@@ -115,6 +115,13 @@ def test_small_stacked_lstms_share_their_steps(units, batch, with_state, steps, 
     assert sum(layer.descriptor.variant == "Activation.Sigmoid" for layer in layers) == steps
 
 
+@pytest.mark.parametrize(("steps", "products"), [(120, 0), (140, 140)])
+def test_shared_steps_keep_few_copies_of_their_weights(steps, products, tmp_path):
+    check_three_ways(Case("", lambda: networks.stacked_lstm(steps, 32, 2)), tmp_path)
+    kinds = Counter(layer.descriptor.variant for layer in armnnc.load(tmp_path / "model.armnn").layers)
+    assert (kinds["Activation.Sigmoid"], kinds["BatchMatMul"]) == (steps + 1, products)
+
+
 def chain(b, steps):
     def step(now, state):
         return [b.tanh(b.add(now[0], b.mul(state[0], scale)))]

@@ -12,6 +12,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.builder import Builder, products, recurrence
 from armnnc.builder.draft import Draft
+from armnnc.builder.emitter import F32
 from armnnc.builder.recurrence import Gate
 from armnnc.network import Layer, Value
 from armnnc.network.graph import ancestors
@@ -20,10 +21,13 @@ from armnnc.passes.matching import before_reshape
 from armnnc.passes.rewriter import Rewriter
 from armnnc.passes.simplify.lstm_matching import Lstm, unrolled_lstms
 from armnnc.target import costs
+from armnnc.target.memory import COPIES_IN_A_LAYER
 
 Stack = list[Lstm]
 # What the layers of a step cost however small they are.
 _PER_STEP = 36_000
+# Each step's dense layer keeps copies of its weights, zeros and all. Sharing may add about as much as a board's cache.
+_MOST_ADDED_BYTES = 1 << 23
 
 
 def _joined_steps(layer: Layer | None) -> tuple[Value, ...]:
@@ -43,10 +47,17 @@ def _starts(stack: Stack) -> list[Value]:
     return [value for lstm in stack for value in (lstm.steps[0].earlier_cell, lstm.steps[0].recalled) if value]
 
 
+def _is_heavy(stack: Stack) -> bool:
+    """Its steps are then matrix products, which keep no copy, but rearrange the weights each time."""
+    added = 4 * (sum(lstm.units for lstm in stack) ** 2 - sum(lstm.units**2 for lstm in stack))
+    return COPIES_IN_A_LAYER * F32.dtype.itemsize * added * len(stack[0].steps) > _MOST_ADDED_BYTES
+
+
 def _instructions(stack: Stack) -> float:
     """For all its steps, with the input products of all but the lowest."""
     weights = 4 * sum(lstm.units for lstm in stack) ** 2
-    step = _PER_STEP + stack[0].batch * weights * costs.PER_FLOAT_PRODUCT_OF_ONE_ROW
+    per_weight = stack[0].batch * costs.PER_FLOAT_PRODUCT_OF_ONE_ROW + _is_heavy(stack) * costs.PER_REARRANGED_WEIGHT
+    step = _PER_STEP + weights * per_weight
     return (len(stack[0].steps) + len(stack)) * step
 
 
@@ -76,7 +87,9 @@ class _Wavefront:
         self._stack = stack
         self._ends = list(accumulate((lstm.units for lstm in stack), initial=0))
         self._new = new
-        self._from_hidden = b.constant(self._hidden_weights())
+        self._is_matrix_product = _is_heavy(stack) and b.draft.target.takes_weights_as_inputs
+        weights = self._hidden_weights()
+        self._from_hidden = b.constant(weights.T[None, None] if self._is_matrix_product else weights)
         self._states: list[Sequence[Value]] = []
         cells = [recurrence.as_rows(b, self._operand(lstm.steps[0].earlier_cell)) for lstm in stack]
         cell = b.concat(cells, -1)
@@ -128,10 +141,15 @@ class _Wavefront:
         ]
         return b.add(self._spread(totals, 0, len(self._stack) - 1), np.hstack(biases).ravel())
 
+    def _recalled(self, hidden: Value) -> Value:
+        if self._is_matrix_product:
+            return self._b.emit(nn.BatchMatMulDescriptor(), hidden, self._from_hidden)
+        return products.pointwise(self._b, hidden, self._from_hidden)
+
     def _step(self, now: Sequence[Value], state: Sequence[Value]) -> Sequence[Value]:
         b = self._b
         starting = len(self._states)
-        totals = b.add(now[0], products.pointwise(b, state[0], self._from_hidden))
+        totals = b.add(now[0], self._recalled(state[0]))
         if starting < len(self._stack) and (recalled := self._stack[starting].steps[0].recalled):
             columns = self._stack[starting].gate_columns.ravel()
             totals = b.add(totals, self._spread(b.take(self._operand(recalled), columns, -1), starting))
