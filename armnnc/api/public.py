@@ -4,7 +4,6 @@ import inspect as signatures
 import json
 import os
 from collections.abc import Callable
-from dataclasses import MISSING
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
@@ -16,7 +15,7 @@ from armnnc.api.verifying import verify_file
 from armnnc.errors import InvalidModelError, UsageError
 from armnnc.files import InMemory, PathLike, opened
 from armnnc.options.conversion import Options
-from armnnc.options.flags import Group, flags_of
+from armnnc.options.flags import Group, keywords_of
 from armnnc.options.model import AccuracyFloor, BackendOptions, Cuts, ParseOptions, PrecisionOptions, SizeOptions
 from armnnc.options.verification import Acceptance, VerifyOptions
 from armnnc.reports.comparison import Comparison
@@ -50,16 +49,7 @@ def _with_keywords(*groups: type[Group]) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         *own, _ = signatures.signature(function).parameters.values()
-        added = [
-            signatures.Parameter(
-                field.name,
-                signatures.Parameter.KEYWORD_ONLY,
-                default=None if field.default is MISSING else field.default,
-                annotation=field.type,
-            )
-            for group in groups
-            for field, _ in flags_of(group)
-        ]
+        added = [keyword for group in groups for keyword in keywords_of(group)]
         signature = signatures.signature(function).replace(parameters=[*own, *added])
 
         @wraps(function)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+from inspect import Parameter
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 G = TypeVar("G", bound="Group")
@@ -32,13 +33,16 @@ def flag(
     return field(default=default, metadata={"flag": declared})
 
 
+def _default(of: Field[Any]) -> Any:
+    return of.default if of.default_factory is MISSING else of.default_factory()
+
+
 class Group:
     """The methods are written once, since generating them for each group slows every command's start."""
 
     def __init__(self, **given: Any) -> None:
         for each in fields(self):  # type: ignore[arg-type]
-            default = each.default if each.default_factory is MISSING else each.default_factory()
-            self._replace(each.name, given.pop(each.name, default))
+            self._replace(each.name, given.pop(each.name, _default(each)))
         if given:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {next(iter(given))!r}")
         self.__post_init__()
@@ -70,3 +74,11 @@ def group(cls: type[G]) -> type[G]:
 
 def flags_of(cls: Any) -> list[tuple[Field[Any], Flag]]:
     return [(each, each.metadata["flag"]) for each in fields(cls) if "flag" in each.metadata]
+
+
+def keywords_of(cls: type[Group]) -> list[Parameter]:
+    """For the signatures of the Python API."""
+    return [
+        Parameter(each.name, Parameter.KEYWORD_ONLY, default=_default(each), annotation=each.type)
+        for each, _ in flags_of(cls)
+    ]

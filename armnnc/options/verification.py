@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from inspect import Signature
 from math import inf, isfinite
 from numbers import Integral
 
 from armnnc.errors import UsageError
 from armnnc.files import PathLike
 from armnnc.options import text
-from armnnc.options.flags import Group, flag, group
+from armnnc.options.flags import Group, flag, group, keywords_of
 from armnnc.options.scales import refuse_two_meanings
 from armnnc.platforms import backend_named
 
@@ -142,6 +143,9 @@ class VerifyOptions(RunnerChoice, SampleOptions):
             raise UsageError("--labels needs the --data that it describes")
         if not all(0 <= limit < inf for limit in (self.atol, self.rtol, self.steps) if limit is not None):
             raise UsageError("tolerances must be finite and not negative")
+
+
+VerifyOptions.__signature__ = Signature(keywords_of(VerifyOptions))  # type: ignore[attr-defined]
 
 
 @group
