@@ -17,6 +17,8 @@ from armnnc.network.tensor import Array
 # The thresholds that hosts usually hold a score against. To end just on the other side of one is a near tie.
 CONFIDENT, _SURE, _NEAR_TIE = 0.25, 0.5, 0.1
 _MOST_MARGINS = 4096
+# The error of a margin is measured on each pair of so many leading classes. One pair in a dozen samples is 3 dB off.
+_LEADERS = 6
 
 
 class View(NamedTuple):
@@ -191,16 +193,16 @@ class Logits(Classes):
         self._variances: list[float] = []
 
     def _leaders(self, array: Array) -> Array:
-        return np.argpartition(-array.reshape(-1, self.length), (0, 1))[:, :2]
+        count = min(_LEADERS, self.length)
+        return np.argpartition(-array.reshape(-1, self.length), range(count))[:, :count]
 
     def _tally(self, got: Array, want: Array) -> Sequence[Array]:
         if len(self._margins) < _MOST_MARGINS:
             leaders = self._leaders(want)
-            ours, theirs = (
-                np.take_along_axis(side.reshape(-1, self.length), leaders, 1) @ [1, -1] for side in (got, want)
-            )
-            self._margins += theirs[theirs > 0].tolist()
-            self._errors += np.square(ours - theirs).tolist()
+            ours, theirs = (np.take_along_axis(side.reshape(-1, self.length), leaders, 1) for side in (got, want))
+            margins = theirs[:, :2] @ [1, -1]
+            self._margins += margins[margins > 0].tolist()
+            self._errors += (2 * np.var(ours - theirs, axis=1, ddof=1)).tolist()
             self._variances += want.reshape(-1, self.length).var(1).tolist()
         return super()._tally(got, want)
 
@@ -225,10 +227,13 @@ class Logits(Classes):
         return float(max(error**2, 2 * 10 ** (-most_db / 10) * np.mean(self._variances)))
 
     def seed(self, array: Array, rng: np.random.Generator) -> Array:
-        """The gradient of the sum of the margins, each with a random sign, whose square is their `margin_error`."""
+        """The gradient of a random sum of the leaders' margins, whose square is on average their `margin_error`."""
         leaders = self._leaders(array)
         seed = np.zeros((len(leaders), self.length), np.float32)
-        np.put_along_axis(seed, leaders, rng.choice([-1, 1], (len(leaders), 1)) * [1, -1] / sqrt(len(leaders)), 1)
+        weights = rng.standard_normal(leaders.shape)
+        weights -= weights.mean(1, keepdims=True)
+        weights *= sqrt(2 / len(leaders)) / np.linalg.norm(weights, axis=1, keepdims=True)
+        np.put_along_axis(seed, leaders, weights, 1)
         return seed.reshape(array.shape)
 
 

@@ -62,8 +62,9 @@ class Search:
         """
         recipe = self._recipe
         step, estimate = self.bargain()
-        # The limit on float products about doubles, so that a near miss does not give up most of the gain.
-        limits = np.geomspace(recipe.usual_float_products, 1 - recipe.least_gain_kept, 4).tolist()
+        # The limit on float products about doubles, so that a near miss does not give up most of the gain. The usual
+        # one is given up at once: it would force 8-bit forms that cost more than float.
+        limits = np.geomspace(recipe.usual_float_products, 1 - recipe.least_gain_kept, 4)[1:].tolist()
         limits += [inf] if at_any_cost else []
         cheapest_below = partial(self._cheapest_below, step=step, limits=limits)
         missed = estimate

@@ -208,3 +208,14 @@ def test_the_error_that_margins_bear_changes_about_six_answers_in_a_hundred():
     (trial := Logits("top1_agreement", 2)).add(noisy, scores)
     assert np.mean(noisy.argmax(1) != scores.argmax(1)) == pytest.approx(0.06, abs=0.01)
     assert trial.margin_error == pytest.approx(bearable, rel=0.1)
+
+
+def test_a_dozen_samples_show_the_error_of_margins():
+    def measured(seed):
+        logits, scores = Logits("top1_agreement", 100), 9 * normal(12, 100, seed=seed)
+        logits.add(scores + 0.1 * normal(12, 100, seed=seed + 100), scores)
+        return logits.margin_error
+
+    decibels = 10 * np.log10([measured(seed) / (2 * 0.1**2) for seed in range(50)])
+    assert abs(decibels.mean()) < 0.4
+    assert decibels.std() < 1
