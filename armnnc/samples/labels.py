@@ -194,8 +194,9 @@ class _LabelFile:
             numbered = []
         if not numbered and len(in_order) != self._classes:
             raise self._error(
-                f" has {len(in_order):,} lines; it needs a class number for each of the {len(self._files):,} samples, "
-                f"lines such as 'cat.jpg 281', or the names of the model's {self._classes:,} classes"
+                f" has {len(in_order):,} line{'s' * (len(in_order) != 1)}; it needs a class number for each of the "
+                f"{len(self._files):,} samples, lines such as 'cat.jpg 281', or the names of the model's "
+                f"{self._classes:,} classes"
             )
         if numbered and max(numbered)[0] >= self._classes:
             raise self._error(f" has the class {max(numbered)[0]}, but the model's run from 0 to {self._classes - 1}")
