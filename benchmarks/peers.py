@@ -45,10 +45,10 @@ def _installed() -> Path:
         debian.unpack(debian.Distribution("trixie", (f"python{_PYTHON}",), (40, 110), "arm64"), root, None, print)
         (root / "lib").symlink_to("usr/lib")
     platforms = [f"--platform=manylinux{each}_aarch64" for each in ("_2_27", "_2_28", "2014")]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:", *platforms]
-    subprocess.run(
-        [*pip, "--python-version", _PYTHON, "-t", root / "site", "onnxruntime", "ai-edge-litert"], check=True
-    )
+    # pip would compare these packages with the host's, which they never meet.
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts"]
+    wheels = ["--only-binary=:all:", *platforms, "--python-version", _PYTHON, "onnxruntime", "ai-edge-litert"]
+    subprocess.run([*pip, "-t", root / "site", *wheels], check=True)
     # Both pick their kernels by what these files say of the processor, and the emulator would show them the host's.
     files = {f"sys/devices/system/cpu/{name}": "0\n" for name in ("possible", "present", "kernel_max")}
     files["proc/cpuinfo"] = "".join(f"{name}\t: {value}\n" for name, value in _CORTEX_A76.items())
