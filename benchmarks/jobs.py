@@ -128,9 +128,11 @@ def chat(trained: Path, file: Path, *, int8: bool) -> Iterator[Figure]:
             session.run({"input_ids": ids.tolist()})
         session.reset()
         _, prompt = counted_run(session, counter, {"input_ids": tokens[:PROMPT].tolist()})
-        outputs, token = counted_run(session, counter, {"input_ids": [tokens[PROMPT]]})
-        logits = (each - each.mean() for each in (outputs["logits"], want[PROMPT]))
-        require_near("the token after the prompt", *logits, 0.35 if int8 else 1e-3)
+        # The first token also carries the caches over from the prompt's size, so the second is the typical one.
+        for position in (PROMPT, PROMPT + 1):
+            outputs, token = counted_run(session, counter, {"input_ids": [tokens[position]]})
+            logits = (each - each.mean() for each in (outputs["logits"], want[position]))
+            require_near(f"token {position}", *logits, 0.35 if int8 else 1e-3)
         say_memory(file, counter)
     half = ROOM // 2
     runs = [step(half, half + 1, as_past(runtime(step(0, half, empty)))), step(0, PROMPT, empty)]
