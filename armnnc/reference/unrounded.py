@@ -49,7 +49,11 @@ def unsaturated(layer: Layer, operands: list[Array]) -> list[Array]:
     descriptor, given, made = layer.descriptor, layer.inputs[0].quantization, layer.outputs[0].quantization
     if isinstance(descriptor, nn.PadDescriptor) and made:
         descriptor = replace(descriptor, pad_value=(descriptor.pad_value - made.offset) * made.scale)
-    tensors = [Tensor(real_info(value), array) for value, array in zip(layer.inputs, operands)]
+    # Real numbers may stand in for plain integers too, such as weights with a scale of 1.
+    tensors = [
+        Tensor(TensorInfo(value.shape) if array.dtype == np.float32 else real_info(value), array)
+        for value, array in zip(layer.inputs, operands)
+    ]
     with blaming(layer):
         results = evaluate(descriptor, tensors, [real_info(value) for value in layer.outputs])
     if layer.traits & (Trait.MOVES_DATA | Trait.SELECTS) and given and made and given != made:

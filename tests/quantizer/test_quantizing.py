@@ -11,6 +11,7 @@ import armnnc
 from armnnc.accuracy.record import held_out
 from armnnc.network import DataType
 from armnnc.quantizer.sensitivity import Sensitivity
+from armnnc.verification.checks.int8_allowances import AllowanceEvaluator
 from tests.quantizer.support import (
     ALL_PLAIN,
     SHAPE,
@@ -61,6 +62,20 @@ def test_a_channel_shuffle_in_8_bits_goes_into_weights(tmp_path):
     model = m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 16, 16), axis=1), 32, 8))
     file = quantized(tmp_path, model, recipe=ALL_PLAIN)
     assert "StridedSlice" not in file.kinds and in_8_bits(file.network) == [True] * 4 and least_snr(file) > 30
+
+
+def test_an_allowance_passes_through_a_convolution_that_only_picks_channels(tmp_path):
+    m = Net()
+    x = m.conv(m.input("x", (1, 4, 16, 16)), 4, 16)
+    x = m.op("Transpose", m.op("Reshape", x, [1, 2, 8, 16, 16]), perm=[0, 2, 1, 3, 4])
+    kept, worked_on = m.op("Split", m.op("Reshape", x, [1, 16, 16, 16]), [8, 8], axis=1, out=2)
+    model = m.pack(m.conv(m.op("Concat", kept, m.conv(worked_on, 8, 8), axis=1), 16, 3))
+    network = quantized(tmp_path, model, samples(shape=(1, 4, 16, 16)), recipe=ALL_PLAIN).network
+    picking = next(layer for layer in weighted(network) if not layer.inputs[1].info.is_scaled)
+    x, evaluator = picking.inputs[0], AllowanceEvaluator(network, {})
+    evaluator.allowances[x] = np.full(x.shape, 0.25, np.float32)
+    evaluator.compute(picking, {x: np.zeros(x.shape, np.float32)})
+    np.testing.assert_array_equal(evaluator.allowances[picking.output], 0.25)
 
 
 def test_no_conversion_splits_a_shuffle_though_it_seems_least_noisy_there(tmp_path, monkeypatch):
