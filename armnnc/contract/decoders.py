@@ -19,6 +19,7 @@ from armnnc.contract.uses import inputs_behind
 from armnnc.errors import Blocker, UnsupportedModelError
 from armnnc.network import Binding, Layer, Network, Trait
 from armnnc.network.contract import Cache, Contract, Data, Decoding, Layout, Length, Mask, OpenAxis, Positions
+from armnnc.network.names import NEW_ROWS
 from armnnc.network.shapes import with_size
 from armnnc.network.tensor import Array
 from armnnc.network.work import multiply_accumulates
@@ -295,7 +296,17 @@ class _Decoder:
         alike = [each for each in stream.outputs if got[each.name].shape == want[each.name].shape]
         if protocol.layout == "apart" and len(alike) < len(stream.outputs):
             return False  # an output along the cache would have a gap
-        return self._all_agree(*([as_real(each, side[each.name]) for each in alike] for side in (got, want)))
+        pairs = [[as_real(each, side[each.name]) for side in (got, want)] for each in alike]
+        return all(agree(*pair, self._noise) for pair in [*pairs, *self._new_rows(stream, got, want)])
+
+    def _new_rows(self, stream: Stream, got: Sample, want: Sample) -> Iterator[list[Array]]:
+        """Of each growing cache, on both sides. They show a wrong position that an ArgMax or a sign would hide."""
+        for cache, output, _, _ in stream.carried:
+            axis, rows = self.growth.get(cache.name, (0, 0))
+            if rows and (whole := output.name.removesuffix(NEW_ROWS)) in want:  # a cut may leave it out
+                sides = got[output.name], want[whole]
+                newest = range(-min(rows, sides[0].shape[axis]), 0)
+                yield [as_real(output, side).take(newest, axis) for side in sides]
 
     def refusal(self) -> UnsupportedModelError:
         if self.is_unnatural:

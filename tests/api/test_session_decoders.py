@@ -182,6 +182,15 @@ def test_a_merged_decoder_makes_the_encoders_caches_in_its_first_run(backend, fr
             assert_logits(session.run({"input_ids": TOKENS[5:]}), wanted[5:])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_decoder_is_seen_to_count_its_cache_though_its_output_is_coarse(seed, tmp_path):
+    # The norm of two features leaves only a sign, so a wrong position often gives the right logits.
+    form = Decoder(layers=1, heads=1, key_heads=1, features=2, positions=False, seed=seed)
+    model = Converted(tmp_path, form.pack(), dims={"past": 11, "tokens": 1}, kv_cache=True, verify=False)
+    with Session(model.file, runner=runner()) as session:
+        assert_logits(session.run({"input_ids": TOKENS}), form.logits(TOKENS)[0])
+
+
 def test_a_host_that_expects_whole_caches_finds_none(tmp_path):
     network = armnnc.load(converted(tmp_path, 4))
     assert not {"present.0.key", 1} & {key for each in network.outputs for key in (each.name, each.id)}
