@@ -297,7 +297,7 @@ class _Decoder:
         if protocol.layout == "apart" and len(alike) < len(stream.outputs):
             return False  # an output along the cache would have a gap
         pairs = [[as_real(each, side[each.name]) for side in (got, want)] for each in alike]
-        return all(agree(*pair, self._noise) for pair in [*pairs, *self._new_rows(stream, got, want)])
+        return all(agree(ours, theirs, self._noise) for ours, theirs in [*pairs, *self._new_rows(stream, got, want)])
 
     def _new_rows(self, stream: Stream, got: Sample, want: Sample) -> Iterator[list[Array]]:
         """Of each growing cache, on both sides. They show a wrong position that an ArgMax or a sign would hide."""
