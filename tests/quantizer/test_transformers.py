@@ -122,7 +122,8 @@ def with_gelu():
 
 
 @pytest.mark.parametrize(
-    ("options", "is_rough"), [({}, True), ({"min_snr": 60}, False), ({"keep_float": ["gelu"]}, False)]
+    ("options", "is_rough"),
+    [({}, True), ({"target": "20.08"}, True), ({"min_snr": 60}, False), ({"keep_float": ["gelu"]}, False)],
 )
 def test_gelu_is_approximated_unless_the_user_asks_for_more(tmp_path, options, is_rough):
     file = quantized(tmp_path, *with_gelu(), **options)

@@ -11,6 +11,7 @@ import numpy as np
 from armnnc import network as nn
 from armnnc.errors import NetworkError
 from armnnc.network import Layer, Network, Trait, Value
+from armnnc.network.descriptors.superseded import current_form
 from armnnc.network.graph import before_moves, blaming
 from armnnc.network.tensor import Array
 from armnnc.reference.evaluator import Tensors
@@ -33,7 +34,7 @@ def _check_bias_scale(layer: Layer) -> None:
 
 def _ends_gelu_by_tanh(layer: Layer) -> bool:
     def factors(value: Value) -> Sequence[Value]:
-        is_product = value.producer and value.producer.descriptor.choice is nn.BinaryOperation.Mul
+        is_product = value.made_by and current_form(value.made_by).choice is nn.BinaryOperation.Mul
         return list(map(before_moves, value.operands)) if is_product else ()
 
     sigmoid = nn.ActivationDescriptor(nn.ActivationFunction.Sigmoid)
