@@ -90,10 +90,10 @@ def main() -> None:
             file = Path(folder, "model.armnn")
             try:
                 armnnc.convert(source, file, shapes=shapes, backend="CpuAcc", verify=False)
+                ours, _ = cost(file, "CpuAcc")
             except armnnc.ArmnncError as error:
-                print(f"{entry['file']:44}refused: {str(error).splitlines()[0]}")
+                print(f"{entry['file']:44}not run: {str(error).splitlines()[0]}")
                 continue
-            ours, _ = cost(file, "CpuAcc")
             sizes = {each.name: each.info.shape for each in armnnc.load(file).inputs}
         dtypes = SOURCES[source.suffix](source, shapes, tuned=False).dtypes
         (theirs,) = peer_instructions(source, [{name: np.ones(sizes[name], dtype) for name, dtype in dtypes.items()}])
