@@ -15,10 +15,28 @@ from armnnc.verification.execution.executors import ReferenceExecutor
 from armnnc.verification.source import process as source_process
 from armnnc.verification.source import runtime as source_runtime
 from armnnc.verification.source.process import SourceProcess
+from tests.cases.tflite.rows import F, window
+from tests.cases.weights import W
 from tests.support.command import ONNX, TFLITE, command, relu_model, saved
 from tools.onnx_maker import OnnxMaker
+from tools.tflite_maker import Maker
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+
+def test_a_depthwise_layer_too_wide_for_literts_tuned_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(source_process, "TIME_LIMIT_SECONDS", 30)
+    m, channels = Maker(), 5120
+    y = m.op(
+        "DEPTHWISE_CONV_2D",
+        m.input(F(1, 1, 6, channels)),
+        W(1, 1, 4, channels),
+        W(channels),
+        depth_multiplier=1,
+        **window(),
+    )
+    m.output(y)
+    assert armnnc.convert(saved(tmp_path, m.pack(infer_shapes=True)), tmp_path / "m.armnn").verified
 
 
 def test_a_shape_in_external_data(tmp_path):

@@ -12,6 +12,9 @@ from armnnc.parsers.tflite.context import tflite_op
 from armnnc.parsers.tflite.graph import TfLiteGraph
 from armnnc.parsers.traits import OpTrait
 
+# With more channels, LiteRT's tuned depthwise kernel for floats never ends.
+WIDEST_TUNED_DEPTHWISE = 4832
+
 
 def _dequantize_weights(model: Any) -> None:
     """Puts a DEQUANTIZE before each integer operand of a float operator, which then quantises nothing at run time."""
@@ -83,6 +86,15 @@ def _rewritten(
     return bytes(builder.Output())
 
 
+def _needs_reference_kernels(graph: TfLiteGraph, nodes: Sequence[Node]) -> bool:
+    return any(
+        graph.declared[node.writes[0]].type_name == "FLOAT32"
+        and max(graph.declared[node.reads[1]].shape, default=0) > WIDEST_TUNED_DEPTHWISE
+        for node in nodes
+        if node.operator == "DEPTHWISE_CONV_2D"
+    )
+
+
 def tflite_job(
     graph: TfLiteGraph,
     nodes: Sequence[Node],
@@ -110,4 +122,4 @@ def tflite_job(
                 graph, nodes, list(inputs.values()), list(positions(outputs).values()), in_float=in_float
             )
         }
-    return model, inputs, positions(wanted), keep_state
+    return model, inputs, positions(wanted), keep_state, _needs_reference_kernels(graph, nodes)

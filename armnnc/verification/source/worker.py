@@ -21,15 +21,24 @@ _MODULES = {"tflite": "ai_edge_litert.interpreter", "onnx": "onnxruntime"}
 class LiteRt:
     """Runs the plain kernels and keeps every tensor. Where that fails, it runs the delegates, for outputs alone."""
 
-    def __init__(self, model: dict[str, Any], inputs: dict[str, int], wanted: dict[str, int], keep_state: bool) -> None:
+    def __init__(
+        self,
+        model: dict[str, Any],
+        inputs: dict[str, int],
+        wanted: dict[str, int],
+        keep_state: bool,
+        by_reference: bool,
+    ) -> None:
         self._model, self._inputs, self._wanted, self._keep_state = model, inputs, wanted, keep_state
         self._interpreter: Any = None
         self._plain = True
+        self._by_reference = by_reference
 
     def _started(self, sample: dict[str, Any]) -> Any:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if self._plain else OpResolverType.AUTO
+        plain = OpResolverType.BUILTIN_REF if self._by_reference else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        kernels = plain if self._plain else OpResolverType.AUTO
         interpreter = Interpreter(
             **self._model, experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=self._plain
         )

@@ -2,6 +2,7 @@
 
 import math
 
+from armnnc.verification.source.tflite_job import WIDEST_TUNED_DEPTHWISE
 from tools.campaign.tflite_drawing import form
 
 SAME, VALID = 0, 1
@@ -28,6 +29,7 @@ def convolve(d, x):
         shape = [d.size(), *kernel, channels]
         return d.op("CONV_2D", x, *d.parameters(x, shape, 0, math.prod(shape[1:]), **source), **options)
     multiplier = d.choose(1, 1, 2)
+    d.require(d.quantized or channels * multiplier <= WIDEST_TUNED_DEPTHWISE)
     parameters = d.parameters(x, [1, *kernel, channels * multiplier], 3, math.prod(kernel), **source)
     return d.op("DEPTHWISE_CONV_2D", x, *parameters, depth_multiplier=multiplier, **options)
 
