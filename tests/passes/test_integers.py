@@ -116,6 +116,15 @@ def test_all_of_int32_is_exact(name, backend, tmp_path):
         assert [binding.name for binding, got, want in results if not np.array_equal(got, want)] == []
 
 
+def test_large_integers_survive_a_broadcast_on_five_axes(tmp_path):
+    m, shapes = OnnxMaker(), [(2, 1, 2, 1, 3), (1, 2, 1, 2, 1)]
+    model = m.pack(m.op("Max", *(m.input(name, shape, "int32") for name, shape in zip("xy", shapes))))
+    inputs = [np.random.default_rng(len(EDGES)).choice(EDGES, shape).astype(np.int32) for shape in shapes]
+    Converted(tmp_path, model).assert_gives_the_sources(
+        *inputs, backends=("CpuRef", "CpuAcc", "GpuAcc"), rtol=0, atol=0
+    )
+
+
 def test_whole_powers_are_exact(tmp_path):
     m = OnnxMaker()
     content = m.pack(m.op("Pow", m.input("x", (6,), "int32"), m.input("y", (6,), "int32")))

@@ -140,10 +140,18 @@ class LegalRanks(Rewriter):
             for position, value in enumerate(inputs):
                 for axis in runs[0]:
                     outer, size, inner = around_axis(value.shape, axis)
-                    tiled = self.b.tile(self.b.reshape(value, (outer, size, inner)), (1, full[axis] // size, 1))
+                    tiled = self._repeated(self.b.reshape(value, (outer, size, inner)), full[axis] // size)
                     inputs[position] = value = self.b.reshape(tiled, with_size(value.shape, axis, full[axis]))
         shapes = [[prod(value.shape[axis] for axis in run) for run in runs] or [1] for value in inputs]
         return self._on(layer, layer.descriptor, *zip(inputs, shapes))
+
+    def _repeated(self, x: Value, times: int) -> Value:
+        """Along the middle of three axes. A Tile would round large integers to float32."""
+        if times > 1 and x.data_type.is_wide_integer and not x.quantization:
+            return self.b.emit(
+                nn.ElementwiseBinaryDescriptor(nn.BinaryOperation.Add), x, self.b.full((1, times, 1), 0, x.data_type)
+            )
+        return self.b.tile(x, (1, times, 1))
 
     def _transposed(self, x: Value, order: Shape) -> Value:
         """Merges axes that stay neighbours; while more than four remain, moves the next one into its place."""
