@@ -45,7 +45,8 @@ def lists_among(outputs: Sequence[Value]) -> list[Value]:
 def as_table(arrays: Sequence[Array]) -> Array:
     """Of one sample's `lists_among`."""
     first, *others = arrays
-    return np.column_stack([first.reshape(first.shape[-2:])[:, :_TELLING_COLUMNS], *(each.ravel() for each in others)])
+    columns = [first.reshape(first.shape[-2:])[:, :_TELLING_COLUMNS], *(each.ravel() for each in others)]
+    return np.column_stack(columns).astype(float)
 
 
 class _Columns(NamedTuple):

@@ -5,7 +5,7 @@ import pytest
 
 from armnnc.accuracy.account import Account
 from armnnc.accuracy.floor import Floor
-from armnnc.accuracy.objects import Objects
+from armnnc.accuracy.objects import Objects, as_table
 from armnnc.accuracy.results import Counts, OutputAccuracy
 from tests.quantizer.support import Net, snr_of_what_varies
 from tests.support.converting import Converted
@@ -191,3 +191,9 @@ def test_objects_are_matched_by_class_and_overlap(got, counts, columns):
         *(np.pad(np.float32([side]), [(0, 0), (0, 0), (0, 1)])[..., columns] for side in (got, [CAT, DOG, NOTHING]))
     )
     assert OutputAccuracy.of("found", list(objects.figures())).objects == Counts(*counts)
+
+
+def test_boxes_may_be_whole_pixels():
+    objects, want = Objects(), np.array([[0, 0, 10, 10], [20, 20, 30, 30]])
+    objects.add(*(as_table([side])[None] for side in (want + np.array([[1], [9]]), want)))
+    assert OutputAccuracy.of("found", list(objects.figures())).objects == Counts(1, 1, 1)
