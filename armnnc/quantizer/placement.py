@@ -27,6 +27,8 @@ _SAFE_FUNCTIONS = (
 )
 _ADD = nn.ElementwiseBinaryDescriptor(BinaryOperation.Add)
 _SAFE_OPERATIONS = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
+# Larger weights and a clamp make a step, as for Sign. In the clamp's fine scale, the back ends' sums would overflow.
+_STEEPEST = 2**16
 
 
 def function_of(layer: Layer | None) -> ActivationFunction | None:
@@ -66,7 +68,8 @@ def _bears_rounding(layer: Layer) -> bool:
     """Norms, Softmax, powers and the like magnify a step of their input or need a wide range, so they are absent."""
     match descriptor := layer.descriptor:
         case _ if Trait.WEIGHTED in layer.traits:
-            return all(value.is_constant for value in layer.inputs[1:])
+            is_constant = all(value.is_constant for value in layer.inputs[1:])
+            return is_constant and max(layer.inputs[1].data.max(), -layer.inputs[1].data.min()) <= _STEEPEST
         case nn.ActivationDescriptor():
             is_plain = descriptor.function is not ActivationFunction.TanH or descriptor.a == descriptor.b == 1
             return descriptor.function in _SAFE_FUNCTIONS and is_plain

@@ -78,6 +78,14 @@ def test_an_allowance_passes_through_a_convolution_that_only_picks_channels(tmp_
     np.testing.assert_array_equal(evaluator.allowances[picking.output], 0.25)
 
 
+def test_a_layer_whose_weights_hold_the_steep_slope_of_a_sign_stays_in_float(tmp_path):
+    m = Net()
+    model = m.pack(m.conv(m.op("Sign", m.conv(m.input("x", SHAPE), 3, 16, 3)), 16, 8))
+    file, x = quantized(tmp_path, model, recipe=ALL_PLAIN, verify=False), samples(1, seed=5)
+    assert snr(file(x, backend="CpuAcc")[0], onnxruntime.InferenceSession(model).run(None, {"x": x})[0]) > 30
+    assert in_8_bits(file.network) == [False, True]
+
+
 def test_no_conversion_splits_a_shuffle_though_it_seems_least_noisy_there(tmp_path, monkeypatch):
     monkeypatch.setattr(Sensitivity, "share", lambda _, value, reader: float(value.shape[-1] > 1))
     m = Net()
