@@ -16,6 +16,8 @@ from armnnc.network.tensor import Array
 from armnnc.reference.kernels.spatial import source_positions
 
 _RESIZE_FLAGS = ((False, False), (False, True), (True, False))
+# In pixels. Far along a long axis, the last bit of a position is more than this.
+_UNSEEN_SHIFT = 3.5e-5
 
 
 class Taps(NamedTuple):
@@ -39,10 +41,10 @@ class Taps(NamedTuple):
         return len(self.indices) == size and self.are_like(Taps.nearest(np.arange(size)))
 
     def are_like(self, other: "Taps") -> bool:
-        """Equal up to float32 rounding of the positions."""
+        """Equal up to float32 rounding of the positions, as far as that cannot show in the result."""
         both, signed = np.hstack([self.indices, other.indices]), np.hstack([self.weights, -other.weights])
         gaps = ((both[:, :, None] == both[:, None, :]) * signed[:, None, :]).sum(-1)
-        return bool(np.abs(gaps).max() <= 1e-6 + 3e-7 * both.max())
+        return bool(np.abs(gaps).max() <= min(1e-6 + 3e-7 * both.max(), _UNSEEN_SHIFT))
 
 
 def resample(b: Builder, x: Value, taps: dict[int, Taps]) -> Value:

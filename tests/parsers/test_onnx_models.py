@@ -216,3 +216,12 @@ def test_microsoft_operators_need_no_import_as_tf2onnx_writes_them(tmp_path):
     model = m.model(m.op("Add", m.input("x", (3,)), steps))
     del model.opset_import[1]
     assert Converted(tmp_path, model.SerializeToString())([10, 10, 10])[0].tolist() == [10, 11, 12]
+
+
+@pytest.mark.parametrize(("size", "target", "is_one_layer"), [(1920, 224, False), (1920, 640, True), (65, 224, True)])
+def test_a_resize_reads_the_sources_positions_far_along_a_long_axis(size, target, is_one_layer, tmp_path):
+    m = OnnxMaker()
+    resized = m.op("Resize", m.input("x", (1, 1, 4, size)), None, None, [1, 1, 4, target], mode="linear")
+    model = Converted(tmp_path, m.pack(resized))
+    assert model.report.verified and ("Resize" in model.kinds) == is_one_layer
+    model.assert_gives_the_sources(np.random.default_rng(0).random((1, 1, 4, size), np.float32), atol=2e-5)
