@@ -20,6 +20,7 @@ _LARGE_SIZES = (1, 1, 2, 3, 4, 16, 32, 64, 128, 255, 256, 257)
 _LONG_SIZES = (512, 1024, 2048, 4096, 4097, 16384, 32768, 46341, 65535, 65536, 65537, 131072)
 _LARGE_TENSOR = range(16384, 140_000)
 _MOST_CONSTANTS = 2_000_000
+_LARGEST_BROADCAST = 10_000_000
 # The GPU's kernels have their sizes compiled in, so a short list lets graphs share them.
 _FEW_SHAPES = {
     0: [[]],
@@ -229,9 +230,13 @@ class Draw:
 
         fitting = [other for other in self.pool if fits(other) and (other is not x or self.chance(0.25))]
         if fitting and self.chance(0.7):
-            return self.choose(*fitting)
-        like = x if same_steps or not self.is_real(x) else None
-        return self.fresh(self.broadcastable(x.shape) if shape is None else shape, like, constant=self.chance(0.5))
+            other = self.choose(*fitting)
+        else:
+            like = x if same_steps or not self.is_real(x) else None
+            other = self.fresh(self.broadcastable(x.shape) if shape is None else shape, like, constant=self.chance(0.5))
+        # A long row and a long column would fill the machine's memory.
+        self.require(shape is not None or np.prod(np.broadcast_shapes(x.shape, other.shape)) <= _LARGEST_BROADCAST)
+        return other
 
     def pair(self, x: Tensor, *, same_steps: bool = False) -> list[Tensor]:
         return self.dice.sample([x, self.partner(x, same_steps=same_steps)], 2)
