@@ -173,7 +173,8 @@ class Trial:
         try:
             armnnc.verify(source, file, verification=data, min_snr=min_snr)
         except armnnc.VerificationError as error:
-            if error.report.verdict == "failed":
+            # Under --min-snr, a source that its own runtime cannot load fails too.
+            if error.report.verdict == "failed" and "cannot load the source" not in error.report.reason:
                 return Outcome(failure, error.report.reason)
             return Outcome("not verified", _without_particulars(error.report.reason))
         return Outcome("right", "verified")

@@ -11,7 +11,7 @@ from armnnc.builder.remainders import remainder
 from armnnc.network import Value
 from armnnc.network.shapes import require
 from armnnc.parsers.doubles import as_double, as_single
-from armnnc.parsers.tflite import fixed_point, ignored_scales
+from armnnc.parsers.tflite import fixed_point
 from armnnc.parsers.tflite.context import Context, fused, tflite_op
 from armnnc.parsers.tflite.tensors import quantization_of, stated_quantization
 from armnnc.parsers.traits import OpTrait
@@ -71,10 +71,7 @@ def binary(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
 
 @tflite_op(*_COMPARISONS, traits=OpTrait.ELEMENTWISE | OpTrait.COMPARES | OpTrait.BOOLEANS)
 def compare(b: Builder, x: Value, y: Value, *, node: Context) -> Value:
-    tensors, compared = [node.input(0), node.input(1)], _COMPARISONS[node.node.operator]
-    if tensors[0].type_name == "INT16" and node.node.operator not in ("EQUAL", "NOT_EQUAL"):
-        return compared(b, *ignored_scales.as_stored(b, [x, y], list(map(quantization_of, tensors))))
-    return compared(b, *fixed_point.as_compared(b, [x, y], tensors))
+    return _COMPARISONS[node.node.operator](b, *fixed_point.as_compared(b, [x, y], [node.input(0), node.input(1)]))
 
 
 @tflite_op("PRELU", traits=OpTrait.ELEMENTWISE)

@@ -40,9 +40,9 @@ def _order(first: Array, second: Array) -> list[list[int]]:
 
 
 def as_compared(b: Builder, operands: list[Value], tensors: list[SourceTensor]) -> list[Value]:
-    """The kernels compare multiples of 1/256. The operands are rounded so, if that changes any answer."""
+    """The 8-bit kernels compare multiples of 1/256. The operands are rounded so, if that changes any answer."""
     stated = [each for each in map(quantization_of, tensors) if each and each.axis is None and 0 < each.scale < 1]
-    if len(stated) < 2 or any(tensor.type_name not in DTYPES for tensor in tensors):
+    if len(stated) < 2 or any(tensor.type_name not in ("INT8", "UINT8") for tensor in tensors):
         return operands
     counts = list(map(_every_count, tensors, stated))
     possible = [

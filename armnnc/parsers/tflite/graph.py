@@ -169,7 +169,8 @@ class TfLiteGraph(Lowerable):
         if wanted and wanted.axis is None and OpTrait.ONE_SCALE in lowering.traits:
             inputs = quantized_as(b, inputs, wanted)
         if wanted and OpTrait.ON_INTEGERS in lowering.traits:
-            warn_of_ignored_scales(b)
+            if OpTrait.ONE_SCALE not in lowering.traits:
+                warn_of_ignored_scales(b)
             (result,) = lowering(b, [x and (b.cast(x, I32) if x.quantization else x) for x in inputs], options, context)
             return [b.restate(b.cast(result, context.output_type()), wanted)]
         if OpTrait.STORED in lowering.traits:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from armnnc.builder import Builder, functions
-from armnnc.builder.emitter import F32
+from armnnc.builder import Builder
 from armnnc.network import Quantization, Value
 
 
@@ -30,14 +29,3 @@ def quantized_as(b: Builder, inputs: list[Value | None], output: Quantization) -
     if read != inputs:
         warn_of_ignored_scales(b)
     return read
-
-
-def as_stored(b: Builder, reals: list[Value], stated: list[Quantization | None]) -> list[Value]:
-    """For a kernel that orders the stored integers. Under one quantisation, the real values have that order too."""
-    if len(set(stated)) == 1:
-        return reals
-    warn_of_ignored_scales(b)
-    return [
-        b.add(functions.whole_steps(b, x, each.scale), each.offset) if each else b.cast(x, F32)
-        for x, each in zip(reals, stated)
-    ]

@@ -12,6 +12,7 @@ from armnnc.network.tensor import Array
 from armnnc.parsers.registry import Ints
 from armnnc.parsers.tflite import noise, selection  # noqa: F401 (they register themselves)
 from armnnc.parsers.tflite.context import Context, tflite_op
+from armnnc.parsers.tflite.tensors import quantization_of
 from armnnc.parsers.traits import ANY, OpTrait, at_least
 from armnnc.reference.numbers import FLOAT_MAX
 
@@ -40,9 +41,12 @@ def embedding_lookup(b: Builder, ids: Value, table: Value) -> Value:
     return gathering.gather(b, table, demands.within_table(b, ids, table.shape[0]), 0)
 
 
-@tflite_op("SCATTER_ND", traits=OpTrait.ON_INTEGERS | OpTrait.BOOLEANS, ranks=(at_least(1), ANY, 1))
-def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Ints) -> Value:
-    return scattering.scatter_nd(b, b.full(shape, 0, updates.data_type), indices, updates, ReduceOperation.Sum)
+@tflite_op("SCATTER_ND", traits=OpTrait.ON_INTEGERS | OpTrait.ONE_SCALE | OpTrait.BOOLEANS, ranks=(at_least(1), ANY, 1))
+def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Ints, *, node: Context) -> Value:
+    """Quantised updates are summed as steps from the zero point, and the sum wraps round."""
+    zero = steps.offset if (steps := quantization_of(node.output())) else 0
+    updates = b.sub(updates, zero) if zero else updates
+    return scattering.scatter_nd(b, b.full(shape, zero, updates.data_type), indices, updates, ReduceOperation.Sum)
 
 
 @tflite_op("SPARSE_TO_DENSE", traits=OpTrait.ONE_SCALE)

@@ -1,6 +1,9 @@
 """Kernels that ignore scales or a fused activation, and weights in unusual types."""
 
+from importlib.metadata import version
+
 import numpy as np
+from packaging.version import Version
 
 from tests.cases.tflite.rows import RELU, S8, S16, U8, VALID, W8, B, F, N, case, graph, window
 from tests.cases.weights import W, rng
@@ -11,7 +14,7 @@ case("NEG", S8(4, zero=21), values=([-128, -3, 21, 127],), steps=0)
 for name in ("FLOOR_DIV", "FLOOR_MOD"):
     case(name, S8(30), S8(30), values=(None, (2, 9)), steps=0)
 case("MATRIX_DIAG", U8(3), steps=0)
-case("SCATTER_ND", [[1], [3], [1]], S8(3, 2), [5, 2], out=S8(), steps=0)
+case("SCATTER_ND", [[1], [3], [1]], S8(3, 2, zero=0), [5, 2], out=S8(zero=0), steps=0)
 for name in ("MAXIMUM", "MINIMUM"):
     case(name, S8(30), S8(30, **OTHER))
 case("SELECT_V2", B(9), S8(9), S8(9, **OTHER), out=S8())
@@ -62,5 +65,11 @@ for name in ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL"):
     case(name, U8(2304, scale=0.0056, zero=107), U8(2304, scale=0.0061, zero=112), out=B(), values=PAIRS)
 case("GREATER", U8(2304, scale=0.001), U8(2304, scale=0.001), out=B(), values=PAIRS)
 case("GREATER", U8(256, scale=0.001), constant(np.uint8(130), scale=0.001, zero=120), out=B(), values=(np.arange(256),))
-case("LESS", S16(99), S16(99, scale=0.01), out=B())
-case("EQUAL", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
+case("LESS", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
+
+# Earlier kernels get these wrong.
+if Version(version("ai-edge-litert")) >= Version("2.5"):
+    case("LESS", S16(99), S16(99, scale=0.01), out=B())
+    case("EQUAL", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
+    case("SCATTER_ND", [[1], [3], [1]], U8(3, 2), [5, 2], out=U8(), steps=0)
+    case("SCATTER_ND", N(3, 1), S8(3, 2), [5, 2], out=S8(**OTHER), values=([1, 3, 1],), steps=0)
