@@ -1,9 +1,6 @@
 """Kernels that ignore scales or a fused activation, and weights in unusual types."""
 
-from importlib.metadata import version
-
 import numpy as np
-from packaging.version import Version
 
 from tests.cases.tflite.rows import RELU, S8, S16, U8, VALID, W8, B, F, N, case, graph, window
 from tests.cases.weights import W, rng
@@ -66,10 +63,7 @@ for name in ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL"):
 case("GREATER", U8(2304, scale=0.001), U8(2304, scale=0.001), out=B(), values=PAIRS)
 case("GREATER", U8(256, scale=0.001), constant(np.uint8(130), scale=0.001, zero=120), out=B(), values=(np.arange(256),))
 case("LESS", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
-
-# Earlier kernels get these wrong.
-if Version(version("ai-edge-litert")) >= Version("2.5"):
-    case("LESS", S16(99), S16(99, scale=0.01), out=B())
-    case("EQUAL", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
-    case("SCATTER_ND", [[1], [3], [1]], U8(3, 2), [5, 2], out=U8(), steps=0)
-    case("SCATTER_ND", N(3, 1), S8(3, 2), [5, 2], out=S8(**OTHER), values=([1, 3, 1],), steps=0)
+case("LESS", S16(99), S16(99, scale=0.01), out=B())
+case("EQUAL", S16(99), S16(99), out=B(), values=((-20, 20),) * 2)
+case("SCATTER_ND", [[1], [3], [1]], U8(3, 2), [5, 2], out=U8(), steps=0)
+case("SCATTER_ND", N(3, 1), S8(3, 2), [5, 2], out=S8(**OTHER), values=([1, 3, 1],), steps=0)
