@@ -3,10 +3,11 @@
 Most of a row lies along a few directions, such as its mean and the neurons with outliers. Those take a narrow path in
 float. The rest is rotated in small blocks, which spreads each peak over its block, so that the steps can be finer:
 
-    main = smoothed @ directions.T
-    rest = (smoothed - main @ directions) @ rotation
+    main = x @ directions.T
+    rest = (x - main @ directions) @ rotation
     y = row_scaled_dense(rest) + dense_in_float(main)
 
+Smoothing the channels as well costs a pass, and trained transformers lose up to 1.5 dB by it.
 The 8-bit layer may also give its result rotated, which the file then undoes. Rare peaks no longer set its range.
 """
 
@@ -56,11 +57,10 @@ class Basis(NamedTuple):
     sample: Array
 
     @classmethod
-    def of(cls, sample: Array, inverse_smoothing: Array) -> "Basis":
-        """The principal directions of the smoothed rows. Each row counts the same, since it gets its own scale."""
-        smoothed = sample * inverse_smoothing
-        peaks = np.abs(smoothed).max(1, keepdims=True)
-        rows = smoothed / np.where(peaks > 0, peaks, 1)
+    def of(cls, sample: Array) -> "Basis":
+        """The principal directions of the rows. Each row counts the same, since it gets its own scale."""
+        peaks = np.abs(sample).max(1, keepdims=True)
+        rows = sample / np.where(peaks > 0, peaks, 1)
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
         _, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
         directions, _ = np.linalg.qr(rows.T @ mixes[:, ::-1][:, :_DIRECTIONS])
@@ -69,10 +69,10 @@ class Basis(NamedTuple):
 
 class RotatedDense(RowScaledDense):
     def __init__(self, plain: RowScaledDense, basis: Basis) -> None:
-        super().__init__(plain.layer, plain.inverse_smoothing, plain.siblings, plain.recipe, is_inner=plain.is_inner)
+        super().__init__(plain.layer, plain.siblings, plain.recipe, is_inner=plain.is_inner)
         self._directions = basis.directions
         self._least_peak += basis.least_peak
-        self._float_weights = self.layer.inputs[1].data @ (basis.directions / self.inverse_smoothing).T
+        self._float_weights = self.layer.inputs[1].data @ basis.directions.T
 
     @property
     def instructions(self) -> float:
@@ -87,10 +87,10 @@ class RotatedDense(RowScaledDense):
         return super().weight_bytes + self._float_weights.nbytes + self._directions.nbytes // self.siblings
 
     def _main(self, x: Array) -> Array:
-        return np.asarray((x * self.inverse_smoothing) @ self._directions.T)
+        return np.asarray(x @ self._directions.T)
 
     def _prepared(self, x: Array) -> Array:
-        return _rotated(super()._prepared(x) - self._main(x) @ self._directions)
+        return _rotated(x - self._main(x) @ self._directions)
 
     def _added(self, x: Array) -> Array:
         return np.asarray(self._main(x) @ self._float_weights.T + self._bias)
@@ -102,11 +102,11 @@ class RotatedDense(RowScaledDense):
         return b.remember((layer.inputs[0], "directions"), lambda: b.constant(self._directions))
 
     def _build_main(self, b: Builder, layer: Layer, x: Value) -> Value:
-        return products.dense(b, super()._build_prepared(b, layer, x), self._build_directions(b, layer))
+        return products.dense(b, x, self._build_directions(b, layer))
 
     def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value:
         along = products.matmul(b, self._build_main(b, layer, x), self._build_directions(b, layer))
-        return _times_blocks(b, b.sub(super()._build_prepared(b, layer, x), along), _ROTATION)
+        return _times_blocks(b, b.sub(x, along), _ROTATION)
 
     def _build_result(self, b: Builder, layer: Layer, x: Value, stored: Value) -> Value:
         weights, bias = self._stored(self._float_weights.T).T, self._stored(self._bias)
@@ -135,7 +135,7 @@ class TwiceRotatedDense(RotatedDense):
         return self._one_range()
 
     def _matrix(self) -> Array:
-        blocks = (super()._matrix() / self._sizes[:, None]).reshape(-1, _BLOCK, len(self.inverse_smoothing))
+        blocks = (super()._matrix() / self._sizes[:, None]).reshape(-1, _BLOCK, self.layer.inputs[0].shape[1])
         return np.asarray(_ROTATION.T @ blocks).reshape(len(self._sizes), -1)
 
     def _stored(self, product: Array) -> Array:
@@ -172,7 +172,7 @@ def with_rotated_forms(
         if not (isinstance(form, RowScaledDense) and may_be_rotated(layer, form.recipe)):
             continue
         if x not in bases:
-            bases[x] = Basis.of(samples[x].rows, form.inverse_smoothing)
+            bases[x] = Basis.of(samples[x].rows)
         if form.is_inner:
             found[layer].append(RotatedDense(form, bases[x]))
         if layer.output.shape[1] % _BLOCK == 0 and (form.is_inner or reads_tokens):

@@ -2,9 +2,8 @@
 
 Arm NN has one scale for a whole tensor, so the file applies its own, in float, around an 8-bit layer:
 
-    smoothed = x / smoothing                     # moves the spread of the channels into the weights (SmoothQuant)
-    peaks = max(abs(smoothed)) along each row    # at run time
-    y = dense_in_8_bits(smoothed / peaks) * ranges * peaks + bias
+    peaks = max(abs(x)) along each row    # at run time
+    y = dense_in_8_bits(x / peaks) * ranges * peaks + bias
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,27 +30,14 @@ _ROW_MAXIMUM = nn.ReduceDescriptor(True, (1,), nn.ReduceOperation.Max)
 _UNIT_STEPS = Quantization.per_tensor(1 / 127)
 # Keeps a row of zeros from being divided by 0.
 _LEAST_PEAK = 1e-20
-# Mul, Abs, Reduce, Div and Quantize before the layer; Dequantize, two Muls and the bias after it.
-_PASSES_BEFORE, _PASSES_AFTER = 5, 4
-
-
-def smoothing(x: Extremes, weights: Sequence[Array], recipe: Recipe) -> Array:
-    """What to divide each input channel by. Its weights are multiplied by the same."""
-    largest_weights = np.max([np.abs(each).max(0) for each in weights], 0)
-    inputs, columns = (
-        with_headroom(each, 1, recipe.quiet_channels).astype(np.float64) for each in (x.magnitudes, largest_weights)
-    )
-    ratios = inputs**recipe.migration / columns ** (1 - recipe.migration)
-    return np.asarray((ratios / np.median(ratios)).clip(1 / recipe.most_smoothing, recipe.most_smoothing), np.float32)
+# Abs, Reduce, Div and Quantize before the layer; Dequantize, two Muls and the bias after it.
+_PASSES_BEFORE, _PASSES_AFTER = 4, 4
 
 
 class RowScaledDense(Form):
-    def __init__(
-        self, layer: Layer, inverse_smoothing: Array, siblings: int, recipe: Recipe, *, is_inner: bool
-    ) -> None:
+    def __init__(self, layer: Layer, siblings: int, recipe: Recipe, *, is_inner: bool) -> None:
         """`siblings` counts the layers that share the quantised input. The last layer keeps one range for all."""
         super().__init__(layer, [Storage()] * len(layer.inputs), Storage())
-        self.inverse_smoothing = inverse_smoothing
         self.siblings = siblings
         self.recipe = recipe
         self.is_inner = is_inner
@@ -68,10 +54,10 @@ class RowScaledDense(Form):
     # The result is restored(prepared(x) @ matrix.T) + added(x). Other forms change these parts, and how each is built.
 
     def _prepared(self, x: Array) -> Array:
-        return np.asarray(x * self.inverse_smoothing)
+        return x
 
     def _matrix(self) -> Array:
-        return np.asarray(self.layer.inputs[1].data / self.inverse_smoothing)
+        return self.layer.inputs[1].data
 
     def _stored(self, product: Array) -> Array:
         return product
@@ -83,7 +69,7 @@ class RowScaledDense(Form):
         return self._bias
 
     def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value:
-        return b.remember((layer.inputs[0], "smoothed"), lambda: b.mul(x, self.inverse_smoothing))
+        return x
 
     def _build_result(self, b: Builder, layer: Layer, x: Value, stored: Value) -> Value:
         return b.add(stored, self._bias) if self._bias.any() else stored
@@ -136,6 +122,37 @@ class RowScaledDense(Form):
         return [self._build_result(b, layer, inputs[0], scaled)]
 
 
+def smoothing(x: Extremes, weights: Sequence[Array], recipe: Recipe) -> Array:
+    """What to divide each input channel by. Its weights are multiplied by the same."""
+    largest_weights = np.max([np.abs(each).max(0) for each in weights], 0)
+    inputs, columns = (
+        with_headroom(each, 1, recipe.quiet_channels).astype(np.float64) for each in (x.magnitudes, largest_weights)
+    )
+    ratios = inputs**recipe.migration / columns ** (1 - recipe.migration)
+    return np.asarray((ratios / np.median(ratios)).clip(1 / recipe.most_smoothing, recipe.most_smoothing), np.float32)
+
+
+class SmoothedDense(RowScaledDense):
+    """Moves the spread of the input's channels into the weights first, as SmoothQuant does."""
+
+    def __init__(self, layer: Layer, inverse: Array, siblings: int, recipe: Recipe, *, is_inner: bool) -> None:
+        super().__init__(layer, siblings, recipe, is_inner=is_inner)
+        self._inverse = inverse
+
+    @property
+    def instructions(self) -> float:
+        return super().instructions + elementwise_instructions(self.layer.inputs[0].size) / self.siblings
+
+    def _prepared(self, x: Array) -> Array:
+        return np.asarray(x * self._inverse)
+
+    def _matrix(self) -> Array:
+        return np.asarray(super()._matrix() / self._inverse)
+
+    def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value:
+        return b.remember((layer.inputs[0], "smoothed"), lambda: b.mul(x, self._inverse))
+
+
 class RowScaledTable(Form):
     """An 8-bit table, and one of floats with the peak of each of its rows. Its columns are evened out halfway first."""
 
@@ -185,7 +202,7 @@ def row_scaled_forms(placement: Placement, extremes: Mapping[Value, Extremes]) -
     for x, layers in readers.items():
         inverse = 1 / smoothing(extremes[x], [layer.inputs[1].data for layer in layers], placement.recipe)
         forms |= {
-            layer: RowScaledDense(layer, inverse, len(layers), placement.recipe, is_inner=layer.output in inner)
+            layer: SmoothedDense(layer, inverse, len(layers), placement.recipe, is_inner=layer.output in inner)
             for layer in layers
         }
     return forms
