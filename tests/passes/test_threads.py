@@ -79,6 +79,13 @@ def test_keys_are_gathered_and_transposed_in_whole_blocks(length, between, kind)
     )
 
 
+def test_so_are_keys_that_are_dequantised_and_scaled_on_the_way():
+    b = Sketch()
+    keys = b.transpose(b.reshape(b.copy(b.input(131, 128, **IN_8_BITS)), (1, 131, 2, 64)), (0, 2, 3, 1))
+    draft = b.giving(products.matmul(b, b.input(1, 2, 3, 64), b.mul(b.dequantize(keys), numbers(b, 1, 2, 64, 1))))
+    assert rewritten("data_movement", draft) == "Slice Reshape Gather Transpose Slice Dequantize Mul BatchMatMul"
+
+
 def separable(b, length=300):
     x = b.input(1, 1, length, 32)
     for _ in range(2):

@@ -141,6 +141,11 @@ def _is_cheaper(target: Target, share_of_instructions: float, added_launches: fl
     return share_of_instructions < 0.8 and added_launches <= 0.5
 
 
+def _scales(layer: Layer) -> bool:
+    converts = isinstance(layer.descriptor, nn.QuantizeDescriptor | nn.DequantizeDescriptor)
+    return converts or (layer.descriptor.choice is nn.BinaryOperation.Mul and layer.inputs[1].is_constant)
+
+
 def _swapping_last_axes(rank: int) -> tuple[int, ...]:
     return (*range(rank - 2), rank - 1, rank - 2)
 
@@ -196,8 +201,10 @@ class MergeMoves(Rewriter):
         return reader if len(self.readers[reader.inputs[1]]) == 1 else None
 
     def _is_right_factor(self, value: Value) -> bool:
-        """Of a BatchMatMul, which transposes it for less than a Transpose does."""
+        """Of a BatchMatMul, which transposes it for less than a Transpose does. It may be scaled on the way."""
         reader = self._only_reader(value)
+        if reader and _scales(reader):
+            return self._is_right_factor(reader.output)
         multiplies = reader is not None and isinstance(reader.descriptor, nn.BatchMatMulDescriptor)
         return bool(reader and multiplies and reader.inputs[1] is value)
 
