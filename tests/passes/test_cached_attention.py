@@ -41,3 +41,9 @@ def test_no_more_is_moved_than_need_be(repeat, tokens, room, largest):
     inputs = {each.value: rng.normal(size=each.info.shape).astype("f4") for each in draft.network.inputs}
     (want,) = DraftEvaluator(draft.network).outputs_from(inputs)
     np.testing.assert_allclose(computed(draft, *inputs.values())[0], want, atol=1e-5)
+
+
+@pytest.mark.parametrize(("tokens", "count"), [(1, 2), (2, 4)])
+def test_one_new_token_needs_no_products_of_its_own(tokens, count):
+    layers = after("cached_attention", attention("tile", tokens, 600)).network.layers
+    assert sum(layer.kind == "BatchMatMul" for layer in layers) == count

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnnc import network as nn
+from armnnc.builder import reductions
 from armnnc.builder.draft import Draft
 from armnnc.builder.emitter import F32, I32
 from armnnc.network import ConstTensor, Layer, TensorInfo, Trait, Value
@@ -138,6 +139,9 @@ class ReadCachesInPlace(Rewriter):
 
     def _product(self, x: Value, y: Value, is_transposed: bool, has_few_rows: bool) -> Value:
         b, product = self.b, nn.BatchMatMulDescriptor()
+        # For the row of one new token, a BatchMatMul takes as long to start as four other layers.
+        if y.shape[-2] == 1:
+            return reductions.sum_over(b, b.mul(x, y), [-1]) if is_transposed else b.mul(x, y)
         if not is_transposed:
             return b.emit(product, x, y)
         # A left factor is read as it lies, while a right one is transposed and packed in every run.
