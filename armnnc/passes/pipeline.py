@@ -34,6 +34,7 @@ from armnnc.passes.simplify.normalization import SimplifyNormalizations, has_nor
 from armnnc.passes.simplify.pieces import JoinOnce, rejoined_pieces
 from armnnc.passes.simplify.pixels import FoldPixels, TakePixels, frames, pixel_inputs
 from armnnc.passes.simplify.residual_stream import CentreStreams, residual_streams
+from armnnc.passes.simplify.rotary import SignSines, rotated_halves
 from armnnc.passes.simplify.rows import ComputeReadRows, unread_rows
 from armnnc.passes.simplify.stacked_lstms import ShareSteps, stacked_lstms
 from armnnc.passes.simplify.step_inputs import ProjectOnce, projected_steps
@@ -91,6 +92,8 @@ def simplifying(settings: Settings) -> list[Pass]:
         Pass("pieces", rejoined_pieces, JoinOnce),
         # Once all recurrences have that form. In 8 bits, each must have its own scales and be verified by itself.
         Pass("stacked_lstms", lambda draft: not settings.int8 and stacked_lstms(draft), ShareSteps),
+        # Before layout, which may put a Reshape between its layers.
+        Pass("rotary", rotated_halves, SignSines),
         # Early, so that no later pass has to look through the transposes around ONNX's convolutions.
         Pass("layout", has(nn.TransposeDescriptor, nn.ReshapeDescriptor), SinkLayoutChanges),
         # Before the passes that take its factors into their neighbours.

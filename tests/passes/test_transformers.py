@@ -73,6 +73,33 @@ def test_a_small_saving_is_not_worth_a_slice():
     assert narrowed(b, b.slice(dense(b, b.input(4, 8), 8), 0, 0, 1)) == [4]
 
 
+def turned(b, x, sines):
+    first, second = b.split(x, -1, 2)
+    return b.mul(b.concat([b.neg(second), first], -1), sines)
+
+
+def test_the_sines_of_all_blocks_take_their_sign_once_and_halves_are_gathered():
+    b = Sketch()
+    heads, sines = b.transpose(b.input(1, 5, 3, WIDTH), (0, 2, 1, 3)), b.input(1, 1, 5, WIDTH)
+    draft = b.giving(turned(b, b.tanh(turned(b, b.tanh(heads), sines)), sines))
+    assert rewritten("rotary", draft, 0) == "Transpose TanH Slice Slice Mul Concat Mul TanH Slice Slice Concat Mul"
+    moved = rewritten("data_movement", after("rotary", draft), 0).split()
+    assert [moved.count(each) for each in ("Gather", "Concat", "Slice")] == [2, 0, 0]
+
+
+def test_halves_that_another_layer_reads_keep_their_sign():
+    b = Sketch()
+    product = turned(b, b.input(1, 3, 5, WIDTH), b.input(1, 1, 5, WIDTH))
+    assert rewritten("rotary", b.giving(product, product.operands[0]), 0) == "Slice Slice Neg Concat Mul"
+
+
+def test_the_reciprocal_of_a_root_is_found_behind_a_reshape():
+    b = Sketch()
+    x = b.input(1, WIDTH)
+    mean = reductions.mean(b, b.reshape(b.mul(x, x), (1, 1, WIDTH)), [2])
+    assert rewritten("normalization", b.giving(b.div(1.0, b.sqrt(b.add(mean, 0.25))))) == "Mul Reshape Mean Add Rsqrt"
+
+
 def norm(b, x, epsilon=0.25):
     return reductions.standardize(b, x, [-1], epsilon)[0]
 

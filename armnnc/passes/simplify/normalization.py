@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from armnnc import network as nn
 from armnnc.builder.draft import Draft
 from armnnc.network import BinaryOperation, Layer, UnaryOperation, Value
-from armnnc.passes.matching import clamp_bounds, operand_pairs
+from armnnc.passes.matching import before_reshape, clamp_bounds, operand_pairs
 from armnnc.passes.rewriter import Rewriter
 
 _ADD, _SUB, _MUL, _DIV = BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul, BinaryOperation.Div
@@ -30,7 +30,7 @@ def _is_mean_of_centred(value: Value) -> bool:
 def _is_mean_square(value: Value) -> bool:
     if not isinstance(value.made_by, nn.MeanDescriptor):
         return False
-    (terms,) = value.operands
+    terms = before_reshape(value.operands[0])
     return bool(_squared(terms) or any(operand_pairs(terms, BinaryOperation.SqDiff)))
 
 

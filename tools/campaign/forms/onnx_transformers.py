@@ -11,6 +11,14 @@ def tokens(d):
     return sized(d, 1, 9, 48) if d.few_sizes else sized(d, d.choose(1, 2), d.choose(1, 5, 9, 30), d.choose(32, 48))
 
 
+def turned(d, x, cosines, sines):
+    """A rotary embedding."""
+    width = x.shape[-1]
+    first, second = (moved(d, "Slice", x, [start], [start + width // 2], [-1]) for start in (0, width // 2))
+    partners = inner(d, "Concat", inner(d, "Neg", second), first, axis=-1)
+    return inner(d, "Add", inner(d, "Mul", x, cosines), inner(d, "Mul", partners, sines))
+
+
 def attended(d, x):
     batch, length, _ = x.shape
     heads, width = 2, x.shape[-1] // 2
@@ -19,10 +27,11 @@ def attended(d, x):
     else:
         parts = [dense(d, x, heads * width) for _ in "qkv"]
     orders = [0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]
-    q, k, v = (
-        moved(d, "Transpose", moved(d, "Reshape", part, [batch, length, heads, width]), perm=order)
-        for part, order in zip(parts, orders)
-    )
+    parts = [moved(d, "Reshape", part, [batch, length, heads, width]) for part in parts]
+    if d.chance(0.4):
+        cosines, sines = (d.fresh([1, length, 1, width], constant=d.chance(0.5)) for _ in range(2))
+        parts[:2] = (turned(d, part, cosines, sines) for part in parts[:2])
+    q, k, v = (moved(d, "Transpose", part, perm=order) for part, order in zip(parts, orders))
     if d.chance(0.5):
         scores = inner(d, "MatMul", inner(d, "Mul", q, 0.5), inner(d, "Mul", k, 0.5))
     else:
