@@ -9,8 +9,8 @@ from armnnc.network.work import embedded_weights
 _COPIES_OF_A_CONSTANT = 2
 # Of its weights, for most kinds of layer.
 COPIES_IN_A_LAYER = 2
-# The library's code, as it is paged in; and each layer's objects.
-_BASE_BYTES, _BYTES_PER_LAYER = 6_000_000, 8000
+# The library's code, as it is paged in: 4 MB for five kinds of layer, and models have more. And each layer's objects.
+_BASE_BYTES, _BYTES_PER_LAYER = 5_000_000, 8000
 # The pool of activations has gaps, and the kernels need scratch space.
 _PER_ACTIVATION_BYTE = 2
 

@@ -77,5 +77,5 @@ def test_the_resident_memory_counts_the_copies_that_each_reader_of_weights_makes
         assert armnnc.inspect(source)["resident_bytes"] is None
         return round(armnnc.inspect(tmp_path / "m.armnn")["resident_bytes"] / 1e6)
 
-    assert (estimate(1), estimate(3)) == (6 + 4 * 4, 6 + 8 * 4)
-    assert "about 38 MB resident on CpuAcc" in command("inspect", tmp_path / "m.armnn").stdout.decode()
+    assert (estimate(1), estimate(3)) == (5 + 4 * 4, 5 + 8 * 4)
+    assert "about 37 MB resident on CpuAcc" in command("inspect", tmp_path / "m.armnn").stdout.decode()
