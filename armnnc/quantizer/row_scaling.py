@@ -6,6 +6,7 @@ Arm NN has one scale for a whole tensor, so the file applies its own, in float, 
     y = dense_in_8_bits(x / peaks) * ranges * peaks + bias
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -51,10 +52,10 @@ class RowScaledDense(Form):
         after = _PASSES_AFTER * elementwise_instructions(self.layer.output.size)
         return before + instructions(self.layer, in_8_bits=True) + after
 
-    # The result is restored(prepared(x) @ matrix.T) + added(x). Other forms change these parts, and how each is built.
+    # The result is restored(prepared(x) @ matrix.T) + added(x). Each form changes these parts, and how each is built.
 
-    def _prepared(self, x: Array) -> Array:
-        return x
+    @abstractmethod
+    def _prepared(self, x: Array) -> Array: ...
 
     def _matrix(self) -> Array:
         return self.layer.inputs[1].data
@@ -68,8 +69,8 @@ class RowScaledDense(Form):
     def _added(self, x: Array) -> Array:
         return self._bias
 
-    def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value:
-        return x
+    @abstractmethod
+    def _build_prepared(self, b: Builder, layer: Layer, x: Value) -> Value: ...
 
     def _build_result(self, b: Builder, layer: Layer, x: Value, stored: Value) -> Value:
         return b.add(stored, self._bias) if self._bias.any() else stored
